@@ -7,7 +7,7 @@ PINS := pyproject.toml constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
 
 # The CUDA and OpenCL wheels are large, so the demo takes one only where there is a GPU for it.
-DEMO_EXTRAS := tvm$(shell if nvidia-smi -L >/dev/null 2>&1; then echo ,cuda12; \
+DEMO_EXTRAS := tvm,report$(shell if nvidia-smi -L >/dev/null 2>&1; then echo ,cuda12; \
 	elif [ -e /dev/kfd ] || [ -d /dev/dri ]; then echo ,opencl; fi)
 
 .PHONY: demo setup test lint generate images bench cluster cluster-down
@@ -55,7 +55,7 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/for-all: $(PINS) | $(BIN)/pip
-	$(PIP) -e '.[operator,tvm,cuda12,opencl,dev]'
+	$(PIP) -e '.[operator,tvm,cuda12,opencl,report,dev]'
 	@touch $@ .venv/for-demo
 
 .venv/for-tests: .venv/for-all

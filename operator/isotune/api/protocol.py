@@ -11,6 +11,7 @@ from isotune.api.objective import TIME, Metric, Objective
 from isotune.api.reasons import Cause
 from isotune.api.space import Space
 from isotune.api.spec import IsolationPolicy, Spec, Strategy
+from isotune.api.time_spent import TimeSpent
 from isotune.api.trial import (
     Candidate,
     CheckedAgainst,
@@ -184,6 +185,8 @@ class ClaimRequest(Model):
     """Whether its search has no candidate left that is not claimed or tried."""
     wants_pending: bool = True
     """False from a runner that won't search on this reply."""
+    spent: TimeSpent | None = None
+    """The runner's totals since it started."""
 
 
 class Lesson(Model):
