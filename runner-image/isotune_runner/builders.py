@@ -9,6 +9,7 @@ from isotune_runner.errors import CandidateError
 from isotune_runner.processes.channel import Lost, TimedOut
 from isotune_runner.processes.nursery import Child, Nursery, Seat
 from isotune_runner.program import Program
+from isotune_runner.timesheet import Timesheet
 from isotune_runner.workloads.base import Workload
 
 _Answer = TypeVar("_Answer")
@@ -16,9 +17,11 @@ _Arguments = TypeVarTuple("_Arguments")
 
 
 class Builders:
-    def __init__(self, nursery: Nursery[Any], seats: Sequence[Seat]) -> None:
+    def __init__(
+        self, nursery: Nursery[Any], seats: Sequence[Seat], timesheet: Timesheet | None = None
+    ) -> None:
         self.count = len(seats)
-        self._nursery = nursery
+        self._nursery, self._timesheet = nursery, timesheet or Timesheet()
         self._idle: asyncio.Queue[tuple[Seat, Child[Any] | None]] = asyncio.Queue()
         for seat in seats:
             self._idle.put_nowait((seat, None))
@@ -43,7 +46,8 @@ class Builders:
         try:
             if not (child and child.alive):
                 child = await self._nursery.fork(seat)
-            return await child.call(timeout, method, *arguments)
+            with self._timesheet.doing("building"):
+                return await child.call(timeout, method, *arguments)
         finally:
             self._idle.put_nowait((seat, child))
 

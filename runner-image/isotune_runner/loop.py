@@ -20,6 +20,7 @@ from isotune.api.trial import Candidate
 from isotune_runner.derived import Derived
 from isotune_runner.executors.base import Executor, HoldsFinals
 from isotune_runner.searcher import Searcher
+from isotune_runner.timesheet import Timesheet
 from isotune_runner.waiting import Waiting
 
 _log = logging.getLogger(__name__)
@@ -37,7 +38,9 @@ class Loop:
         first: Sequence[Candidate],
         limits: Limits,
         waiting: Waiting,
+        timesheet: Timesheet,
     ) -> None:
+        self._timesheet = timesheet
         self._ledger, self._searcher, self._waiting = ledger, searcher, waiting
         self._executor, self._derived, self._limits = executor, derived, limits
         self._offers = {candidate.key: candidate for candidate in first}
@@ -104,6 +107,7 @@ class Loop:
             cursor=self._cursor,
             exhausted=self._exhausted and not self._offers,
             wants_pending=may_ask,
+            spent=self._timesheet.totals(),
         )
         # The reply can list these only if the ledger has lost them, as when a backup is restored.
         self._begun -= self._reported
@@ -120,7 +124,8 @@ class Loop:
         return reply
 
     async def _ask(self, count: int, pending: Sequence[Candidate]) -> None:
-        found = await self._searcher.ask(count, pending)
+        with self._timesheet.doing("searching"):
+            found = await self._searcher.ask(count, pending)
         self._offers |= {candidate.key: candidate for candidate in found}
         self._exhausted, self._asking = not found, None
         self._news.set()
@@ -144,7 +149,8 @@ class Loop:
     async def _hold(self, lineup: Lineup) -> None:
         _log.info("finals: trials %s", ", ".join(str(each.number) for each in lineup.candidates))
         assert isinstance(self._executor, HoldsFinals)
-        timed = await self._executor.finals(lineup.candidates, self._limits)
+        with self._timesheet.doing("timing"):
+            timed = await self._executor.finals(lineup.candidates, self._limits)
         standings = self._derived.standings(timed, lineup.candidates)
         await self._ledger.report_finals(FinalsReport(number=lineup.number, standings=standings))
         self._finals = None

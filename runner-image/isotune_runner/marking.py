@@ -7,11 +7,12 @@ from collections.abc import AsyncIterator
 from isotune.api.client import LedgerClient
 from isotune.api.protocol import Marks
 from isotune.api.trial import Candidate
+from isotune_runner.timesheet import Timesheet
 
 
 class Marking:
-    def __init__(self, ledger: LedgerClient) -> None:
-        self._ledger = ledger
+    def __init__(self, ledger: LedgerClient, timesheet: Timesheet) -> None:
+        self._ledger, self._timesheet = ledger, timesheet
         self._keys: set[str] = set()
         self._turn = asyncio.Lock()
 
@@ -22,6 +23,7 @@ class Marking:
         try:
             async with self._turn:
                 await self._ledger.mark(Marks(keys=sorted(self._keys)))
-            yield
+            with self._timesheet.doing("timing"):
+                yield
         finally:
             self._keys.discard(candidate.key)

@@ -29,6 +29,7 @@ from isotune_runner.processes.channel import Lost
 from isotune_runner.processes.nursery import Nursery, NurseryLost, Seat, nursery
 from isotune_runner.quota import cpu_quota
 from isotune_runner.searcher import Searcher, SearchFailed
+from isotune_runner.timesheet import Timesheet
 from isotune_runner.waiting import Waiting
 from isotune_runner.worker import discover
 
@@ -53,6 +54,7 @@ class Runner:
     assignment: Assignment | None
     """None in a pod, which finds its device itself."""
     catalog: Catalog = field(default_factory=Catalog)
+    timesheet: Timesheet = field(default_factory=Timesheet)
 
     async def run(self) -> None:
         registration = await self.ledger.register()
@@ -60,7 +62,8 @@ class Runner:
             return
         try:
             async with nursery() as for_workers, nursery() as for_builders:
-                loop = await self._start(registration, for_workers, for_builders)
+                with self.timesheet.doing("starting"):
+                    loop = await self._start(registration, for_workers, for_builders)
                 await loop.run()
         except NotExclusive as error:
             # It ends well, so that nothing starts another on the same device.
@@ -81,7 +84,7 @@ class Runner:
 
         builders = await self._load(for_builders, definition, device)
         default, warnings = await self._default(builders, seats[0], definition)
-        waiting = Waiting(self.ledger)
+        waiting = Waiting(self.ledger, self.timesheet)
         site = Site(
             definition,
             registration.limits,
@@ -94,7 +97,8 @@ class Runner:
             workers,
             builders,
             waiting,
-            Marking(self.ledger),
+            Marking(self.ledger, self.timesheet),
+            self.timesheet,
         )
         executor = await self.catalog.start_executor(site)
         await self.ledger.announce(
@@ -111,8 +115,10 @@ class Runner:
         first = [default]
         if definition.workload.chosen.has_baseline():
             first.insert(0, Candidate(key="baseline", parameters=default.parameters, baseline=True))
-        derived = Derived(definition)
-        return Loop(self.ledger, searcher, executor, derived, first, registration.limits, waiting)
+        derived, limits = Derived(definition), registration.limits
+        return Loop(
+            self.ledger, searcher, executor, derived, first, limits, waiting, self.timesheet
+        )
 
     async def _default(
         self, builders: Nursery[Any], seat: Seat, definition: Definition

@@ -4,17 +4,19 @@ import logging
 
 from isotune.api.client import LedgerClient
 from isotune.api.protocol import Wait
+from isotune_runner.timesheet import Timesheet
 
 _log = logging.getLogger(__name__)
 
 
 class Waiting:
-    def __init__(self, ledger: LedgerClient) -> None:
-        self._ledger = ledger
+    def __init__(self, ledger: LedgerClient, timesheet: Timesheet) -> None:
+        self._ledger, self._timesheet = ledger, timesheet
         self._seen: str | None = None
         self._told: str | None = None
 
     def __call__(self, seen: str | None) -> None:
+        self._timesheet.wait_for_quiet(seen is not None)
         # What is seen varies from look to look, and the first sighting will do.
         if seen is None or self._seen is None:
             self._seen = seen

@@ -8,6 +8,7 @@ from isotune.api.protocol import Limits
 from isotune.api.trial import Candidate
 from isotune.ledger import backup, claims, trials
 from isotune_runner.loop import Loop
+from isotune_runner.timesheet import Timesheet
 from tests.support.runs import Scene, result
 
 
@@ -36,8 +37,8 @@ class Rig:
 
         searcher = SimpleNamespace(batch=1, ask=nothing, tell=len)
         first, limits = [Candidate(key=key) for key in "pq"], Limits.of(self.scene.run.spec)
-        waiting = SimpleNamespace(pass_on=nothing)
-        loop = Loop(self, searcher, self, lambda found, _: found, first, limits, waiting)
+        waiting, sheet = SimpleNamespace(pass_on=nothing), Timesheet()
+        loop = Loop(self, searcher, self, lambda found, _: found, first, limits, waiting, sheet)
         await asyncio.wait_for(loop.run(), 10)
 
 

@@ -6,7 +6,7 @@ code or opens a device. `start` raises `WorkloadError` or `Unavailable` if no tr
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -16,6 +16,7 @@ from isotune_runner.assignment import Assignment
 from isotune_runner.devices.base import Backend
 from isotune_runner.processes.nursery import Nursery, Seat
 from isotune_runner.processes.pauses import Borrowers
+from isotune_runner.timesheet import Timesheet
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Site:
     """Call it with what was seen when a wait for quiet starts, and with None when it ends."""
     on_device: Callable[[Candidate], AbstractAsyncContextManager[object]] = nullcontext
     """Run a candidate's code within it, so that it takes the blame if the runner dies."""
+    timesheet: Timesheet = field(default_factory=Timesheet)
 
 
 class Executor(Protocol):

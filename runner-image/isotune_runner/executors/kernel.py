@@ -171,6 +171,7 @@ class Kernels:
 
 
 async def start(site: Site) -> Kernels:
-    kernels = Kernels(site, Builders(site.builders, site.seats), await Timekeeper.start(site))
+    builders = Builders(site.builders, site.seats, site.timesheet)
+    kernels = Kernels(site, builders, await Timekeeper.start(site))
     await kernels.prepare()
     return kernels

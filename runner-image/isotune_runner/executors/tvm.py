@@ -53,5 +53,5 @@ async def start(site: Site) -> Programs:
         site.builders, site.seats[0], site.definition, problem_file
     )
     timekeeper = await Timekeeper.start(site, problem_file)
-    builders = Builders(site.builders, site.seats)
+    builders = Builders(site.builders, site.seats, site.timesheet)
     return Programs(builders, timekeeper, problem_file, prepared.checked_against)
