@@ -1435,6 +1435,42 @@ spec:
                 items:
                   type: string
                 type: array
+              advice:
+                description: How the run could go faster. It casts no doubt on the result.
+                items:
+                  type: string
+                type: array
+              timeSpent:
+                description: Where the time went, in seconds, summed over all runners. The stages overlap.
+                properties:
+                  total:
+                    description: Holding a device, from the runner's start.
+                    minimum: 0
+                    type: number
+                  starting:
+                    description: Loading the workload, making its inputs and opening the device.
+                    minimum: 0
+                    type: number
+                  searching:
+                    description: Choosing candidates.
+                    minimum: 0
+                    type: number
+                  building:
+                    description: With at least one build under way.
+                    minimum: 0
+                    type: number
+                  timing:
+                    description: With a candidate on the device, the finals included.
+                    minimum: 0
+                    type: number
+                  starved:
+                    description: With the device idle while a build or the search was under way.
+                    minimum: 0
+                    type: number
+                type: object
+              deviceBusy:
+                type: number
+                description: '`timeSpent.timing` over `timeSpent.total`: from 0 to 1.'
               packing:
                 description: Whether sharing a device paid. Present if any trial did.
                 properties:
@@ -1479,6 +1515,10 @@ spec:
                     trials:
                       description: How many trials it made.
                       type: integer
+                    busy:
+                      type: number
+                      description: The share, from 0 to 1, of the time that this run held it with a candidate
+                        on it.
                   required:
                   - id
                   - kind

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import AwareDatetime
 
 from isotune.api.model import Model
+from isotune.api.time_spent import TimeSpent
 from isotune.api.trial import CheckedAgainst, Device, Parameters
 
 Phase = Literal["Pending", "Running", "Suspended", "Succeeded", "Failed"]
@@ -105,6 +106,8 @@ class DeviceUse(Device):
     """The last pod that held it."""
     trials: int
     """How many trials it made."""
+    busy: float | None = None
+    """The share, from 0 to 1, of the time that this run held it with a candidate on it."""
 
 
 class ResultsAccess(Model):
@@ -139,6 +142,12 @@ class Status(Model):
     """What every candidate's output is compared with."""
     warnings: list[str] = []
     """What may make the result mean less than it seems to."""
+    advice: list[str] = []
+    """How the run could go faster. It casts no doubt on the result."""
+    time_spent: TimeSpent | None = None
+    """Where the time went, in seconds, summed over all runners. The stages overlap."""
+    device_busy: float | None = None
+    """`timeSpent.timing` over `timeSpent.total`: from 0 to 1."""
     packing: Packing | None = None
     """Whether sharing a device paid. Present if any trial did."""
     devices: list[DeviceUse] = []

@@ -12,7 +12,7 @@ from isotune.api.reasons import Cause, Reason
 from isotune.api.run import TuningRun
 from isotune.api.spec import Spec
 from isotune.api.status import ResultsAccess, Status
-from isotune.controller import affinity, deadline, events, kueue, no_node, outage, ttl
+from isotune.controller import affinity, deadline, events, heartbeats, kueue, no_node, outage, ttl
 from isotune.controller.admission import (
     ConfigMapMissing,
     NotInLedger,
@@ -75,7 +75,7 @@ class Reconciler:
             else:
                 status = await self._unless_outage(run, run.resource, now)
             self.metrics.record(uid, run.namespace, run.name, status)
-            if status != run.status:
+            if heartbeats.is_news(status, run.status):
                 self.watches.runs.put(
                     await self.api.replace_status(run.path, uid, status.to_json())
                 )

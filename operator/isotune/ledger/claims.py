@@ -42,7 +42,7 @@ _ORPHANS = select(claims.c.candidate).where(*_ORPHANED).limit(bindparam("most"))
 
 def claim(db: Transaction, who: Identity, request: ClaimRequest) -> ClaimReply:
     runners.announced(db, who)
-    runners.renew(db, who)
+    runners.renew(db, who, request.spent)
     claimed = runs.open_claims(db, who.run)
     if _searches(runs.get(db, who.run), claimed):
         runners.count_time(db, who.run)

@@ -9,6 +9,7 @@ from sqlalchemy import Row, bindparam, func, select
 
 from isotune.api.protocol import Announcement, Departure, Empty, Registration, Wait
 from isotune.api.reasons import Reason
+from isotune.api.time_spent import TimeSpent
 from isotune.api.trial import Device
 from isotune.ledger import lessons, runs, stopping
 from isotune.ledger.database import Refused, Transaction
@@ -161,8 +162,9 @@ def count_trial(db: Transaction, who: Identity, *, has_value: bool) -> str:
     return str(device or announced(db, who).device)
 
 
-def renew(db: Transaction, who: Identity) -> None:
-    update(db, who, leased_until=db.now + LEASE_SECONDS)
+def renew(db: Transaction, who: Identity, spent: TimeSpent | None = None) -> None:
+    account = {"spent": spent.model_dump_json()} if spent else {}
+    update(db, who, leased_until=db.now + LEASE_SECONDS, **account)
 
 
 def count_time(db: Transaction, run: str) -> None:

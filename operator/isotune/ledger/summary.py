@@ -12,8 +12,9 @@ from isotune.api.objective import Objective
 from isotune.api.protocol import Limits, Stage
 from isotune.api.reasons import Cause, Reason
 from isotune.api.status import DeviceUse, Packing
+from isotune.api.time_spent import TimeSpent
 from isotune.api.trial import CheckedAgainst, Device, Outcome, Trial
-from isotune.ledger import finals, runs, stopping, trials, verdicts
+from isotune.ledger import finals, runs, spending, stopping, trials, verdicts
 from isotune.ledger.database import Transaction
 from isotune.ledger.tables import runners, tallies
 
@@ -52,6 +53,8 @@ class Summary:
     """Each package of which its runners have had several versions, the earliest first."""
     packing: Packing | None
     devices: list[DeviceUse]
+    spent: TimeSpent | None
+    """By all its runners, once any has said."""
     leased: frozenset[str]
     """The runners not yet known to be gone."""
     unburied: frozenset[str]
@@ -100,7 +103,8 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
         versions=json.loads(next((r.versions for r in reversed(crew) if r.versions), "{}")),
         mixed_versions=_mixed_versions(crew),
         packing=_packing(rows),
-        devices=_devices(crew),
+        devices=[_use(holders) for holders in _by_device(crew).values()],
+        spent=spending.total(crew),
         leased=frozenset(runner.uid for runner in crew if runner.leased_until is not None),
         unburied=frozenset(runner.uid for runner in crew if runner.on_device is not None),
         read_key=record.read_key,
@@ -118,18 +122,25 @@ def _best(db: Transaction, record: Row[Any], placings: finals.Placings) -> Trial
     return trials.find(db, record.uid, left[0]) if left else None
 
 
-def _devices(crew: list[Row[Any]]) -> list[DeviceUse]:
-    """One entry for each device, however many runners have held it, the latest last."""
-    uses: dict[str, DeviceUse] = {}
+def _by_device(crew: list[Row[Any]]) -> dict[str, list[Row[Any]]]:
+    """The runners that have held each device. The device that was taken last comes last."""
+    holders: dict[str, list[Row[Any]]] = {}
     for runner in crew:
         if runner.device:
-            device = Device.model_validate_json(runner.device)
-            earlier = uses.pop(device.id, None)
-            count = runner.trial_count + (earlier.trials if earlier else 0)
-            uses[device.id] = DeviceUse(
-                **dict(device), node=runner.node, pod=runner.pod, trials=count
-            )
-    return list(uses.values())
+            id = Device.model_validate_json(runner.device).id
+            holders[id] = [*holders.pop(id, []), runner]
+    return holders
+
+
+def _use(holders: list[Row[Any]]) -> DeviceUse:
+    last = holders[-1]
+    return DeviceUse(
+        **dict(Device.model_validate_json(last.device)),
+        node=last.node,
+        pod=last.pod,
+        trials=sum(each.trial_count for each in holders),
+        busy=spending.busy_share(spending.total(holders)),
+    )
 
 
 def _mixed_versions(crew: list[Row[Any]]) -> dict[str, list[str]]:

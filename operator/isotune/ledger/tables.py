@@ -95,6 +95,8 @@ runners = Table(
     Column("gave_up", Boolean, nullable=False),
     # Whether it may give up a busy device, and has yet to time anything on this one.
     Column("unproven", Boolean, nullable=False),
+    # Its `TimeSpent`, as of its last claim.
+    Column("spent", Text),
     Column("trial_count", Integer, nullable=False),
 )
 

@@ -20,7 +20,9 @@ from isotune.api.status import (
     Truth,
 )
 from isotune.api.trial import Outcome, Result, Trial
+from isotune.ledger.spending import busy_share
 from isotune.ledger.summary import Summary
+from isotune.results.advice import advice
 from isotune.results.isolation import isolated
 from isotune.results.units import counted, significant, value_text
 
@@ -61,6 +63,9 @@ def status_of(
             "baseline": _baseline(summary),
             "checked_against": summary.checked_against,
             "warnings": _warnings(summary),
+            "advice": advice(summary),
+            "time_spent": summary.spent,
+            "device_busy": busy_share(summary.spent),
             "versions": summary.versions,
             "packing": summary.packing,
             "devices": summary.devices[-_MOST_DEVICES:],

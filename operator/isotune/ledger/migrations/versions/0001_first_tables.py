@@ -75,6 +75,7 @@ def upgrade() -> None:
         sa.Column("busy", sa.Text),
         sa.Column("gave_up", sa.Boolean, nullable=False),
         sa.Column("unproven", sa.Boolean, nullable=False),
+        sa.Column("spent", sa.Text),
         sa.Column("trial_count", sa.Integer, nullable=False),
     )
     _under_run(
