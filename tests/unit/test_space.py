@@ -76,7 +76,7 @@ def test_the_size_is_what_trying_every_point_gives():
     )  # fmt: skip
     pairs = itertools.product(range(1, 13), [1, 2, 3, 8], "xy")
     valid = sum(a * b <= 24 and (m == "x" or a % b == 0) and a * b > 1 for a, b, m in pairs)
-    assert space.size() == (valid * 4, True)
+    assert space.size() == space.points.size() == (valid * 4, True)
 
 
 def test_a_huge_space_is_counted_where_it_can_be_and_else_estimated():
@@ -131,6 +131,7 @@ def test_a_listed_space_is_its_rows():
     rows = [{"a": 2, "b": "x"}, {"a": 1, "b": "y"}, {"a": 1, "b": "x"}, {"a": 2, "b": "x"}]
     space = Configurations.listed(rows)
     assert (space.size(), space.default().parameters) == ((3, True), rows[0])
+    assert space.points.size() == (3, True)
 
 
 def test_a_space_without_constraints_is_checked_without_numpy():

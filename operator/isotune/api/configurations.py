@@ -1,17 +1,22 @@
 """The valid configurations of a space or of a recording."""
 
 import hashlib
+import itertools
 import json
 import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
+from isotune.api.expressions import Expression, ExpressionError
 from isotune.api.space import Parameter, Space, whole
 from isotune.api.trial import Candidate, Parameters
 
 if TYPE_CHECKING:
     from isotune.api.points import Points
+
+# Evaluating this many characters of constraints takes less time than importing NumPy.
+_LITTLE = 2**18
 
 
 class Size(NamedTuple):
@@ -42,23 +47,47 @@ class Configurations:
     @cached_property
     def points(self) -> "Points":
         """The same configurations as arrays, for searching."""
-        # NumPy takes a while to load, and a space with no constraints is checked without it.
+        # NumPy takes a while to load, and a small space is checked without it.
         from isotune.api.points import Points
 
         return Points(self.space, self._rows)
 
     def check(self) -> None:
         """Raises `FieldError` for a constraint that leaves nothing, or can't be evaluated."""
-        if self.space.constraints:
+        if not self._counted:
             self.points.check()
 
     def size(self) -> Size:
         counts = [parameter.count() for parameter in self.space.parameters]
         if None in counts:
             return Size(None, False)
-        if self.space.constraints or self._rows:
-            return Size(*self.points.size())
-        return Size(math.prod(filter(None, counts)), True)
+        return Size(self._counted, True) if self._counted else Size(*self.points.size())
+
+    @cached_property
+    def _counted(self) -> int | None:
+        """The size, if that is quick to find without arrays. A continuous parameter counts once."""
+        if self._rows:
+            names = self.space.names()
+            return len({repr([whole(row[name]) for name in names]) for row in self._rows})
+        constraints = [Expression(text) for text in self.space.constraints]
+        named = {name for each in constraints for name in each.names}
+        counts = {each.name: each.count() for each in self.space.parameters}
+        cases = math.prod(counts[name] or _LITTLE for name in named)
+        if cases * sum(map(len, self.space.constraints)) >= _LITTLE:
+            return None
+        choices = [
+            [(each.name, each.value(at)) for at in range(counts[each.name] or 0)]
+            for each in self.space.parameters
+            if each.name in named
+        ]
+        try:
+            valid = sum(
+                all(each.evaluate(values) for each in constraints)
+                for values in map(dict, itertools.product(*choices))
+            )
+        except ExpressionError:
+            return None  # It is a fault only if no other constraint rules that point out.
+        return valid * math.prod(count or 1 for name, count in counts.items() if name not in named)
 
     @cached_property
     def default_is_valid(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from isotune.api.descriptions import Described
 from isotune.api.names import GROUP, KIND, PLURAL, VERSION
 from isotune.api.run import TuningRun
 
@@ -24,7 +25,7 @@ _NO_PLACE_IN_A_CRD = ("title", "propertyNames", "$defs")
 @functools.cache
 def schema() -> Schema:
     """The resource's schema, in the structural form that the API server takes."""
-    source = TuningRun.model_json_schema()
+    source = TuningRun.model_json_schema(schema_generator=Described)
     parts = source["properties"]
     status = _structural(parts["status"], source["$defs"], defaults=False)
     status["properties"]["conditions"] |= {

@@ -9,11 +9,11 @@ from pydantic.alias_generators import to_camel
 class Model(BaseModel):
     """Written by isotune. Unknown fields are ignored, so that releases can read each other."""
 
+    # Not `defer_build`: each forked worker would build again what its parent had put off.
     model_config = ConfigDict(
         alias_generator=to_camel,
         validate_by_name=True,
         serialize_by_alias=True,
-        use_attribute_docstrings=True,
         allow_inf_nan=False,
         frozen=True,
     )

@@ -1,10 +1,11 @@
 """Commands and their flags. Each imports its code when called, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
 from functools import partial
-from importlib.metadata import version
 from typing import Annotated, Literal
 
 import typer
@@ -41,6 +42,8 @@ Context = Annotated[
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"isotune {version('isotune')}")
         raise typer.Exit
 
@@ -72,6 +75,8 @@ def run(
 @app.command()
 def validate(file: File, output: Output = "text") -> None:
     """Check a manifest without running it."""
+    # Else pydantic reads every installed package's metadata. Here no child inherits this.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     from isotune.cli.manifests import validate_file
 
     validate_file(file, as_json=output == "json")
@@ -193,6 +198,23 @@ def export(
     exporting.export(reading.source(cluster, namespace, context), name, format, out)
 
 
+@app.command()
+def report(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A run, or a file exported as json.")],
+    out: Annotated[
+        str | None,
+        typer.Option("--out", metavar="FILE", help="If absent, NAME.html; - for standard output."),
+    ] = None,
+    cluster: Cluster = False,
+    namespace: Namespace = None,
+    context: Context = None,
+) -> None:
+    """Write a run's report, as one HTML file that works offline."""
+    from isotune.cli import reading, reporting
+
+    reporting.report(partial(reading.source, cluster, namespace, context), name, out)
+
+
 @app.command("import")
 def import_t1(
     file: Annotated[
@@ -264,6 +286,9 @@ def interference(
 
 
 def main() -> None:
+    # Searching freshly imported modules for garbage, and again at exit, is a fifth of start-up.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     # `kill` and a closed terminal stop the runners and tidy up, as Ctrl-C does. A shell starts
     # background jobs with SIGINT ignored, and nohup does the same for SIGHUP.
     signal.signal(signal.SIGINT, signal.default_int_handler)
