@@ -12,18 +12,22 @@ _ACCUMULATORS = {"float16": {"float16", "float32"}, "int8": {"int32"}}
 _FIRST_ARCHITECTURE = {"float16": 70, "int8": 72}
 
 
-def rules(computation: Computation, target: Any) -> list[Any]:
-    """No rule where the device has no tensor cores, or the computation no sum that they can do."""
+def register(function: Any, target: Any) -> list[dict[str, str]]:
+    """The groups of intrinsics that an unscheduled function's schedules may name."""
     if target.kind.name != "cuda":
         return []
     architecture = int(re.sub(r"\D", "", str(target.attrs["arch"])))
-    groups = [
+    return [
         intrinsics.register_wmma(factors, sums, transposed)
-        for factors, sums in sorted(_products(computation))
+        for factors, sums in sorted(_products(function))
         if architecture >= _FIRST_ARCHITECTURE[factors]
         for transposed in (False, True)
     ]
-    if not groups:
+
+
+def rules(computation: Computation, target: Any) -> list[Any]:
+    """No rule where the device has no tensor cores, or the computation no sum that they can do."""
+    if not (groups := register(computation.function, target)):
         return []
     reuse = ms.schedule_rule.ReuseType
     return [
@@ -57,10 +61,10 @@ def tile_dtypes(function: Any) -> set[str]:
     return {str(each.dtype) for each in buffers if each.scope() == "shared.dyn"}
 
 
-def _products(computation: Computation) -> set[tuple[str, str]]:
+def _products(function: Any) -> set[tuple[str, str]]:
     """The types of the factors and of the sums, for each stage that may be a matrix product."""
     found = set()
-    for block in blocks(computation.function):
+    for block in blocks(function):
         reads = [str(each.source.dtype) for each in block.reads]
         if block.init is not None and len(reads) >= 2 and len(block.writes) == 1:
             sums = str(block.writes[0].source.dtype)

@@ -21,7 +21,8 @@ class ScheduledWorkload:
         self._fast_math = fast_math
         self._target = target_for(device, fast_math)
         self.space = Space(computation, self._target)
-        self._default = recipes.to_candidate(self.space.untuned(), default=True)
+        untuned = recipes.to_candidate(self.space.untuned(), default=True)
+        self._default = recipes.with_origin(untuned, self.space.module, self._target)
 
     def default(self) -> Candidate:
         return self._default
