@@ -1,1 +1,21 @@
 """GPU kernel tuning and measurement, on Kubernetes or on one machine."""
+
+# Every process of isotune imports this file, so it imports nothing, not even `typing`.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from isotune.notebook.errors import Error, InputError, RunFailed, WaitTimeout
+    from isotune.notebook.runs import Run, get, run, submit
+else:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from isotune.notebook import errors, runs
+
+        return getattr(errors, name, None) or getattr(runs, name)
+
+    def __dir__():
+        return [*__all__]
+
+
+__all__ = ["Error", "InputError", "Run", "RunFailed", "WaitTimeout", "get", "run", "submit"]

@@ -268,3 +268,9 @@ class TrialPage(Model):
     """Trials after a cursor, in order. An empty page is the last."""
 
     trials: list[Trial]
+
+
+class CandidatePage(Model):
+    """Tried candidates after a cursor, in order, with their recipes. An empty page is the last."""
+
+    candidates: list[Candidate]

@@ -3,14 +3,17 @@
 import os
 from typing import Literal
 
+from pydantic import JsonValue
+
 from isotune.api.model import Model
 from isotune.api.protocol import Definition, Limits
 from isotune.api.reasons import Cause, Reason
-from isotune.api.trial import DeviceKind, Parameters
+from isotune.api.trial import Candidate, DeviceKind, Parameters
 
 EXIT_UNAVAILABLE = os.EX_UNAVAILABLE
 
 CheckResult = Literal["Passed", "Failed", "Skipped"]
+FolderFormat = Literal["best", "metaschedule"]
 
 
 class DeviceQuery(Model):
@@ -121,6 +124,33 @@ class Observations(Model):
     """Why so many at once did not work, such as for lack of memory."""
     busy: str | None = None
     """Who else was seen on the device, before or after."""
+
+
+class Timing(Model):
+    candidate: Candidate
+    seconds: float
+
+
+class Shipment(Model):
+    """The input of `ship`."""
+
+    format: FolderFormat
+    definition: Definition
+    winner: Candidate
+    default: Candidate | None = None
+    """For TVM, whose default's recipe holds the unscheduled module and the target."""
+    timings: list[Timing] = []
+    """For a MetaSchedule database, the winner first."""
+    folder: str
+    """An empty one, for the files."""
+
+
+class Shipped(Model):
+    """The output of `ship`."""
+
+    details: dict[str, JsonValue]
+    """How to use the files."""
+    notes: list[str] = []
 
 
 def last_words(exit_code: int, output: str) -> Cause:

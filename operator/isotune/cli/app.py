@@ -182,20 +182,33 @@ def compare(
 def export(
     name: Name,
     format: Annotated[
-        Literal["json", "csv", "t4"] | None,
-        typer.Option("--format", help="If absent, csv for a .csv file, and otherwise json."),
+        Literal["json", "csv", "t4", "best", "metaschedule"] | None,
+        typer.Option(
+            "--format",
+            help="best and metaschedule make a folder. If absent, csv for a .csv file, else json.",
+        ),
     ] = None,
     out: Annotated[
-        str, typer.Option("--out", metavar="PATH", help="The file, or - for standard output.")
+        str,
+        typer.Option("--out", metavar="PATH", help="The file or folder, or - for standard output."),
     ] = "-",
     cluster: Cluster = False,
     namespace: Namespace = None,
     context: Context = None,
 ) -> None:
-    """Write a run and its trials to a file."""
-    from isotune.cli import exporting, reading
+    """Write a run's trials to a file, or its winner to a folder."""
+    from isotune.cli import reading
 
-    exporting.export(reading.source(cluster, namespace, context), name, format, out)
+    source = reading.source(cluster, namespace, context)
+    if format in ("best", "metaschedule"):
+        cores.step_aside()
+        from isotune.cli.shipping import ship
+
+        ship(source, name, format, out)
+    else:
+        from isotune.cli.exporting import export
+
+        export(source, name, format, out)
 
 
 @app.command()

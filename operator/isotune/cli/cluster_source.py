@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import urllib3
@@ -11,15 +11,18 @@ from kubernetes import client, config
 from pydantic import ValidationError
 
 from isotune.api.mistakes import mistakes
+from isotune.api.model import Model
 from isotune.api.names import API_VERSION, KEY_HEADER, PLURAL, RESULTS_PORT_NAME
-from isotune.api.protocol import TrialPage
+from isotune.api.protocol import CandidatePage, Definition, TrialPage
 from isotune.api.run import TuningRun
-from isotune.api.trial import Trial
+from isotune.api.trial import Candidate, Trial
 from isotune.cli import printing
 from isotune.cli.exits import BAD_INPUT, FAILED, Stop
 
 WATCH_SECONDS = 60
 NO_ANSWER = (urllib3.exceptions.HTTPError, client.ApiException)
+
+_Reply = TypeVar("_Reply", bound=Model)
 
 
 class ClusterSource:
@@ -52,23 +55,35 @@ class ClusterSource:
         return _parsed(self._get(f"{self._runs}/{quote(name, '')}", f"{missing} {self._namespace}"))
 
     def trials(self, run: TuningRun) -> Iterator[Trial]:
-        access = run.status and run.status.results
-        if not access:
+        if not (run.status and run.status.results):
             return
-        service = f"namespaces/{access.namespace}/services/{access.service}:{RESULTS_PORT_NAME}"
-        path = f"/api/v1/{service}/proxy/v1/runs/{run.metadata.uid}/trials"
-        missing = f"the operator's Service {access.namespace}/{access.service} is gone"
         after = 0
-        while True:
-            page = self._get(path, missing, {"after": after}, {KEY_HEADER: access.key})
-            try:
-                trials = TrialPage.model_validate(page).trials
-            except ValidationError:
-                raise Stop("can't read these trials; upgrade isotune here", FAILED) from None
-            if not trials:
-                return
-            yield from trials
-            after = trials[-1].number
+        while page := self._results(run, "trials", TrialPage, after=after).trials:
+            yield from page
+            after = page[-1].number
+
+    def candidates(self, run: TuningRun, after: int = 0) -> Iterator[Candidate]:
+        while page := self._results(run, "candidates", CandidatePage, after=after).candidates:
+            yield from page
+            after = page[-1].number
+
+    def definition(self, run: TuningRun) -> Definition:
+        return self._results(run, "definition", Definition)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _results(self, run: TuningRun, part: str, kind: type[_Reply], **query: int) -> _Reply:
+        if not (access := run.status and run.status.results):
+            raise Stop(f"the ledger doesn't hold {run.metadata.name}; see its status", FAILED)
+        service = f"namespaces/{access.namespace}/services/{access.service}:{RESULTS_PORT_NAME}"
+        path = f"/api/v1/{service}/proxy/v1/runs/{run.metadata.uid}/{part}"
+        missing = f"the operator's Service {access.namespace}/{access.service} is gone"
+        reply = self._get(path, missing, query, {KEY_HEADER: access.key})
+        try:
+            return kind.model_validate(reply)
+        except ValidationError:
+            raise Stop(f"can't read the run's {part}; upgrade isotune here", FAILED) from None
 
     def _get(
         self,

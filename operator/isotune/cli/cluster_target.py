@@ -1,6 +1,7 @@
 """Writes to a cluster and follows a run in it, with the user's own kubeconfig."""
 
 import json
+import math
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -57,8 +58,11 @@ class ClusterTarget(ClusterSource):
         applied, is_new = self.apply(body)
         return _parsed(applied), is_new
 
-    def changes(self, run: TuningRun) -> Iterator[TuningRun]:
-        """Each state of the run, until it is deleted. Polling could miss its end, with a TTL."""
+    def changes(self, run: TuningRun, until: float = math.inf) -> Iterator[TuningRun]:
+        """Each state of the run, until it is deleted. Polling could miss its end, with a TTL.
+
+        Raises `TimeoutError` within about a second of `until`, by the monotonic clock.
+        """
         yield run
         heard = time.monotonic()
         while True:
@@ -70,7 +74,7 @@ class ClusterTarget(ClusterSource):
                     return
                 heard = time.monotonic()
                 yield _parsed(present[0])
-                for event in self._events(run, listed["metadata"]["resourceVersion"]):
+                for event in self._events(run, listed["metadata"]["resourceVersion"], until):
                     yield _parsed(event["object"])
                     if event["type"] == "DELETED":
                         return
@@ -78,10 +82,13 @@ class ClusterTarget(ClusterSource):
             except (Stop, *NO_ANSWER) as error:
                 if time.monotonic() - heard > WATCH_SECONDS + _PATIENCE_SECONDS:
                     raise Stop(f"lost sight of {run.metadata.name}: {error}", FAILED) from None
+            if time.monotonic() >= until:
+                raise TimeoutError
             time.sleep(1)
 
-    def _events(self, run: TuningRun, version: str) -> Iterator[Object]:
-        query = {"watch": "true", "resourceVersion": version, "timeoutSeconds": WATCH_SECONDS}
+    def _events(self, run: TuningRun, version: str, until: float) -> Iterator[Object]:
+        seconds = math.ceil(min(max(until - time.monotonic(), 1), WATCH_SECONDS))
+        query = {"watch": "true", "resourceVersion": version, "timeoutSeconds": seconds}
         response = self._send("GET", self._runs, _only(run) | query, None)
         if response.status != 200:
             raise Stop(f"the cluster answered {response.status}: {_message(response.read())}")

@@ -10,7 +10,7 @@ from isotune.api.trial import Trial
 from isotune.cli import printing
 from isotune.cli.exits import BAD_INPUT, FAILED, Stop
 from isotune.cli.reading import Source
-from isotune.cli.saving import save, send
+from isotune.cli.saving import BAD_PATH, save, send
 from isotune.formats.t4 import t4_heading, t4_results
 from isotune.formats.trial_table import trial_table
 from isotune.results.units import counted
@@ -41,7 +41,6 @@ _WRITERS: dict[str, Callable[[TuningRun, Iterable[Trial]], Iterator[str]]] = {
     "csv": lambda _, trials: trial_table(trials),
     "t4": lambda run, trials: _json(t4_heading(run), "results", t4_results(run, trials)),
 }
-_BAD_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
 def export(source: Source, name: str, format: str | None, out: str) -> None:
@@ -61,6 +60,6 @@ def export(source: Source, name: str, format: str | None, out: str) -> None:
     try:
         save(Path(out), _gzipped(content) if out.endswith(".gz") else content)
     except OSError as error:
-        code = BAD_INPUT if isinstance(error, _BAD_PATH) else FAILED
+        code = BAD_INPUT if isinstance(error, BAD_PATH) else FAILED
         raise Stop(f"can't write {out}: {error.strerror}; give another --out", code) from None
     printing.say(f"Wrote {counted(count, 'trial')} to {out}.")

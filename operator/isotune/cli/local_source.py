@@ -3,10 +3,11 @@
 import difflib
 from collections.abc import Iterator
 
+from isotune.api.protocol import Definition
 from isotune.api.run import TuningRun
-from isotune.api.trial import Trial
+from isotune.api.trial import Candidate, Trial
 from isotune.cli.exits import Stop
-from isotune.ledger import trials
+from isotune.ledger import candidates, runs, trials
 from isotune.local.home import Home, default_folder
 
 
@@ -32,3 +33,12 @@ class LocalSource:
 
     def trials(self, run: TuningRun) -> Iterator[Trial]:
         return trials.read(self._home.ledger, run.metadata.uid or "")
+
+    def candidates(self, run: TuningRun, after: int = 0) -> Iterator[Candidate]:
+        return candidates.read(self._home.ledger, run.metadata.uid or "", after)
+
+    def definition(self, run: TuningRun) -> Definition:
+        return self._home.ledger.do(runs.definition, run.metadata.uid or "")
+
+    def close(self) -> None:
+        self._home.close()

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Protocol
 
+from isotune.api.protocol import Definition
 from isotune.api.run import TuningRun
-from isotune.api.trial import Outcome, Trial
+from isotune.api.trial import Candidate, Outcome, Trial
 from isotune.cli import printing
 from isotune.cli.exits import Stop
 from isotune.results import screens
@@ -17,6 +18,12 @@ class Source(Protocol):
     def run(self, name: str) -> TuningRun: ...
 
     def trials(self, run: TuningRun) -> Iterator[Trial]: ...
+
+    def candidates(self, run: TuningRun, after: int = 0) -> Iterator[Candidate]: ...
+
+    def definition(self, run: TuningRun) -> Definition: ...
+
+    def close(self) -> None: ...
 
 
 def source(cluster: bool, namespace: str | None, context: str | None) -> Source:

@@ -1,5 +1,7 @@
-"""Writes what a command has made: to standard output, or to a file, whole or not at all."""
+"""Writes what a command has made: to standard output, a file or a folder, whole or not at all."""
 
+import contextlib
+import filecmp
 import os
 import secrets
 import shutil
@@ -8,6 +10,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from isotune.cli.exits import FAILED, Stop
+
+BAD_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
 def send(content: Iterable[bytes]) -> None:
@@ -42,3 +46,28 @@ def save(path: Path, content: Iterable[bytes]) -> None:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def add_files(draft: Path, folder: Path) -> list[str]:
+    """Copies all of `draft` into `folder`, or nothing, and replaces no file. Returns the names."""
+    names = sorted(str(path.relative_to(draft)) for path in draft.rglob("*") if path.is_file())
+    inside = Path(os.path.realpath(folder))
+    new = [name for name in names if not os.path.lexists(folder / name)]
+    for name in names:
+        target = folder / name
+        if name not in new and not (target.is_file() and filecmp.cmp(draft / name, target, False)):
+            raise Stop(f"--out: {target} exists and would be lost; move it, or give another folder")
+        if name in new and not Path(os.path.realpath(target)).is_relative_to(inside):
+            raise Stop(f"--out: a link would put {name} outside {folder}; give another folder")
+    with contextlib.ExitStack() as undo:
+        for name in new:
+            target = folder / name
+            for parent in reversed(target.parents):
+                if not os.path.lexists(parent):
+                    parent.mkdir()
+                    undo.callback(parent.rmdir)
+            with (draft / name).open("rb") as content, target.open("xb") as file:
+                undo.callback(target.unlink)
+                shutil.copyfileobj(content, file)
+        undo.pop_all()
+    return names

@@ -14,6 +14,7 @@ from isotune.api.model import Model
 from isotune.api.names import KEY_HEADER
 from isotune.api.protocol import (
     Announcement,
+    CandidatePage,
     ClaimReply,
     ClaimRequest,
     Departure,
@@ -25,7 +26,7 @@ from isotune.api.protocol import (
     TrialPage,
     Wait,
 )
-from isotune.ledger import claims, deaths, finals, runners, runs, trials
+from isotune.ledger import candidates, claims, deaths, finals, runners, runs, trials
 from isotune.ledger.database import Ledger, Refused, StorageError, Transaction
 from isotune.ledger.runners import Identity
 
@@ -106,27 +107,55 @@ async def _sent(request: web.Request, body: bytes) -> web.StreamResponse:
             for start in range(0, len(body), _PART):
                 await response.write(body[start : start + _PART])
     except (TimeoutError, ConnectionError):
-        # A runner that is still there asks again.
+        # A reader that is still there asks again.
         if request.transport:
             request.transport.abort()
     return response
 
 
 def results_application(ledger: Ledger) -> web.Application:
-    async def read_trials(request: web.Request) -> web.Response:
-        uid, after = request.match_info["uid"], request.query.get("after", "0")
-        key = request.headers.get(KEY_HEADER, "")
+    turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def unlocked(request: web.Request) -> str:
+        """The run's UID, if the request has its key."""
+        uid, key = request.match_info["uid"], request.headers.get(KEY_HEADER, "")
         record = await ledger.call(runs.find, uid)
         if not (record and key.isascii() and hmac.compare_digest(record.read_key, key)):
             raise web.HTTPForbidden(text=f"{KEY_HEADER} must be the run's status.results.key")
-        if not (after.isdecimal() and len(after) < 10):
-            raise web.HTTPBadRequest(text="after must be a trial's number")
-        page = TrialPage(trials=await ledger.call(trials.page, uid, int(after)))
-        return web.json_response(text=page.model_dump_json())
+        return uid
+
+    async def read_trials(request: web.Request) -> web.Response:
+        found = await ledger.call(trials.page, await unlocked(request), _after(request))
+        return web.json_response(text=TrialPage(trials=found).model_dump_json())
+
+    async def read_candidates(request: web.Request) -> web.Response:
+        found = await ledger.call(candidates.page, await unlocked(request), _after(request))
+        return web.json_response(text=CandidatePage(candidates=found).model_dump_json())
+
+    async def read_definition(request: web.Request) -> web.StreamResponse:
+        uid = await unlocked(request)
+        # It holds the run's files, so its readers take turns.
+        async with turns.setdefault(uid, asyncio.Lock()):
+            body = await ledger.call(lambda db: _encoded(runs.definition(db, uid)))
+            return await _sent(request, body)
 
     application = web.Application(middlewares=[_errors])
-    application.add_routes([web.get("/v1/runs/{uid:[-0-9a-f]+}/trials", read_trials)])
+    run = "/v1/runs/{uid:[-0-9a-f]+}"
+    application.add_routes(
+        [
+            web.get(f"{run}/trials", read_trials),
+            web.get(f"{run}/candidates", read_candidates),
+            web.get(f"{run}/definition", read_definition),
+        ]
+    )
     return application
+
+
+def _after(request: web.Request) -> int:
+    after = request.query.get("after", "0")
+    if not (after.isdecimal() and len(after) < 10):
+        raise web.HTTPBadRequest(text="after must be a trial's number")
+    return int(after)
 
 
 def _first_mistake(error: ValidationError) -> str:

@@ -1,0 +1,69 @@
+"""`best.json`, and the timings that go into a MetaSchedule database."""
+
+import json
+from collections.abc import Iterable
+
+from pydantic import JsonValue
+
+from isotune.api.objective import TIME
+from isotune.api.status import Status
+from isotune.api.trial import Candidate, Outcome, Result, Trial
+
+FILE = "best.json"
+
+
+def description(title: str, status: Status, winner: Candidate) -> dict[str, JsonValue]:
+    """The parameters are the candidate's, since a status sheds large ones."""
+    assert status.best
+    numbers = ("metric", "unit", "value", "low", "high", "speedup")
+    device = status.devices[-1] if status.devices else None
+    return {
+        "run": title,
+        "phase": status.phase,
+        "trial": winner.number,
+        "parameters": winner.parameters,
+        **{name: getattr(status.best, name) for name in numbers},
+        "device": device.model_dump(include={"kind", "model", "driver"}) if device else None,
+        "versions": {**status.versions},
+        "warnings": [*status.warnings],
+    }
+
+
+def as_text(value: JsonValue, indent: str = "") -> str:
+    """Indented JSON, but with each shape, tile or list of options on one line."""
+    deeper = f"{indent}  "
+    if isinstance(value, dict) and value:
+        lines = [f"{json.dumps(name)}: {as_text(each, deeper)}" for name, each in value.items()]
+        ends = "{}"
+    elif isinstance(value, list) and any(isinstance(each, dict) for each in value):
+        lines, ends = [json.dumps(each) for each in value], "[]"
+    else:
+        return json.dumps(value)
+    return f"{ends[0]}\n{deeper}" + f",\n{deeper}".join(lines) + f"\n{indent}{ends[1]}"
+
+
+def ranked_seconds(status: Status, trials: Iterable[Trial]) -> dict[int, float]:
+    """The times of the winner, and of each trial that worked and was slower, by its number.
+
+    MetaSchedule takes the least time for the best. So a trial whose lucky first timing beats the
+    winner's final one is left out, rather than given a time that nobody measured.
+    """
+    assert status.best
+    found = {}
+    for trial in trials:
+        if trial.finals and trial.finals.outcome is not Outcome.MEASURED:
+            continue
+        result = trial.finals if trial.finals and status.finalists else trial
+        if (seconds := _seconds(result, status.best.metric)) is not None:
+            found[trial.number] = seconds
+    if (least := found.get(status.best.trial)) is None:
+        return {}
+    # TVM keeps times as float32, in which nearer ones could be equal.
+    slower = {number: each for number, each in found.items() if each > least * (1 + 1e-6)}
+    return {status.best.trial: least} | slower
+
+
+def _seconds(result: Result, metric: str) -> float | None:
+    if result.value is None:
+        return None
+    return result.value if metric == TIME else result.metrics.get(TIME)
