@@ -9,6 +9,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from isotune.controller import opening
 from isotune.ledger import backup, trials
 from isotune.ledger.database import Ledger, StorageError
+from isotune.metrics.collector import Metrics
 from isotune.metrics.routes import waiting_application
 from tests.support.runs import UID, Scene
 
@@ -43,7 +44,9 @@ async def test_the_operator_stays_alive_and_unready_until_the_restore(tmp_path, 
 
     async def pause(seconds):
         pauses.append(seconds)
-        async with TestClient(TestServer(waiting_application(lambda: attempts.trouble))) as client:
+        waiting = waiting_application(Metrics(int), lambda: attempts.trouble)
+        async with TestClient(TestServer(waiting)) as client:
+            assert "isotune_ledger_up 0.0" in await (await client.get("/metrics")).text()
             assert (await client.get("/healthz")).status == 200
             ready = await client.get("/readyz")
             assert (ready.status, "not a database" in await ready.text()) == (503, True)

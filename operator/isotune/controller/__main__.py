@@ -62,9 +62,9 @@ async def operate(settings: Settings) -> None:
         queue = Queue()
         watches = Watches(api, configuration, queue.add, settings.namespaces)
         opening = Opening(settings.database, partial(outage.tell_runs, api, watches))
-        async with _serving(waiting_application(lambda: opening.trouble), METRICS_PORT):
-            ledger = stack.enter_context(closing(await opening.ledger()))
         metrics = Metrics(queue.__len__)
+        async with _serving(waiting_application(metrics, lambda: opening.trouble), METRICS_PORT):
+            ledger = stack.enter_context(closing(await opening.ledger()))
         await serve(metrics_application(metrics, ledger, watches.trouble), METRICS_PORT)
 
         await watches.fill()
@@ -84,6 +84,7 @@ async def operate(settings: Settings) -> None:
             tasks.append(group.create_task(watches.relist()))
             tasks.append(group.create_task(keep_sweeping(ledger, watches, settings.retention)))
             tasks.append(group.create_task(health.watch(look_at_open_runs)))
+            tasks.append(group.create_task(metrics.storage.follow(ledger, health)))
             await watches.follow()
             for task in tasks:
                 task.cancel()

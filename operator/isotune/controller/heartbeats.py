@@ -4,6 +4,9 @@ from typing import Any
 
 from isotune.api.status import Status
 
+REFRESH_SECONDS = 10
+"""A heartbeat brings no pass, so during a long trial the metrics need one this often."""
+
 _ACCOUNT: dict[str, Any] = {
     "time_spent": True,
     "device_busy": True,

@@ -137,6 +137,10 @@ class Reconciler:
                 await self.ledger.call(deaths.bury, run.uid, runner, cause)
             return await self._advance(run, resource, now)
 
+        self.metrics.record_activity(run.uid, summary.activity)
+        if summary.leased and summary.stage is not Stage.FINISHED:
+            self.queue.add_within(run.uid, heartbeats.REFRESH_SECONDS)
+
         resource = kueue.with_its_labels(resource)
         defaults = defaults_digest(resource.spec, self.settings)
         step = plan(resource.spec, summary, jobs, pods, now, defaults)

@@ -10,8 +10,8 @@ from sqlalchemy import Row, bindparam, func, select
 from isotune.api.protocol import Announcement, Departure, Empty, Registration, Wait
 from isotune.api.reasons import Reason
 from isotune.api.time_spent import TimeSpent
-from isotune.api.trial import Device
-from isotune.ledger import lessons, runs, stopping
+from isotune.api.trial import Device, Result
+from isotune.ledger import lessons, runs, signs, stopping
 from isotune.ledger.database import Refused, Transaction
 from isotune.ledger.tables import claims, finals, runners
 
@@ -22,7 +22,12 @@ _LONGEST_SIGHTING = 600
 _ONE = runners.c.run == bindparam("of"), runners.c.uid == bindparam("who")
 _FIND = select(runners).where(*_ONE)
 _UPDATE = runners.update().where(*_ONE)
-_COUNT_TRIAL = _UPDATE.values(trial_count=runners.c.trial_count + 1).returning(runners.c.device)
+_COUNT_TRIAL = _UPDATE.values(
+    trial_count=runners.c.trial_count + 1,
+    timed_count=runners.c.timed_count + bindparam("timed"),
+    disturbed_count=runners.c.disturbed_count + bindparam("disturbed"),
+    throttled_count=runners.c.throttled_count + bindparam("throttled"),
+).returning(runners.c.device)
 _HOLDERS = select(claims.c.runner).where(claims.c.run == bindparam("of"))
 _DOUBTFUL = (
     select(runners.c.uid)
@@ -61,7 +66,11 @@ def register(db: Transaction, who: Identity, _: Empty) -> Registration:
                 place=min(set(range(len(taken) + 1)) - taken),
                 pod=who.pod,
                 registered_at=db.now,
+                progressed_at=db.now,
                 trial_count=0,
+                timed_count=0,
+                disturbed_count=0,
+                throttled_count=0,
                 on_device="[]",
                 gave_up=False,
                 unproven=definition.waits_for_quiet,
@@ -155,10 +164,11 @@ def announced(db: Transaction, who: Identity) -> Row[Any]:
     return runner
 
 
-def count_trial(db: Transaction, who: Identity, *, has_value: bool) -> str:
+def count_trial(db: Transaction, who: Identity, result: Result) -> str:
     """Returns its device."""
-    proven = {"unproven": False} if has_value else {}
-    device = db.sql.scalar(_COUNT_TRIAL, {"of": who.run, "who": who.runner, **proven})
+    proven = {"unproven": False} if result.value is not None else {}
+    news = {"progressed_at": db.now, **proven, **signs.counts(result), **signs.readings(result)}
+    device = db.sql.scalar(_COUNT_TRIAL, {"of": who.run, "who": who.runner, **news})
     return str(device or announced(db, who).device)
 
 

@@ -14,7 +14,7 @@ from isotune.api.reasons import Cause, Reason
 from isotune.api.status import DeviceUse, Packing
 from isotune.api.time_spent import TimeSpent
 from isotune.api.trial import CheckedAgainst, Device, Outcome, Trial
-from isotune.ledger import finals, runs, spending, stopping, trials, verdicts
+from isotune.ledger import activity, finals, runs, spending, stopping, trials, verdicts
 from isotune.ledger.database import Transaction
 from isotune.ledger.tables import runners, tallies
 
@@ -55,6 +55,7 @@ class Summary:
     devices: list[DeviceUse]
     spent: TimeSpent | None
     """By all its runners, once any has said."""
+    activity: activity.Activity
     leased: frozenset[str]
     """The runners not yet known to be gone."""
     unburied: frozenset[str]
@@ -79,6 +80,7 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
         by_outcome[row.outcome] += row.trial_count
     query = select(runners).where(runners.c.run == uid).order_by(runners.c.ordinal)
     crew = list(db.sql.execute(query))
+    by_device = _by_device(crew)
     return Summary(
         generation=record.generation,
         limits=stopping.limits(record),
@@ -103,8 +105,9 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
         versions=json.loads(next((r.versions for r in reversed(crew) if r.versions), "{}")),
         mixed_versions=_mixed_versions(crew),
         packing=_packing(rows),
-        devices=[_use(holders) for holders in _by_device(crew).values()],
+        devices=[_use(holders) for holders in by_device],
         spent=spending.total(crew),
+        activity=activity.of(record, stage, crew, by_device),
         leased=frozenset(runner.uid for runner in crew if runner.leased_until is not None),
         unburied=frozenset(runner.uid for runner in crew if runner.on_device is not None),
         read_key=record.read_key,
@@ -122,14 +125,14 @@ def _best(db: Transaction, record: Row[Any], placings: finals.Placings) -> Trial
     return trials.find(db, record.uid, left[0]) if left else None
 
 
-def _by_device(crew: list[Row[Any]]) -> dict[str, list[Row[Any]]]:
+def _by_device(crew: list[Row[Any]]) -> list[list[Row[Any]]]:
     """The runners that have held each device. The device that was taken last comes last."""
     holders: dict[str, list[Row[Any]]] = {}
     for runner in crew:
         if runner.device:
             id = Device.model_validate_json(runner.device).id
             holders[id] = [*holders.pop(id, []), runner]
-    return holders
+    return list(holders.values())
 
 
 def _use(holders: list[Row[Any]]) -> DeviceUse:

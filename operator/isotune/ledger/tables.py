@@ -97,6 +97,15 @@ runners = Table(
     Column("unproven", Boolean, nullable=False),
     # Its `TimeSpent`, as of its last claim.
     Column("spent", Text),
+    # When it started, or last reported a trial.
+    Column("progressed_at", Double, nullable=False),
+    Column("timed_count", Integer, nullable=False),
+    Column("disturbed_count", Integer, nullable=False),
+    Column("throttled_count", Integer, nullable=False),
+    # Its device's latest readings.
+    Column("megahertz", Double),
+    Column("celsius", Double),
+    Column("watts", Double),
     Column("trial_count", Integer, nullable=False),
 )
 

@@ -53,7 +53,7 @@ def report(db: Transaction, who: Identity, report: Report) -> Receipt:
     if candidate.baseline:
         device, arrival = runners.announced(db, who).device, 0
     else:
-        device = runners.count_trial(db, who, has_value=result.value is not None)
+        device = runners.count_trial(db, who, result)
         arrival = _count(db, who.run, candidate, result)
         _tally(db, who.run, result)
         verdicts.tally(db, who.run, result)

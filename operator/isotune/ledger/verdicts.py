@@ -31,9 +31,13 @@ class Tally:
     """The latest reason that was given, and the latest cause of a dropped sample."""
 
 
+def was_timed(result: Result) -> bool:
+    return result.value is not None or result.outcome is Outcome.DISTURBED
+
+
 def of(result: Result) -> Tally | None:
     """None for a candidate that failed, of whose timing there is nothing to say."""
-    if result.value is None and result.outcome is not Outcome.DISTURBED:
+    if not was_timed(result):
         return None
     isolation = result.isolation
     reason, seen = (text[:_LONGEST_REASON] for text in (isolation.reason, isolation.seen))

@@ -1,25 +1,32 @@
-"""Metrics of runs are read off their latest status, so the two can't disagree."""
+"""Every metric of the operator, in one registry."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator
-from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from isotune.api.status import Phase, Status
-
-_RUN = ("namespace", "run")
+from isotune.api.status import Status
+from isotune.ledger.activity import Activity
+from isotune.metrics import devices, runs
+from isotune.metrics.storage import Storage
 
 
 class Metrics(Collector):
-    def __init__(self, queue_depth: Callable[[], int]) -> None:
+    def __init__(
+        self, queue_depth: Callable[[], int], clock: Callable[[], float] = time.time
+    ) -> None:
         # By name, so that a run made again under its old name never has two sets of series.
         self._runs: dict[tuple[str, str], tuple[str, Status]] = {}
         self._names: dict[str, tuple[str, str]] = {}
+        self._activities: dict[str, Activity] = {}
+        self._clock = clock
+        self.storage = Storage()
         self.registry = CollectorRegistry()
         self.registry.register(self)
+        self.registry.register(self.storage)
         ProcessCollector(namespace="isotune", registry=self.registry)
         self._passes = Histogram(
             "isotune_reconcile_duration_seconds",
@@ -39,7 +46,11 @@ class Metrics(Collector):
         self._names[uid] = namespace, name
         self._runs[namespace, name] = uid, status
 
+    def record_activity(self, uid: str, activity: Activity) -> None:
+        self._activities[uid] = activity
+
     def forget(self, uid: str) -> None:
+        self._activities.pop(uid, None)
         name = self._names.pop(uid, None)
         if name in self._runs and self._runs[name][0] == uid:
             del self._runs[name]
@@ -50,36 +61,11 @@ class Metrics(Collector):
             yield
 
     def collect(self) -> Iterator[Metric]:
-        trials = CounterMetricFamily(
-            "isotune_trials_total", "Trials made, by `outcome`.", labels=(*_RUN, "outcome")
-        )
-        verdicts = CounterMetricFamily(
-            "isotune_isolation_verdicts_total",
-            "Trials that were timed, by the guard's `verdict`.",
-            labels=(*_RUN, "verdict"),
-        )
-        best = GaugeMetricFamily(
-            "isotune_best_value",
-            "The best value, from the finals once held; in seconds where `metric` is `time`.",
-            labels=(*_RUN, "metric"),
-        )
-        speedup = GaugeMetricFamily(
-            "isotune_speedup", "The baseline's time over the best trial's.", labels=_RUN
-        )
-        phases = GaugeMetricFamily(
-            "isotune_run_phase",
-            "1 for the `phase` that the run is in, 0 for the others.",
-            labels=(*_RUN, "phase"),
-        )
-        for run, (_, status) in self._runs.items():
-            for outcome, count in status.trials.by_outcome.items():
-                trials.add_metric((*run, outcome), count)
-            for verdict, count in status.trials.by_verdict.items():
-                verdicts.add_metric((*run, verdict), count)
-            if status.best:
-                best.add_metric((*run, status.best.metric), status.best.value)
-            if status.best and status.best.speedup:
-                speedup.add_metric(run, status.best.speedup)
-            for phase in get_args(Phase):
-                phases.add_metric((*run, phase), phase == status.phase)
-        yield from (trials, verdicts, best, speedup, phases)
+        observed = [
+            runs.Observed(name, status, self._activities.get(uid))
+            for name, (uid, status) in self._runs.items()
+        ]
+        yield from runs.results(observed)
+        yield from runs.progress(observed)
+        yield from runs.time_spent(observed)
+        yield from devices.in_use(observed, self._clock())

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from prometheus_client import disable_created_metrics
 from prometheus_client.aiohttp import make_aiohttp_handler
 
@@ -23,6 +24,19 @@ def metrics_application(
             raise web.HTTPServiceUnavailable(text=str(error)) from None
         return web.Response(text="ok")
 
+    return _application(metrics, readiness)
+
+
+def waiting_application(metrics: Metrics, trouble: Callable[[], str]) -> web.Application:
+    """Has the port until the ledger is open."""
+
+    async def readiness(_: web.Request) -> web.Response:
+        raise web.HTTPServiceUnavailable(text=trouble())
+
+    return _application(metrics, readiness)
+
+
+def _application(metrics: Metrics, readiness: Handler) -> web.Application:
     disable_created_metrics()  # type: ignore[no-untyped-call]
     application = web.Application()
     application.add_routes(
@@ -32,17 +46,6 @@ def metrics_application(
             web.get("/readyz", readiness),
         ]
     )
-    return application
-
-
-def waiting_application(trouble: Callable[[], str]) -> web.Application:
-    """Has the port until the ledger is open."""
-
-    async def readiness(_: web.Request) -> web.Response:
-        raise web.HTTPServiceUnavailable(text=trouble())
-
-    application = web.Application()
-    application.add_routes([web.get("/healthz", _health), web.get("/readyz", readiness)])
     return application
 
 

@@ -76,6 +76,13 @@ def upgrade() -> None:
         sa.Column("gave_up", sa.Boolean, nullable=False),
         sa.Column("unproven", sa.Boolean, nullable=False),
         sa.Column("spent", sa.Text),
+        sa.Column("progressed_at", sa.Double, nullable=False),
+        sa.Column("timed_count", sa.Integer, nullable=False),
+        sa.Column("disturbed_count", sa.Integer, nullable=False),
+        sa.Column("throttled_count", sa.Integer, nullable=False),
+        sa.Column("megahertz", sa.Double),
+        sa.Column("celsius", sa.Double),
+        sa.Column("watts", sa.Double),
         sa.Column("trial_count", sa.Integer, nullable=False),
     )
     _under_run(

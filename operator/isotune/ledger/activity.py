@@ -1,0 +1,74 @@
+"""What a run's runners are doing, in more detail than its status has room for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Row
+
+from isotune.api.protocol import Stage
+from isotune.api.time_spent import TimeSpent
+from isotune.api.trial import Device
+from isotune.ledger import spending, stopping
+
+# The finals report nothing until each finalist, and the one to beat, has had this many turns.
+_ROUNDS = 6
+
+
+@dataclass(frozen=True)
+class DeviceActivity:
+    """Over all the runners of one run that have held the device."""
+
+    device: Device
+    node: str
+    spent: TimeSpent
+    timed: int
+    disturbed: int
+    throttled: int
+    waiting: bool
+    """Whether its runner waits for others to leave it."""
+    megahertz: float | None
+    celsius: float | None
+    watts: float | None
+    leased_until: float
+    progressed_at: float
+
+
+@dataclass(frozen=True)
+class Activity:
+    max_trials: int
+    progressed_at: float | None
+    """When a runner last started, or reported a trial."""
+    allowance: float
+    """The seconds that its time-outs allow until the next progress."""
+    devices: list[DeviceActivity]
+
+
+def of(
+    record: Row[Any], stage: Stage, crew: list[Row[Any]], by_device: list[list[Row[Any]]]
+) -> Activity:
+    limits = stopping.limits(record)
+    turns = (record.finalist_count + 1) * _ROUNDS if stage is Stage.FINALS else 1
+    return Activity(
+        max_trials=limits.max_trials,
+        progressed_at=max((each.progressed_at for each in crew), default=None),
+        allowance=limits.build_timeout + limits.isolation_timeout + turns * limits.timeout,
+        devices=[_on_device(holders) for holders in by_device],
+    )
+
+
+def _on_device(holders: list[Row[Any]]) -> DeviceActivity:
+    last = holders[-1]
+    return DeviceActivity(
+        device=Device.model_validate_json(last.device),
+        node=last.node,
+        spent=spending.total(holders) or TimeSpent(),
+        timed=sum(each.timed_count for each in holders),
+        disturbed=sum(each.disturbed_count for each in holders),
+        throttled=sum(each.throttled_count for each in holders),
+        waiting=bool(last.busy) and last.leased_until is not None,
+        megahertz=last.megahertz,
+        celsius=last.celsius,
+        watts=last.watts,
+        leased_until=max(each.leased_until or 0 for each in holders),
+        progressed_at=max(each.progressed_at for each in holders),
+    )
