@@ -11,19 +11,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from isotune.api.client import LedgerClient, LedgerError
 from isotune.api.names import LEDGER_VARIABLE, NODE_VARIABLE, TOKEN_FILE_VARIABLE
 from isotune.api.protocol import Departure
 from isotune.api.reasons import Reason
 from isotune.api.verbs import EXIT_UNAVAILABLE, Grant
 from isotune_runner import errands
-from isotune_runner.assignment import granted
 from isotune_runner.errors import Unavailable, WorkloadError
-from isotune_runner.giving_way import give_way
-from isotune_runner.processes.nursery import NurseryLost
 from isotune_runner.processes.serving import die_with_parent
-from isotune_runner.runner import Runner
-from isotune_runner.searcher import SearchFailed
 
 
 def main() -> int:
@@ -48,6 +42,14 @@ def main() -> int:
 
 
 async def _run(grant: Grant | None) -> int:
+    # Imported here, so that an errand doesn't wait for them.
+    from isotune.api.client import LedgerClient, LedgerError
+    from isotune_runner.assignment import granted
+    from isotune_runner.giving_way import give_way
+    from isotune_runner.processes.nursery import NurseryLost
+    from isotune_runner.runner import Runner
+    from isotune_runner.searcher import SearchFailed
+
     task = asyncio.current_task()
     assert task
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
