@@ -2,14 +2,20 @@
 
 import sys
 
+from rich.text import Text
+
 from isotune.api.reasons import Reason
 from isotune.api.run import TuningRun
 from isotune.cli import printing
 from isotune.cli.exits import BAD_INPUT, FAILED, INTERRUPTED
 from isotune.results import screens
+from isotune.results.next_steps import next_steps
 
 
-def conclude(run: TuningRun, *, as_json: bool) -> int:
+def conclude(
+    run: TuningRun, *, as_json: bool, context: str | None = None, file: str | None = None
+) -> int:
+    """`context` is the one that a cluster's run was submitted to, and `file` is a local run's."""
     assert run.status
     details = not as_json and run.status.trials.total
     if as_json:
@@ -17,12 +23,22 @@ def conclude(run: TuningRun, *, as_json: bool) -> int:
     elif details:
         printing.say("")
         printing.show(screens.run_details(run))
-        where = f" -n {run.metadata.namespace}" if run.metadata.namespace else ""
-        printing.say(f"\nEvery trial: isotune trials {screens.title(run)}{where}")
+    code = 0 if run.status.phase == "Succeeded" else INTERRUPTED
     failed = run.status.condition("Failed")
     if failed and failed.status == "True":
         # The details have the cause, unless they went to a file or a pipe.
         if not (details and sys.stdout.isatty()):
             printing.say(f"{run.metadata.name} failed. {failed.message}")
-        return BAD_INPUT if failed.reason == Reason.InvalidSpec.name else FAILED
-    return 0 if run.status.phase == "Succeeded" else INTERRUPTED
+        code = BAD_INPUT if failed.reason == Reason.InvalidSpec.name else FAILED
+    if not as_json:
+        _suggest(next_steps(run, context, file))
+    return code
+
+
+def _suggest(steps: list[tuple[str, str]]) -> None:
+    """Not in a table, which would break a long command with a new line."""
+    if steps:
+        printing.say("")
+    for command, purpose in steps:
+        label = f"{purpose}:".ljust(max(len(each) for _, each in steps) + 3)
+        printing.say(Text.assemble((label, "dim"), screens.plain(command)))

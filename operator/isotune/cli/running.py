@@ -5,18 +5,17 @@ from datetime import UTC, datetime
 
 from isotune.api.manifest import Manifest
 from isotune.api.model import FieldError
-from isotune.api.objective import is_better
 from isotune.api.protocol import Definition, Stage
 from isotune.api.reasons import Reason
 from isotune.api.run import TuningRun
 from isotune.api.spec import Spec
-from isotune.api.trial import Outcome, Trial
 from isotune.api.verbs import Survey
 from isotune.cli import printing
 from isotune.cli.claiming import claim
 from isotune.cli.concluding import conclude
 from isotune.cli.exits import FAILED, INTERRUPTED, Stop
 from isotune.cli.manifests import environment_of, read_manifests
+from isotune.cli.watching import Watcher, exact_size
 from isotune.ledger import runs
 from isotune.ledger.summary import Summary
 from isotune.local import booking
@@ -25,8 +24,7 @@ from isotune.local.crew import Crew
 from isotune.local.deadline import Deadline
 from isotune.local.home import Busy, Home, Revision, default_folder
 from isotune.local.verbs import survey_for
-from isotune.results import screens
-from isotune.results.status import Placement, outline
+from isotune.results.status import Placement, outline, status_of
 from isotune.results.units import counted
 
 
@@ -41,7 +39,7 @@ def run_file(file: str, *, fresh: bool, as_json: bool) -> int:
         with closing(Home(default_folder())) as home:
             for manifest, environment in zip(manifests, environments, strict=True):
                 run = _run(home, manifest, environment, fresh)
-                worst = max(worst, conclude(run, as_json=as_json))
+                worst = max(worst, conclude(run, as_json=as_json, file=file))
                 if worst == INTERRUPTED:
                     break
     except Busy as error:
@@ -72,7 +70,7 @@ def _run(home: Home, manifest: Manifest, environment: dict[str, str], fresh: boo
                     for each in bookings:
                         locks.callback(each.lock.close)
                     crew = Crew(home.ledger, revision.uid, bookings, environment)
-                    _tune(crew, summary, manifest)
+                    _tune(crew, home.describe(revision), summary, exact_size(manifest))
             except NoDevice as error:
                 return _unavailable(run, str(error))
             except KeyboardInterrupt:
@@ -111,18 +109,16 @@ def _book(spec: Spec, survey: Survey, revision: Revision, summary: Summary) -> l
     return bookings
 
 
-def _tune(crew: Crew, summary: Summary, manifest: Manifest) -> None:
-    best, done = summary.best.value if summary.best else None, summary.total
-    budget, objective = summary.limits.max_trials, summary.objective
-    if manifest.space and (size := manifest.space.size()).exact and size.count:
-        budget = min(budget, size.count)
+def _tune(crew: Crew, run: TuningRun, summary: Summary, space_size: int | None) -> None:
+    def as_of(summary: Summary) -> TuningRun:
+        # The crew keeps a runner going, whether or not one has registered yet.
+        placement = Placement(len(summary.leased) or 1)
+        status = status_of(summary, placement, None, summary.updated_at)
+        return run.model_copy(update={"status": status})
 
-    def on_trial(trial: Trial) -> None:
-        nonlocal best, done
-        done += 1
-        value = trial.value if trial.outcome is Outcome.MEASURED else None
-        is_best = value is not None and is_better(value, best, objective.goal)
-        best = value if is_best else best
-        printing.say(screens.progress_line(trial, done, budget, objective.metric, is_best))
+    def on_summary(summary: Summary) -> None:
+        if summary.stage is not Stage.FINISHED:
+            watcher.on_status(as_of(summary))
 
-    crew.work(on_trial, printing.say)
+    with Watcher(as_of(summary), space_size, is_local=True) as watcher:
+        crew.work(watcher.on_trial, watcher.on_news, on_summary)

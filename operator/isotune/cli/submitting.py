@@ -8,14 +8,13 @@ from isotune.api.documents import DocumentError, read_documents
 from isotune.api.files import config_map_files
 from isotune.api.manifest import Manifest, ManifestError, parse_manifests
 from isotune.api.names import KIND
-from isotune.api.reasons import Reason
 from isotune.api.run import TuningRun
-from isotune.api.status import Condition
 from isotune.cli import printing
 from isotune.cli.cluster_target import ClusterTarget, Object
 from isotune.cli.concluding import conclude
 from isotune.cli.exits import FAILED, INTERRUPTED, Stop
 from isotune.cli.manifests import read_source
+from isotune.cli.watching import Watcher, exact_size
 
 # etcd takes 1.5 MiB. The rest is for the status, and the server's record of who set each field.
 _LARGEST_RUN = 1400 * 1024
@@ -51,7 +50,9 @@ def submit(
         raise Stop(str(error)) from None
     runs = _apply(cluster, prepare(documents, manifests, elsewhere))
     if watch:
-        return max(conclude(_follow(cluster, run), as_json=as_json) for run in runs)
+        sizes = map(exact_size, manifests)
+        ended = (_follow(cluster, *each) for each in zip(runs, sizes, strict=True))
+        return max(conclude(run, as_json=as_json, context=context) for run in ended)
     for run in runs:
         if as_json:
             printing.show_json(printing.public(run))
@@ -143,33 +144,26 @@ def _apply(cluster: ClusterTarget, submission: Submission) -> list[TuningRun]:
     return runs
 
 
-def _follow(cluster: ClusterTarget, submitted: TuningRun) -> TuningRun:
-    said: list[str] = []
+def _follow(
+    cluster: ClusterTarget, submitted: TuningRun, space_size: int | None = None
+) -> TuningRun:
     name = submitted.metadata.name
+    # A run that is applied again still has the status of its earlier spec.
+    unseen = submitted.model_copy(update={"status": None})
     try:
-        for run in cluster.changes(submitted):
-            status = run.status
-            if not status:
-                continue
-            if status.observed_generation != run.metadata.generation:
-                # Without the ledger, the status never catches up with the spec.
-                lines = [c.message for c in status.conditions if c.type == "Stored"]
-            elif status.phase in ("Succeeded", "Failed"):
-                return run
-            else:
-                line = f"{status.trials.total}/{run.spec.search.max_trials}  {status.phase}"
-                if status.best:
-                    line += f"  best {status.best.display}"
-                lines = [line, *(c.message for c in status.conditions if _explains_a_wait(c))]
-            for each in dict.fromkeys(lines):
-                if each not in said:
-                    printing.say(each)
-            said = lines
+        with Watcher(unseen, space_size, is_local=False) as watcher:
+            for run in cluster.changes(submitted):
+                status = run.status
+                if not status:
+                    continue
+                if status.observed_generation == run.metadata.generation:
+                    if status.phase in ("Succeeded", "Failed"):
+                        return run
+                    watcher.on_status(run)
+                elif stored := status.condition("Stored"):
+                    # Without the ledger, the status never catches up with the spec.
+                    stale = status.model_copy(update={"phase": "Pending", "conditions": [stored]})
+                    watcher.on_status(run.model_copy(update={"status": stale}))
     except KeyboardInterrupt:
         raise Stop(f"Stopped watching. {name} goes on in the cluster.", INTERRUPTED) from None
     raise Stop(f"{name} was deleted before its end.", FAILED)
-
-
-def _explains_a_wait(condition: Condition) -> bool:
-    held_up = condition.type in ("Scheduled", "Stored") and condition.status == "False"
-    return held_up or condition.reason in (Reason.WaitingForQuiet.name, Reason.InFinals.name)

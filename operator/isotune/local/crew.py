@@ -3,6 +3,7 @@
 import asyncio
 import os
 import secrets
+import select
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -30,6 +31,7 @@ from isotune.results.news import News
 
 _BARREN_STARTS = 3
 _HEALTH_SECONDS = 2
+_SUMMARY_SECONDS = 0.5
 
 
 class Crew:
@@ -43,14 +45,22 @@ class Crew:
         self._cursor = 0
         self._news = News(uid)
         self._borrowed: Sequence[int] = ()
+        self._gate: int | None = None
+        self._on_summary: Callable[[Summary], None] | None = None
 
-    def work(self, on_trial: Callable[[Trial], None], say: Callable[[str], None]) -> None:
+    def work(
+        self,
+        on_trial: Callable[[Trial], None],
+        say: Callable[[str], None],
+        on_summary: Callable[[Summary], None] | None = None,
+    ) -> None:
         """Until the run has finished. If interrupted, it stops its runners first."""
+        self._on_summary = on_summary
         first, gate = self._bookings[0], None
         if first.grant.cores and not first.grant.spare:
             gate, self._borrowed = Gate(), first.grant.cores
             grant = first.grant.model_copy(update={"gate": gate.descriptor})
-            self._bookings[0] = replace(first, grant=grant)
+            self._bookings[0], self._gate = replace(first, grant=grant), gate.descriptor
         cores.step_aside(otherwise=self._borrowed)
         with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(gate)) as loop:
             try:
@@ -78,7 +88,7 @@ class Crew:
             try:
                 async with asyncio.TaskGroup() as tasks:
                     chores = (self._watch(on_trial, say), self._give_way(), self._mind_the_disk())
-                    aside = [tasks.create_task(chore) for chore in chores]
+                    aside = [tasks.create_task(chore) for chore in (*chores, self._keep_posted())]
                     while (await self._summary()).stage is not Stage.FINISHED:
                         await self._round(Path(folder), socket)
                     for task in aside:
@@ -166,6 +176,18 @@ class Crew:
             self._pass_on(on_trial)
             for line in self._ledger.do(self._news.since_last_asked):
                 say(line)
+                self._post()
+
+    async def _keep_posted(self) -> None:
+        while self._on_summary:
+            await asyncio.sleep(_SUMMARY_SECONDS)
+            # The gate lets the loop through during a long timing, but only for the ledger's sake.
+            if self._gate is None or select.select([self._gate], [], [], 0)[0]:
+                self._post()
+
+    def _post(self) -> None:
+        if self._on_summary and (summary := self._ledger.do(summarize, self._uid)):
+            self._on_summary(summary)
 
     async def _give_way(self) -> None:
         while True:

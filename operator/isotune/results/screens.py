@@ -14,9 +14,12 @@ from isotune.api.names import REVISION_ANNOTATION
 from isotune.api.objective import TIME
 from isotune.api.reasons import Reason
 from isotune.api.run import TuningRun
-from isotune.api.status import Estimate, Finalist, Packing, Status
+from isotune.api.status import Best, Estimate, Finalist, Packing, Status
+from isotune.api.time_spent import TimeSpent
 from isotune.api.trial import Result, Trial
-from isotune.results.units import counted, significant, value_text
+from isotune.results.units import counted, duration_text, significant, value_text
+
+_Row = tuple[str, RenderableType]
 
 _LONGEST_DIFFERENCE = 40
 _COLOURS = {"Succeeded": "green", "Failed": "red", "Running": "cyan"}
@@ -43,38 +46,86 @@ def title(run: TuningRun, *, numbered: bool = False) -> str:
     return f"{run.metadata.name}@{revision}" if shown else run.metadata.name
 
 
+def is_benchmark(run: TuningRun) -> bool:
+    """Whether it has only one candidate, and so nothing to choose."""
+    workload, parameters = run.spec.workload, run.spec.space.parameters
+    return not (workload.tvm or workload.replay) and all(each.count() == 1 for each in parameters)
+
+
 def run_details(run: TuningRun) -> Table:
     status = run.status or Status()
-    rows: list[tuple[str, RenderableType]] = [("Run", plain(title(run), "bold"))]
-    rows.append(("Phase", _phase(status)))
-    rows += [("", plain(message)) for message in _explanations(status)]
-    outcomes = ", ".join(f"{count} {name}" for name, count in status.trials.by_outcome.items())
-    total = f"{status.trials.total} of {run.spec.search.max_trials}"
-    rows.append(("Trials", plain(f"{total}: {outcomes}" if outcomes else total)))
-    if best := status.best:
-        rows.append(("Best", plain(estimate_text(best, best.metric), "bold")))
-        if best.parameters:
-            rows.append(("", plain(_parameters(best.parameters))))
-        if baseline := status.baseline:
-            which = "your baseline" if baseline.source == "Given" else "the default"
-            which = "the first that worked: the default failed" if baseline.stand_in else which
-            rows.append(("Baseline", plain(f"{estimate_text(baseline, best.metric)}, {which}")))
-        if best.speedup:
-            rows.append(("Speedup", plain(f"{best.speedup:g}x", "bold")))
-        if status.finalists:
-            rows.append(("Finals", _finalists(status.finalists)))
-        if status.checked_against:
-            rows.append(("Checked", plain(_CHECKS[status.checked_against])))
+    rows: list[_Row] = [("Run", plain(title(run), "bold")), ("Phase", _phase(status))]
+    if is_benchmark(run) and status.phase == "Succeeded":
+        rows.append(("", plain("A plain benchmark: there was one candidate.")))
+    else:
+        rows += [("", plain(message)) for message in _explanations(status)]
+        rows.append(("Trials", plain(_trial_count(run, status))))
+    if status.best:
+        rows += _findings(status, status.best, is_benchmark(run))
     rows += [("Warning", plain(warning, "yellow")) for warning in status.warnings]
     if status.packing:
         rows.append(("Packing", plain(_packing(status.packing))))
     for device in status.devices:
         used = f"{device.kind}, {device.model} ({device.id}): {counted(device.trials, 'trial')}"
-        rows.append(("Device", plain(used)))
+        busy = "" if device.busy is None else f", {device.busy:.0%} busy"
+        rows.append(("Device", plain(used + busy)))
     if (isolated := status.condition("Isolated")) and isolated.reason != Reason.NothingTimed.name:
         rows.append(("Isolation", plain(f"{isolated.reason}. {isolated.message}")))
-
+    if status.time_spent:
+        rows.append(("Spent", plain(_spent(status.time_spent, len(status.devices)))))
+    rows += [("Advice", plain(advice, "cyan")) for advice in status.advice]
     return _labelled(rows)
+
+
+def outcomes_text(status: Status) -> str:
+    return ", ".join(f"{count} {name}" for name, count in status.trials.by_outcome.items())
+
+
+def _trial_count(run: TuningRun, status: Status) -> str:
+    count, complete = str(status.trials.total), status.condition("Complete")
+    if not is_benchmark(run) and not (complete and complete.reason == Reason.SpaceExhausted.name):
+        count += f" of {run.spec.search.max_trials}"
+    return f"{count}: {outcomes_text(status)}" if status.trials.total else count
+
+
+def _findings(status: Status, best: Best, is_alone: bool) -> list[_Row]:
+    shown = best.model_copy(update={"trial": 0}) if is_alone else best
+    rows: list[_Row] = [
+        ("Result" if is_alone else "Best", plain(estimate_text(shown, best.metric), "bold"))
+    ]
+    if best.parameters:
+        rows.append(("", plain(parameters_text(best.parameters))))
+    # A lone candidate is its own default, and its own only finalist.
+    if (baseline := status.baseline) and (baseline.source == "Given" or not is_alone):
+        which = "your baseline" if baseline.source == "Given" else "the default"
+        which = "the first that worked: the default failed" if baseline.stand_in else which
+        rows.append(("Baseline", plain(f"{estimate_text(baseline, best.metric)}, {which}")))
+        if best.speedup:
+            rows.append(("Speedup", plain(f"{best.speedup:g}x", "bold")))
+    if status.finalists and not is_alone:
+        rows.append(("Finals", _finalists(status.finalists)))
+    if status.checked_against:
+        is_circular = is_alone and status.checked_against == "Default"
+        checked = "no output: there was nothing to compare with" if is_circular else ""
+        rows.append(("Checked", plain(checked or _CHECKS[status.checked_against])))
+    return rows
+
+
+def _spent(spent: TimeSpent, devices: int) -> str:
+    stages = {
+        "starting": spent.starting,
+        "searching": spent.searching,
+        "building": spent.building,
+        "timing": spent.timing,
+    }
+    parts = (f"{name} {_span(each)}" for name, each in stages.items() if each >= 0.05)
+    whole = _span(spent.total) + (f" over {devices} devices" if devices > 1 else "")
+    listed = ", ".join(parts)
+    return f"{whole}: {listed}" + " (these overlap)" * ("," in listed) if listed else whole
+
+
+def _span(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 60 else duration_text(seconds)
 
 
 def trial_details(trial: Trial, metric: str) -> Table:
@@ -83,7 +134,7 @@ def trial_details(trial: Trial, metric: str) -> Table:
     rows = {
         "Trial": str(trial.number),
         "Outcome": trial.outcome.value,
-        "Parameters": _parameters(trial.parameters),
+        "Parameters": parameters_text(trial.parameters),
         "Value": _result_text(trial, metric),
         "Finals": _result_text(trial.finals, metric) or trial.finals.outcome
         if trial.finals
@@ -91,7 +142,7 @@ def trial_details(trial: Trial, metric: str) -> Table:
         "Metrics": " ".join(f"{name}={value:.4g}" for name, value in trial.metrics.items()),
         "Device": trial.device,
         "Isolation": ". ".join(filter(None, (isolation.verdict, isolation.reason))),
-        "Evidence": _parameters(isolation.evidence),
+        "Evidence": parameters_text(isolation.evidence),
     }
     return _labelled([(label, plain(text)) for label, text in rows.items() if text])
 
@@ -103,7 +154,7 @@ def _result_text(result: Result, metric: str) -> str:
     return f"{estimate_text(found, metric)}, from {counted(len(result.samples), 'sample')}"
 
 
-def _labelled(rows: Iterable[tuple[str, RenderableType]]) -> Table:
+def _labelled(rows: Iterable[_Row]) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="dim", no_wrap=True)
     table.add_column(overflow="fold")
@@ -159,6 +210,13 @@ def progress_line(trial: Trial, done: int, budget: int, metric: str, is_best: bo
     return plain(f"{line}  best so far", "bold") if is_best else plain(line)
 
 
+def latest_line(trial: Trial, metric: str) -> Text:
+    start = f"trial {trial.number}, {trial.outcome}"
+    if trial.value is None:
+        return plain(f"{start}: {_headline(trial)}", "yellow")
+    return plain(f"{start}: {value_text(trial.value, metric)}")
+
+
 def _table(*headings: str | Text) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
     for heading in headings:
@@ -196,7 +254,7 @@ def _finalists(finalists: Sequence[Finalist]) -> Table:
             f"trial {each.trial}",
             each.display,
             "best" if each is winner else standing,
-            plain(textwrap.shorten(_parameters(own), _LONGEST_DIFFERENCE, placeholder=" ...")),
+            plain(textwrap.shorten(parameters_text(own), _LONGEST_DIFFERENCE, placeholder=" ...")),
         )
     return table
 
@@ -206,9 +264,13 @@ def estimate_text(estimate: Estimate, metric: str) -> str:
         value_text(estimate.value, metric),
         _interval(estimate.low, estimate.high, metric),
     )
-    name = "" if metric == TIME else f"{metric} "
+    name = metric_prefix(metric)
     doubt = f" (95% interval {interval})" if interval else ""
     return f"{name}{value}{doubt}" + (f", trial {estimate.trial}" if estimate.trial else "")
+
+
+def metric_prefix(metric: str) -> str:
+    return "" if metric == TIME else f"{metric} "
 
 
 def _interval(low: float | None, high: float | None, metric: str) -> str:
@@ -234,10 +296,10 @@ def _detail(trial: Trial, metric: str) -> str:
     if final := trial.finals:
         shown = final.outcome if final.value is None else value_text(final.value, metric)
         labels.append(f"[finals: {shown}]")
-    return " ".join(filter(None, (*labels, _headline(trial), _parameters(trial.parameters))))
+    return " ".join(filter(None, (*labels, _headline(trial), parameters_text(trial.parameters))))
 
 
-def _parameters(parameters: Mapping[str, object]) -> str:
+def parameters_text(parameters: Mapping[str, object]) -> str:
     values = (json.dumps(value, separators=(",", ":")).strip('"') for value in parameters.values())
     return " ".join(f"{name}={value}" for name, value in zip(parameters, values, strict=True))
 

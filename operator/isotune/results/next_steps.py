@@ -1,0 +1,46 @@
+"""The commands that are worth typing after a run."""
+
+import shlex
+
+from isotune.api.reasons import Reason
+from isotune.api.run import TuningRun
+from isotune.results import screens
+
+
+def next_steps(run: TuningRun, context: str | None, file: str | None) -> list[tuple[str, str]]:
+    """Each command with its purpose. `file` is a local run's manifest."""
+    assert run.status
+    status, name, namespace = run.status, screens.title(run), run.metadata.namespace
+    where = ["-n", namespace] if namespace else []
+    where += ["--context", context] if context else []
+
+    def isotune(*words: str) -> str:
+        return shlex.join(["isotune", *words, *where])
+
+    again = [(isotune("run", file), "Carry on")] if file and file != "-" else []
+    trials = [(isotune("trials", name), "Every trial")] if status.trials.total else []
+    if namespace and run.spec.ttl_seconds_after_finished == 0:
+        return []
+    if status.phase == "Succeeded":
+        report = isotune("report", name), "See the report"
+        if screens.is_benchmark(run):
+            saving = isotune("export", name, "--out", f"{run.metadata.name}.json")
+            return [(saving, "Keep it to compare"), report]
+        folder = f"{run.metadata.name}-best"
+        best = isotune("export", name, "--format", "best", "--out", folder), "Use the winner"
+        return [report, *trials] if run.spec.workload.replay else [report, best, *trials]
+
+    failed = status.condition("Failed")
+    reason = failed.reason if failed and failed.status == "True" else None
+    if reason == Reason.NoValidCandidate.name and trials:
+        return [(isotune("trials", name, "1"), "A whole message"), *trials]
+    if reason == Reason.InvalidSpec.name:
+        return []
+    if namespace:
+        describing = shlex.join(["kubectl", "describe", "trun", name, *where])
+        return [(describing, "Its events"), *trials]
+    if reason == Reason.Unavailable.name:
+        return [("isotune doctor", "Check this machine")]
+    if reason == Reason.DeviceNotExclusive.name:
+        return [("isotune devices", "See who uses it"), *again]
+    return [*again, *trials]
