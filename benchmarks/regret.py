@@ -29,16 +29,19 @@ MARKS = (50, 100, 200)
 History = list[tuple[Parameters, float | None]]
 
 
+def text_of(path: Path) -> str:
+    data = path.read_bytes()
+    return (gzip.decompress(data) if path.suffix == ".gz" else data).decode()
+
+
 class Recorded:
     def __init__(self, path: Path) -> None:
-        data = path.read_bytes()
-        rows = read_recording(
-            (gzip.decompress(data) if path.suffix == ".gz" else data).decode()
-        ).rows
+        rows = read_recording(text_of(path)).rows
         self.name = path.name.partition(".")[0]
         self.configurations = Configurations.listed([row.parameters for row in rows])
         self.rows = [(self.configurations.candidate(row.parameters), row.seconds) for row in rows]
         self.seconds = {candidate.key: seconds for candidate, seconds in self.rows}
+        self.samples = {key: row.samples for key, row in zip(self.seconds, rows, strict=True)}
         self.optimum = min(row.seconds for row in rows if row.seconds is not None)
 
     def trials(
@@ -128,6 +131,12 @@ def report_cost(space: Recorded) -> None:
             print(f"| {told:,} | {(time.process_time() - began) / count * 1000:.1f} |", flush=True)
 
 
+def recordings(parser: argparse.ArgumentParser, folder: Path) -> list[Path]:
+    if not (paths := sorted([*folder.glob("*.json"), *folder.glob("*.json.gz")])):
+        parser.error(f"{folder} has no .json or .json.gz file; give a folder of recordings")
+    return paths
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path)
@@ -140,9 +149,7 @@ def main() -> None:
         "--warm-from", nargs="+", default=["convolution_A4000", "convolution_MI250X"]
     )
     options = parser.parse_args()
-    paths = sorted([*options.folder.glob("*.json"), *options.folder.glob("*.json.gz")])
-    if not paths:
-        parser.error(f"{options.folder} has no .json or .json.gz file; give a folder of recordings")
+    paths = recordings(parser, options.folder)
     if options.seeds < 2:
         parser.error("--seeds must be at least 2, for a standard error")
     spaces = {space.name: space for space in map(Recorded, paths)}

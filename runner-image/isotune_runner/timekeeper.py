@@ -43,8 +43,10 @@ class Entry:
 
 
 class Timekeeper:
-    def __init__(self, site: Site, worker: Worker) -> None:
-        self._site, self._worker = site, worker
+    def __init__(
+        self, site: Site, worker: Worker, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._site, self._worker, self._clock = site, worker, clock
         self._sampling, self._device = site.definition.sampling, site.assignment.device
         self._turn = asyncio.Lock()
         self._best = Best(site.definition)
@@ -127,9 +129,9 @@ class Timekeeper:
                     if isinstance(entry := entries[key], CandidateError):
                         raise entry
                     await self._load(key, entry.program, entry.problem_file, limits)
-                    start = time.monotonic()
+                    start = self._clock()
                     await self._run(limits, limits.timeout, Bench.check, key)
-                    first_runs[key] = time.monotonic() - start
+                    first_runs[key] = self._clock() - start
                 except CandidateError as error:
                     raise Fell(key, error) from None
 
@@ -143,7 +145,7 @@ class Timekeeper:
             except CandidateError as error:
                 culprit = self._worker.at_fault()
                 raise Fell(culprit if culprit in keys else keys[0], error) from None
-            self._last_used = time.monotonic()
+            self._last_used = self._clock()
             return played
 
         async def confirm(keys: list[str]) -> None:
@@ -158,29 +160,32 @@ class Timekeeper:
             with self._site.borrowers.paused():
                 await self._unload(list(self._worker.loaded), limits)
                 policy, patience = self._sampling.policy, partial(self._patience, limits)
-                standings = await hold_finals(candidates, play, policy, patience, confirm)
+                standings = await hold_finals(
+                    candidates, play, policy, patience, confirm, self._clock
+                )
             await self._worker.stop()
             return standings
 
     async def _trial(self, entry: Entry, limits: Limits, started: datetime) -> Result:
-        best, start = self._best.to_beat(entry.candidate), time.monotonic()
+        best, start = self._best.to_beat(entry.candidate), self._clock()
         at_once = best if self._first_run_tells() else None
         timing = await self._run(limits, limits.timeout, Bench.check, CANDIDATE, at_once)
-        left = limits.timeout - (time.monotonic() - start)
+        left = limits.timeout - (self._clock() - start)
 
         async def attempt() -> Timing:
-            deadline = time.monotonic() + left
+            deadline = self._clock() + left
             await self._wake(CANDIDATE, limits, left)
-            rest = deadline - time.monotonic()
+            rest = deadline - self._clock()
             found = await self._run(limits, rest, Bench.time, 0.8 * rest, best)
             if self._wants_energy and not (
                 found.watch.spoiled and self._sampling.policy == "Strict"
             ):
-                found = await self._run(limits, deadline - time.monotonic(), Bench.energy, found)
-            self._last_used = time.monotonic()
+                found = await self._run(limits, deadline - self._clock(), Bench.energy, found)
+            self._last_used = self._clock()
             return found
 
         timing = timing or await insist(attempt, self._sampling.policy, self._patience(limits))
+        self._last_used = self._clock()
         result = timed(timing, started, self._sampling.policy)
         seconds = result.value if result.outcome is Outcome.MEASURED else None
         leads = self._leads(entry, seconds)
@@ -252,7 +257,7 @@ class Timekeeper:
             await self._run(limits, left, Bench.wake, name, left / 4)
 
     def _was_idle(self) -> bool:
-        return self._last_used is None or time.monotonic() - self._last_used > _IDLE_SECONDS
+        return self._last_used is None or self._clock() - self._last_used > _IDLE_SECONDS
 
     async def _run(
         self,
@@ -270,7 +275,7 @@ class Timekeeper:
             limit = f"{_LOOK_SECONDS} s to look for other users of the device"
             return await self._worker.call(_LOOK_SECONDS, limit, Bench.look)
 
-        return Patience(look, limits.isolation_timeout, on_wait=self._site.on_wait)
+        return Patience(look, limits.isolation_timeout, self._clock, on_wait=self._site.on_wait)
 
 
 def _backend(kind: DeviceKind) -> Backend:

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import random
-from itertools import count
+from itertools import count, cycle
 
 import pytest
 
@@ -12,6 +12,7 @@ from isotune_runner.errors import CandidateError, NotExclusive
 from isotune_runner.measure import heat
 from isotune_runner.measure.finals import Fell, hold_finals
 from isotune_runner.measure.quiet import Patience
+from isotune_runner.measure.ranking import Ranking
 from tests.support.paper_device import PaperDevice
 
 
@@ -53,18 +54,29 @@ def test_twins_tie_and_five_percent_tells_whatever_the_drift(stretch):
 
 
 def test_each_round_has_everyone_in_a_new_order():
-    _, turns = finals({"a": 0.002, "b": 0.004, "c": 0.008})
+    _, turns = finals({"a": 0.002, "b": 0.00214, "c": 0.00216})
     rounds = [tuple(turns[start : start + 3]) for start in range(0, len(turns), 3)]
     assert len(rounds) == 10 and all(sorted(each) == ["a", "b", "c"] for each in rounds)
     assert len(set(rounds)) > 1
 
 
-def test_a_loser_leaves_early_but_the_default_stays_to_the_end():
+def test_a_loser_leaves_early_but_the_default_keeps_coming_back():
     # At the very edge of a tie, so that the first look can't decide.
     seconds = {"a": 0.004, "b": 0.0041, "loser": 0.008, "default": 0.016}
     standings, turns = finals(seconds, seed=1)
-    assert len(standings["loser"].result.samples) == 10 < len(standings["a"].result.samples)
-    assert "default" in turns[-3:]
+    assert len(standings["loser"].result.samples) == 6
+    assert (rounds := len(standings["a"].result.samples)) > 10
+    assert len(standings["default"].result.samples) == 6 + rounds // 10
+    assert "default" in turns[-13:]
+
+
+def test_a_ratio_that_is_sharply_known_at_the_edge_of_a_tie_ends_the_finals():
+    ranking = Ranking([Candidate(key="a"), Candidate(key="b")])
+    ratios = cycle([1.024, 1.028])
+    while orders := ranking.orders():
+        for _ in orders:
+            ranking.record({"a": 1.0, "b": next(ratios)})
+    assert len(ranking.samples("b")) == 10
 
 
 def test_the_default_may_win_and_the_baseline_may_not():

@@ -8,6 +8,7 @@ from isotune.api.trial import Candidate
 from isotune_runner.errors import CandidateError, NotExclusive
 from isotune_runner.guard.base import Findings
 from isotune_runner.measure import warm_up
+from isotune_runner.measure.first_runs import FirstRuns
 from isotune_runner.measure.pruning import Bar, Best
 from isotune_runner.measure.quiet import Patience, insist
 from isotune_runner.measure.sampling import time_subject
@@ -172,7 +173,30 @@ def test_who_may_be_pruned_and_by_whom(spec, to_beat):
     assert best.to_beat(baseline) is best.to_beat(Candidate(key="c", default=True)) is None
 
 
-@pytest.mark.parametrize(("on_host", "limit"), [(False, 0.145), (True, 0.32)])
-def test_a_first_run_is_allowed_20_ms_beyond_its_ratio(on_host, limit):
+@pytest.mark.parametrize(("on_host", "limit"), [(False, 0.13), (True, 0.32)])
+def test_a_first_run_has_an_allowance_beyond_its_ratio(on_host, limit):
     bar = Bar(0.1, on_host, 0.01)
-    assert [bar.rules_out_first_run(limit + more) for more in (-0.001, 0.001)] == [False, True]
+    assert not bar.rules_out_first_run(limit - 0.001, 0.02)
+    assert bar.rules_out_first_run(limit + 0.001, 0.02)
+
+
+@pytest.mark.parametrize(
+    ("costs", "allowance"),
+    [
+        ([0.0] * 4, 0.02),
+        ([0.0] * 5, 1e-4),
+        ([0.003, *[0.0] * 15], 0.006),
+        ([0.003, *[0.0] * 16], 1e-4),
+        ([0.5] * 5, 0.02),
+    ],
+)
+def test_the_allowance_is_twice_what_first_runs_have_lately_cost(costs, allowance):
+    first_runs = FirstRuns(on_host=False)
+    for cost in costs:
+        first_runs.note(1 + cost, 1)
+    assert first_runs.allowance() == pytest.approx(allowance)
+
+
+def test_one_fast_sample_spares_a_candidate_only_until_its_interval_leaves_that_out():
+    timing = sample(chain([0.01], cycle([0.012, 0.013])), bar=Bar(0.01, False, 0.02))
+    assert (timing.pruned, len(timing.samples)) == (True, 9)

@@ -1,7 +1,8 @@
 """What a worker process holds: the open device, its guard, and the programs that are loaded."""
 
 import ctypes
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,13 @@ from isotune.api.protocol import Sampling
 from isotune_runner.devices.base import Backend, DeviceInfo
 from isotune_runner.errors import CandidateError, Unavailable
 from isotune_runner.guard import guard_for
+from isotune_runner.guard.base import Guard
 from isotune_runner.measure import heat, warm_up
 from isotune_runner.measure.energy import in_joules
 from isotune_runner.measure.entrant import Entrant
+from isotune_runner.measure.first_runs import FirstRuns
 from isotune_runner.measure.pruning import Bar
-from isotune_runner.measure.sampling import time_subject
+from isotune_runner.measure.sampling import ENOUGH_SECONDS, time_subject
 from isotune_runner.measure.table import Table
 from isotune_runner.measure.timing import Timing, Watch
 from isotune_runner.measure.turn import Turn
@@ -27,6 +30,8 @@ CANDIDATE, BEST = "<candidate>", "<best>"
 """Names of loaded programs. A finalist's is its key."""
 # A run that takes this many seconds has woken the device by itself.
 _WAKING_RUN = 0.5
+# Seconds of sampling for a trial that only has to show whether it belongs in the finals.
+_ENOUGH_TO_QUALIFY = 0.1
 
 
 @dataclass(frozen=True)
@@ -41,13 +46,23 @@ class Setting:
 class Bench:
     """A trial is `load`, `check`, `time` and `finish`."""
 
-    def __init__(self, backend: Backend, setting: Setting) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        setting: Setting,
+        guard: Callable[[DeviceInfo], Guard] = guard_for,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
         self._info = info = setting.device
+        self._clock = clock
         self._sampling, self._turn = setting.sampling, Turn(setting.turn_file)
-        self._guard = guard_for(info)
+        self._guard = guard(info)
         self._device = backend.open_device(info)
         self._guard.attach()
         self._leftovers = Leftovers(info.kind == "cpu", len(info.cores))
+        self._first_runs = FirstRuns(info.on_host)
+        self._first_run: float | None = None
+        """The candidate's, if it might have been pruned for it."""
         self._tables: dict[Path, Table] = {}
         self._entrants: dict[str, Entrant] = {}
         try:
@@ -72,25 +87,32 @@ class Bench:
         entrant, guard = self._on_device(name), self._guard
         arguments = entrant.table.problem.arguments
         entrant.set_up(arguments)
+        self._first_run = None
         if best is None:
             entrant.launch()
             entrant.judge(arguments)
             return None
         guard.begin()
         guard.before()
-        seconds = entrant.launch()
-        is_out = self._bar(best).rules_out_first_run(seconds) and not guard.after()
+        seconds = self._first_run = entrant.launch()
+        is_slow = self._bar(best).rules_out_first_run(seconds, self._first_runs.allowance())
+        is_out = is_slow and not guard.after()
         entrant.judge(arguments)
         return Timing([seconds], Watch(guard.findings()), pruned=True) if is_out else None
 
     def wake(self, name: str, allowance: float) -> None:
         entrant = self._on_device(name)
         if entrant.last_launch < _WAKING_RUN:
-            warm_up.wake(entrant.subject, self._info.on_host, allowance)
+            warm_up.wake(entrant.subject, self._info.on_host, allowance, self._clock)
 
     def time(self, allowance: float, best: float | None) -> Timing:
         subject, bar = self._on_device(CANDIDATE).subject, self._bar(best) if best else None
-        return time_subject(subject, self._guard, self._sampling, allowance, bar)
+        sampling = self._sampling
+        enough = _ENOUGH_TO_QUALIFY if sampling.prune and sampling.finalists else ENOUGH_SECONDS
+        timing = time_subject(subject, self._guard, sampling, allowance, bar, self._clock, enough)
+        if self._first_run and not timing.watch.spoiled:
+            self._first_runs.note(self._first_run, min(timing.samples))
+        return timing
 
     def energy(self, timing: Timing) -> Timing:
         run = self._on_device(CANDIDATE).run_in_a_row
@@ -123,7 +145,8 @@ class Bench:
 
     def play(self, orders: Sequence[Sequence[str]]) -> heat.Heat:
         subjects = {name: each.subject for name, each in self._entrants.items()}
-        return heat.play(orders, subjects, self._guard, self._sampling.policy, self._turn.give)
+        policy = self._sampling.policy
+        return heat.play(orders, subjects, self._guard, policy, self._turn.give, self._clock)
 
     def confirm(self, name: str) -> None:
         self._on_device(name).check_again(alone=False)

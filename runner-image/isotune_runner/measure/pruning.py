@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from isotune.api.objective import TIME
 from isotune.api.protocol import Definition, Lesson
 from isotune.api.trial import Candidate
+from isotune_runner.measure.statistics import estimate
 
 # Each holds the ratio to the best that prunes after 1, 2, and 3 or more samples.
 _ON_A_GPU = (1.05, 1.02, 1.01)
 _BEYOND_ANY_DRIFT = (3.0, 2.0, 2.0)
 _BESIDE_THE_BEST = (3.0, 1.25, 1.1)
+_FIRST_ON_A_GPU = 1.1
 _MOST_RETIMINGS = 3
 
 
@@ -41,7 +43,7 @@ class Best:
 
 @dataclass
 class Bar:
-    """What one candidate is held against. Its fastest sample speaks for it."""
+    """What one candidate is held against. The least that its median may be speaks for it."""
 
     best: float
     on_host: bool
@@ -51,13 +53,14 @@ class Bar:
     call. It needs no guard, since a disturbed best only spares the candidate."""
     _retimed: list[float] = field(default_factory=list)
 
-    def rules_out_first_run(self, seconds: float) -> bool:
-        """Allows for what a first run pays once: loading code, and touching new memory."""
-        ratio, allowance = (_BEYOND_ANY_DRIFT[0], 0.02) if self.on_host else (1.25, 0.02)
+    def rules_out_first_run(self, seconds: float, allowance: float) -> bool:
+        """`allowance` is for what a first run pays once."""
+        ratio = _BEYOND_ANY_DRIFT[0] if self.on_host else _FIRST_ON_A_GPU
         return seconds > ratio * self.best + allowance
 
     def rules_out(self, samples: Sequence[float]) -> bool:
-        fastest, step = min(samples), min(len(samples), 3) - 1
+        fastest, _ = estimate(samples).interval or (min(samples), None)
+        step = min(len(samples), 3) - 1
         if fastest > _BEYOND_ANY_DRIFT[step] * self.best:
             return True
         if step and samples[-1] < min(samples[:-1]) * (1 - self.precision):

@@ -12,7 +12,12 @@ from isotune_runner.measure.statistics import FEWEST_FOR_AN_INTERVAL, Estimate, 
 _TIE = math.log(1.025)
 # One that has lost by less plays on. If it left, drift could make its median look like a winner's.
 _OUT_OF_REACH = math.log(1.1)
-_FIRST_LOOK, _BETWEEN_LOOKS, _MOST_ROUNDS = 10, 5, 60
+# An interval this narrow that still holds the edge of a tie would hold it for many more rounds.
+_SHARP = math.log(1.01)
+# The first look only sends off those that are out of reach.
+_FIRST_VERDICT, _MOST_ROUNDS = 10, 60
+_LOOKS = (FEWEST_FOR_AN_INTERVAL, *range(_FIRST_VERDICT, _MOST_ROUNDS + 1, 5))
+_BETWEEN_VISITS = 10
 
 
 class Ranking:
@@ -32,19 +37,18 @@ class Ranking:
         played = len(self._rounds)
         if self._over or not self.keys:
             return []
-        look = max(_FIRST_LOOK, (played // _BETWEEN_LOOKS + 1) * _BETWEEN_LOOKS)
+        look = next(each for each in _LOOKS if each > played)
         orders = []
         for number in range(played + 1, look + 1):
-            # The one to beat stays to the end. Once it has lost, a slow one need not set the pace.
-            due = self._playing | (self._to_beat if number == look else set())
+            # The one to beat keeps coming back. Once it has lost, a slow one need not set the pace.
+            due = self._playing | (set() if number % _BETWEEN_VISITS else self._to_beat)
             keys = [key for key in self.keys if key in due]
             orders.append(self._random.sample(keys, len(keys)))
         return orders
 
     def record(self, taken: Round) -> None:
         self._rounds.append(taken)
-        played = len(self._rounds)
-        if played >= _FIRST_LOOK and not played % _BETWEEN_LOOKS:
+        if len(self._rounds) in _LOOKS:
             self._look()
 
     def hurry(self) -> None:
@@ -75,8 +79,9 @@ class Ranking:
                 if low <= _OUT_OF_REACH and not (key in self._barred and high < -_OUT_OF_REACH):
                     self._playing.add(key)
                 is_decided = key in self._barred or low > _TIE or -_TIE <= low <= high <= _TIE
-                undecided |= not is_decided
-        self._over = not undecided or len(self._rounds) >= _MOST_ROUNDS
+                undecided |= not (is_decided or high - low <= _SHARP)
+        played = len(self._rounds)
+        self._over = played >= (_MOST_ROUNDS if undecided else _FIRST_VERDICT)
 
     def _leader(self) -> str | None:
         """By the median that is reported. One that leads only for having left early is back in."""

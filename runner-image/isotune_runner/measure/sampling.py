@@ -14,7 +14,7 @@ from isotune_runner.measure.timing import Timing, Watch
 
 _FEWEST_SURVIVORS = 5
 # After this long, a candidate gets only the samples that an interval needs.
-_ENOUGH_SECONDS = 1.0
+ENOUGH_SECONDS = 1.0
 # An attempt is given up after so many disturbed stretches in a row, lasting at least so long.
 _HOPELESS_RUN, _HOPELESS_SECONDS = 4, 0.25
 # The same for a whole attempt, in which a clean sample comes now and then.
@@ -27,6 +27,7 @@ class _Rule:
 
     sampling: Sampling
     allowance: float
+    enough: float
     clock: Callable[[], float]
     start: float
 
@@ -48,7 +49,7 @@ class _Rule:
             return True
         if len(kept) < FEWEST_FOR_AN_INTERVAL:
             return False
-        return self.spent() > _ENOUGH_SECONDS or estimate(kept).is_within(self.sampling.precision)
+        return self.spent() > self.enough or estimate(kept).is_within(self.sampling.precision)
 
 
 def time_subject(
@@ -58,12 +59,13 @@ def time_subject(
     allowance: float,
     bar: Bar | None = None,
     clock: Callable[[], float] = time.monotonic,
+    enough: float = ENOUGH_SECONDS,
 ) -> Timing:
     """One attempt, which never waits. Starts no sample that seems likely to outlast `allowance`."""
     start = clock()
     if sampling.warmup:
         warm_up.run_for(subject, min(sampling.warmup, allowance / 2), clock)
-    rule = _Rule(sampling, allowance - (clock() - start), clock, clock())
+    rule = _Rule(sampling, allowance - (clock() - start), enough, clock, clock())
     clean, disturbed = list[float](), list[float]()
     seen, failures, in_a_row, last_clean = "", 0, 0, clock()
     pruned = late = False
