@@ -1,15 +1,21 @@
 import base64
 import gzip
+import io
 import json
 import re
 
 import pytest
 import yaml
 
+from isotune.api import crd
 from isotune.api.documents import read_documents
 from isotune.api.manifest import ManifestError, parse_manifests
+from isotune.cli.exits import Stop
+from isotune.cli.manifests import validate_file
+from isotune.formats.manifest_yaml import manifest_yaml
 from tests.support import cases
-from tests.support.runs import COMMAND, REPOSITORY, manifest
+from tests.support.recordings import cache
+from tests.support.runs import COMMAND, REPOSITORY, UID, manifest
 
 FUNCTION = {"tvm": {"function": "op.py:build"}}
 
@@ -142,3 +148,158 @@ def test_gzipped_files_are_kept_as_text(tmp_path):
     (tmp_path / "op.py").write_bytes(gzip.compress(b"beside")[:-9])
     with pytest.raises(ManifestError, match="damaged gzip"):
         parse(tmp_path, run, more)
+
+
+def as_a_server_gives(document):
+    """With the CRD's defaults and what Kubernetes adds, as from `kubectl get -o yaml`."""
+
+    def filled(value, schema):
+        if isinstance(value, list):
+            return [filled(item, schema.get("items", {})) for item in value]
+        if not (isinstance(value, dict) and "properties" in schema):
+            return value
+        fields = schema["properties"]
+        defaults = {name: each["default"] for name, each in fields.items() if "default" in each}
+        return {name: filled(each, fields[name]) for name, each in (defaults | value).items()}
+
+    added = {
+        "annotations": {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(document)},
+        "creationTimestamp": "2026-01-01T00:00:00Z",
+        "generation": 2,
+        "managedFields": [{"manager": "kubectl", "fieldsV1": {"f:spec": {".": {}}}}],
+        "namespace": "team",
+        "resourceVersion": "78",
+        "uid": UID,
+    }
+    own = {"metadata": document["metadata"] | added, "status": {"phase": "Succeeded"}}
+    return filled(document, crd.schema()) | own
+
+
+def test_what_kubectl_get_prints_is_the_same_run():
+    folder = REPOSITORY / "examples"
+    written = [each.data for p in folder.glob("*.yaml") for each in read_documents(p.read_bytes())]
+    served = [as_a_server_gives(each) for each in written if each["kind"] == "TuningRun"]
+    assert served[0]["spec"]["measurement"]["finalists"] == 5
+    listed = {"apiVersion": "v1", "kind": "List", "items": served, "metadata": {}}
+
+    def meaning(*documents):
+        text = "---\n".join(map(manifest_yaml, documents))
+        return [(m.run.spec, m.files) for m in parse_manifests(text.encode(), "run.yaml", folder)]
+
+    assert meaning(*served) == meaning(listed) == meaning(*written)
+
+
+KERNEL = """\
+apiVersion: isotune.dev/v1alpha1
+kind: TuningRun
+metadata:
+  name: k
+spec:
+  workload:
+    kernel:
+      language: c
+      file: k.c
+      name: k
+      arguments:
+        - {name: out, dtype: int32, shape: ["N"], role: output, expect: "max(1, 2)"}
+        - {name: count, dtype: int32, value: "N"}
+  space:
+    parameters: [{name: "N", values: [8]}]
+  search: {maxTrials: 3}
+  files: {k.c: ""}
+"""
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "said"),
+    [
+        ('value: "N"', "value: N", ":13: spec.workload.kernel.arguments[1].value: is false, which"),
+        ('["N"]', "[N]", "shape[0]: must be a whole number or text, not false; put it in quotes"),
+        ('"max(1, 2)"', "max(1, 2)", "2): unknown field; a comma ends a value"),
+        ("maxTrials: 3", "maxTrials:3", ":16: maxTrials:3 has no value; put a space"),
+        ("maxTrials: 3", "maxTrials: '3'", "not '3'; remove the quotes"),
+        ("maxTrials: 3", "MAXTRIALS: 3", "did you mean maxTrials?"),
+        ("search: {maxTrials: 3}", "serach:", ":16: spec.serach: unknown field; did you mean se"),
+        ("search: {maxTrials: 3}", "maxTrials: 3", "does it belong under search?"),
+        ("  search:", "    search:", ":16: spec.space.search: unknown field; is it indented too"),
+        ("  files:", "files:", ":17: files: unknown field; does it belong under spec?"),
+        ("spec:", "sepc:", ":5: sepc: unknown field; did you mean spec?"),
+        ("name: k\nspec", "name: k\n  lables: {}\nspec", ":5: metadata.lables: unknown field; did"),
+        ("  name: k\nspec", "\tname: k\nspec", "indent with spaces, not tabs"),
+        ("kind: ", "kind:\xa0", "replace the no-break spaces"),
+        ("apiVersion", "```yaml\napiVersion", "remove the Markdown fence"),
+        ("maxTrials: 3", "maxTrials: {{ .Values.trials }}", ":16: {{ opens no value; fill in"),
+        ("file: k.c", "file: k.c\x1b", ":9: holds the character '\\x1b'"),
+        ("file: k.c", "file: 'k.c", "quoted scalar that starts on line 9"),
+        ('{k.c: ""}', '{k.c: "\\U00110000"}', ":17: not valid YAML"),
+    ],
+)
+def test_a_slip_is_explained(tmp_path, right, wrong, said):
+    assert parse_manifests(KERNEL.encode(), "run.yaml", tmp_path)
+    with pytest.raises(ManifestError, match=re.escape(said)):
+        parse_manifests(KERNEL.replace(right, wrong).encode(), "run.yaml", tmp_path)
+
+
+def test_lines_count_through_documents_lists_and_json(tmp_path):
+    wrong = KERNEL.replace("maxTrials", "maxTrails")
+    listed = {"kind": "List", "items": [yaml.safe_load(KERNEL), yaml.safe_load(wrong)]}
+    stream = "\n".join(json.dumps(each, indent=1) for each in listed["items"])
+    for text in (f"# a\n---\n{KERNEL}--- # b\n{wrong}", manifest_yaml(listed), stream):
+        line = text.count("\n", 0, text.index("maxTrails")) + 1
+        with pytest.raises(ManifestError, match=f"^run.yaml:{line}: spec.search.maxTrails"):
+            parse_manifests(text.replace("\n", "\r\n").encode("utf-16"), "run.yaml", tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_source_file_from_windows_is_plain_text(tmp_path, encoding):
+    (tmp_path / "op.py").write_bytes("# é\r\n".encode(encoding))
+    more = {"kind": "ConfigMap", "metadata": {"name": "m"}, "data": {"b.py": "\ufeff# é\r\n"}}
+    run = manifest(workload=FUNCTION, filesFrom=[{"configMapRef": {"name": "m"}}])
+    assert parse(tmp_path, run, more)[0].files == {"op.py": "# é\n", "b.py": "# é\n"}
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("latin-1", 2), ("utf-16-le", 1), ("utf-32", 1)])
+def test_a_source_file_in_another_encoding_is_refused(tmp_path, encoding, line):
+    (tmp_path / "op.py").write_bytes(f"#\n# {'é' * (line - 1)}\n".encode(encoding))
+    with pytest.raises(ManifestError, match=f"op.py is not UTF-8 text at line {line}; save"):
+        parse(tmp_path, manifest(workload=FUNCTION))
+
+
+@pytest.mark.parametrize("name", ["/etc/a", "a/../../b", "..", "a//b", "a\nb", "a\0"])
+def test_no_file_name_leaves_the_folder(tmp_path, name):
+    more = {"kind": "ConfigMap", "metadata": {"name": "m"}, "data": {name: ""}}
+    sources = ({"configMapRef": {"name": "m"}}, {"path": name})
+    for spec in ({"files": {name: ""}}, *({"filesFrom": [each]} for each in sources)):
+        with pytest.raises(ManifestError, match=r"must be a relative path|must stay in"):
+            parse(tmp_path, manifest(**spec), more)
+
+
+def test_only_a_recording_may_be_a_link_out_of_the_folder(tmp_path):
+    (folder := tmp_path / "inner").mkdir()
+    (tmp_path / "private").write_text(cache({"x": 1, "time": 2}))
+    (folder / "op.py").symlink_to("../private")
+    (folder / "up").symlink_to("..")
+    globs = ({"filesFrom": [{"path": each}]} for each in ("*.py", "up/private"))
+    for spec in ({"workload": FUNCTION}, *globs):
+        with pytest.raises(ManifestError, match="links to outside the manifest's folder"):
+            parse(folder, manifest(**spec))
+    assert (
+        parse(folder, manifest(workload={"replay": {"file": "op.py"}}))[0].space.size().count == 1
+    )
+
+
+def test_validate_reads_standard_input_and_warns_of_a_cut_cache(monkeypatch, capsys):
+    cut = cache({"x": 1, "time": 2}, {"x": 2, "time": 3})[:-9]
+    run = manifest(workload={"replay": {"file": "c"}}, files={"c": cut})
+    content = io.BytesIO(yaml.safe_dump(run).encode("utf-16"))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(content))
+    validate_file("-", as_json=True)
+    out, err = capsys.readouterr()
+    assert json.loads(out)["spaceSize"] == 1
+    assert err.startswith("warning: c: the cache was cut short")
+
+
+def test_an_error_shows_escape_sequences_rather_than_send_them(tmp_path):
+    (path := tmp_path / "run.json").write_text(json.dumps(manifest(**{"\x1b[2J\x9b\u202e": 1})))
+    with pytest.raises(Stop, match=re.escape(r"spec.\x1b[2J\x9b\u202e: unknown field")):
+        validate_file(str(path), as_json=False)

@@ -3,6 +3,7 @@ import math
 import pytest
 
 from isotune.api.configurations import Configurations
+from isotune.api.files import as_text
 from isotune.api.recordings import RecordingError, read_recording
 from isotune.api.trial import Outcome
 from isotune_runner.executors.replay import ReplayExecutor
@@ -132,3 +133,21 @@ async def test_the_public_t4_file_has_the_optimum_of_its_cache():
         bests.append(min(measured, key=lambda pair: pair[0]))
     assert bests[0] == bests[1]
     assert bests[0][0] == pytest.approx(0.554e-3, rel=1e-3)
+
+
+def test_t4_results_cut_anywhere_say_so():
+    text = t4(t4_result(1, 2.5e-3), t4_result(True, unit="\u00b5s"))
+    for end in range(1, len(text)):
+        with pytest.raises(RecordingError, match="cut short at line 1"):
+            read_recording(text[:end])
+
+
+def test_a_cache_that_a_crash_padded_with_zeros_gives_its_rows():
+    text = cache({"x": 1, "time": 2}, {"x": 2, "time": 3})[:-9] + "\0" * 100
+    assert [row.parameters for row in read_recording(as_text(text.encode())).rows] == [{"x": 1}]
+
+
+def test_half_a_character_is_replaced_since_it_cant_be_stored():
+    texts = ["a\udce9", "\N{ROCKET}", r"\ud800"]
+    rows = read_recording(cache(*({"x": each, "time": 1} for each in texts))).rows
+    assert [row.parameters["x"] for row in rows] == ["a\ufffd", *texts[1:]]

@@ -7,10 +7,13 @@ import yaml
 from isotune.api.documents import read_documents
 from isotune.api.expressions import Expression
 from isotune.api.manifest import parse_manifests
+from isotune.cli.exits import Stop
+from isotune.cli.importing import import_file
 from isotune.formats.manifest_yaml import manifest_yaml
 from isotune.formats.t1.conversion import import_t1
 from isotune.formats.t1.problem import T1Error
 from tests.support.recordings import public_file
+from tests.support.runs import REPOSITORY
 
 OUT = {"Name": "out", "Type": "float", "MemoryType": "Vector", "Size": 8, "AccessType": "WriteOnly"}
 IN = OUT | {"Name": "xs", "AccessType": "ReadOnly"}
@@ -254,3 +257,44 @@ def test_the_public_files(name, size, doubts, tmp_path):
     (manifest,) = parse_manifests(manifest_yaml(result.manifest).encode(), name, tmp_path)
     if size:
         assert manifest.space.size() == (size, True)
+
+
+@pytest.fixture
+def example(tmp_path):
+    """Imports the example, with its text changed and both its files in this encoding."""
+
+    def convert(right="", wrong="", encoding="utf-8", end=None):
+        for path in (REPOSITORY / "examples/t1").iterdir():
+            text = path.read_text().replace(right, wrong)[: end if path.suffix == ".json" else None]
+            (tmp_path / path.name).write_text(text, encoding, newline="\r\n")
+        import_file(str(tmp_path / "smooth.json"))
+
+    return convert
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_from_windows_give_the_same_manifest(example, capfd, encoding):
+    import_file(str(REPOSITORY / "examples/t1/smooth.json"))
+    expected = capfd.readouterr()
+    example(encoding=encoding)
+    assert capfd.readouterr() == expected
+
+
+def test_a_misspelt_optional_field_is_a_warning(example, capfd):
+    example('"Conditions"', '"conditions"')
+    assert "conditions: unknown field; did you mean Conditions? It is" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (("KernelName", "KernalName"), ":14: KernelSpecification.KernalName: unknown field; did"),
+        (('"OpenCL"', '"Metal"'), ":16: KernelSpecification.GlobalSizeType: must be"),
+        (('"Default": 64', '"Default": 64, "Default": 32'), "Default is given twice"),
+        (("smooth", "glättung", "latin-1"), "is not UTF-8 text"),
+        (("", "", "utf-8", 400), "cut short at line 11"),
+    ],
+)
+def test_a_damaged_file_is_refused_with_the_place(example, change, said):
+    with pytest.raises(Stop, match=re.escape(said)):
+        example(*change)

@@ -30,6 +30,8 @@ class Configurations:
     def __init__(self, space: Space, rows: Sequence[Parameters] = ()) -> None:
         self.space = space
         self._rows = rows
+        self.warnings: Sequence[str] = ()
+        """Doubts about the file that they were read from."""
 
     @classmethod
     def listed(cls, rows: Sequence[Parameters]) -> Self:

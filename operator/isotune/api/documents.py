@@ -1,93 +1,163 @@
 """Reads YAML or JSON as kubectl does, so that a file means the same here and in a cluster."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import yaml
 
-from isotune.api.files import decoded
+from isotune.api import scalars
+from isotune.api.files import NotText, decoded
+from isotune.api.syntax import DEEPEST, TOO_DEEP, DocumentError, Events, split
+
+__all__ = ["LARGEST_MANIFEST", "Document", "DocumentError", "Location", "read_documents"]
 
 Location = Sequence[str | int]
 
 LARGEST_MANIFEST = 8 * 2**20
 _MOST_VALUES = 100_000
-_DEEPEST = 64
 _ELSEWHERE = "keep large data in files beside it, and name them in spec.filesFrom"
-_TRUE = "y|Y|yes|Yes|YES|true|True|TRUE|on|On|ON"
-_FALSE = "n|N|no|No|NO|false|False|FALSE|off|Off|OFF"
-_INTEGER = r"[-+]?(0[xX][0-9a-fA-F_]+|0[oO]?[0-7_]+|0[bB][01_]+|0|[1-9][0-9_]*)"
-_REAL = r"[-+]?(\.[0-9]+|[0-9][0-9_]*(\.[0-9_]*)?)([eE][-+]?[0-9]+)?"
-_TAG = "tag:yaml.org,2002:"
 
 
-class DocumentError(Exception):
-    def __init__(self, message: str, line: int | None = None) -> None:
-        super().__init__(message)
-        self.line = line
+@dataclass(frozen=True, slots=True)
+class _Node:
+    value: "scalars.Plain | list[_Node] | dict[str, _Node]"
+    line: int
+    """Of its key, if it has one."""
+
+    def data(self) -> Any:
+        if isinstance(self.value, list):
+            return [item.data() for item in self.value]
+        if isinstance(self.value, dict):
+            # The API server drops a field whose value is null.
+            return {k: node.data() for k, node in self.value.items() if node.value is not None}
+        return self.value
+
+    def below(self) -> dict[str | int, "_Node"]:
+        if isinstance(self.value, list):
+            return dict(enumerate(self.value))
+        return dict(self.value.items()) if isinstance(self.value, dict) else {}
+
+    def nulls(self) -> Iterator[tuple[str | int, ...]]:
+        for step, node in self.below().items():
+            if node.value is None and isinstance(step, str):
+                yield (step,)
+            yield from ((step, *rest) for rest in node.nulls())
 
 
-@dataclass(frozen=True)
 class Document:
-    data: Any
-    node: yaml.Node
+    def __init__(self, root: _Node) -> None:
+        self._root = root
+        self.data = root.data()
 
     def line(self, location: Location) -> int:
         """The line of the field at `location`, or of the nearest one above it."""
-        node, line = self.node, self.node.start_mark.line
+        node = self._root
         for step in location:
-            if isinstance(node, yaml.MappingNode):
-                found = [pair for pair in node.value if pair[0].value == step]
-            elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
-                found = [(item, item) for item in node.value[step : step + 1]]
-            else:
-                found = []
-            if not found:
+            if (found := node.below().get(step)) is None:
                 break
-            line, node = found[0][0].start_mark.line, found[0][1]
-        return line + 1
+            node = found
+        return node.line
+
+    def dropped(self) -> list[tuple[str | int, ...]]:
+        """The fields that `data` lacks because they are null."""
+        return list(self._root.nulls())
 
 
-class _Composer(yaml.BaseLoader):
-    """PyYAML's own rules differ from kubectl's on `y`, `n`, `1e-4`, `1:30` and dates.
+def read_documents(content: bytes) -> list[Document]:
+    """The items of a List, as `kubectl get` prints, are documents too."""
+    if len(content) > LARGEST_MANIFEST:
+        raise DocumentError(f"is larger than {LARGEST_MANIFEST >> 20} MiB; {_ELSEWHERE}")
+    try:
+        text = decoded(content)
+    except NotText as error:
+        raise DocumentError("is not UTF-8 text; save it as UTF-8", error.line) from None
+    composer = _Composer()
+    roots = [root for events in split(text) for root in composer.compose(events)]
+    return [Document(node) for root in roots for node in _resources(root)]
 
-    It stops at the first limit that the file passes. An alias counts as all that it stands for.
-    """
 
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
+def _resources(node: _Node) -> list[_Node]:
+    match node.value:
+        case {"kind": _Node(str(kind)), "items": _Node(list(items))} if kind.endswith("List"):
+            return [resource for item in items for resource in _resources(item)]
+    return [] if node.value is None else [node]
+
+
+class _Composer:
+    """Stops at the first limit that the file passes. An alias counts as all that it stands for."""
+
+    def __init__(self) -> None:
         self._values = self._characters = self._depth = self._deepest = 0
-        self._costs: dict[str, tuple[int, int, int]] = {}
+        self._anchors: dict[str, tuple[_Node, int, int, int] | None] = {}
 
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        event = self.peek_event()  # type: ignore[no-untyped-call]
-        line = event.start_mark.line + 1
+    def compose(self, events: Events) -> list[_Node]:
+        self._anchors = {}
+        self._spend(1, 0, 0, None)
+        return [self._node(event, line, events) for event, line in events]
+
+    def _node(self, event: yaml.Event, line: int, events: Events) -> _Node:
+        assert isinstance(event, yaml.NodeEvent)
         if isinstance(event, yaml.AliasEvent):
-            node = super().compose_node(parent, index)
-            if event.anchor not in self._costs:
-                raise DocumentError(f"*{event.anchor} refers to itself; remove it", line)
-            self._spend(*self._costs[event.anchor], line)
-            return node
+            return self._alias(str(event.anchor), line)
         values, characters, deepest = self._values, self._characters, self._deepest
-        self._costs.pop(event.anchor, None)
+        if event.anchor:
+            self._anchors[event.anchor] = None
         self._deepest = 0
         self._spend(1, len(getattr(event, "value", "")), 1, line)
         self._depth += 1
-        node = super().compose_node(parent, index)
+        if isinstance(event, yaml.ScalarEvent):
+            node = _Node(_scalar(event, line), line)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            node = _Node([self._node(*each, events) for each in _until_its_end(events)], line)
+        else:
+            node = _Node(self._mapping(events), line)
         self._depth -= 1
         if event.anchor:
-            levels = self._deepest - self._depth
-            self._costs[event.anchor] = self._values - values, self._characters - characters, levels
+            cost = self._values - values, self._characters - characters, self._deepest - self._depth
+            self._anchors[event.anchor] = node, *cost
         self._deepest = max(deepest, self._deepest)
         return node
 
-    def _spend(self, values: int, characters: int, levels: int, line: int) -> None:
+    def _alias(self, name: str, line: int) -> _Node:
+        if name not in self._anchors:
+            advice = "define it earlier in the same document, or put the text in quotes"
+            raise DocumentError(f"*{name} refers to no &{name}; {advice}", line)
+        if (anchor := self._anchors[name]) is None:
+            raise DocumentError(f"*{name} refers to itself; remove it", line)
+        self._spend(*anchor[1:], line)
+        return replace(anchor[0], line=line)
+
+    def _mapping(self, events: Events) -> dict[str, _Node]:
+        fields: dict[str, _Node] = {}
+        own = set()
+        for event, line in _until_its_end(events):
+            name = _name(self._node(event, line, events))
+            node = replace(self._node(*next(events), events), line=line)
+            is_unquoted = isinstance(event, yaml.ScalarEvent) and not event.style
+            if name == "<<" and is_unquoted:
+                merged = _merged(node)
+                # By YAML's rules the mapping's own field wins, and by kubectl's the later one.
+                if clash := next((each for each in merged if each in own), None):
+                    raise DocumentError(
+                        f"<< would replace the {clash} before it; put << first", line
+                    )
+                fields |= merged
+                continue
+            if name in own:
+                raise DocumentError(f"{name} is given twice; keep one", line)
+            if ":" in name and is_unquoted and node.value is None:
+                raise DocumentError(f"{name} has no value; put a space after the colon", line)
+            own.add(name)
+            fields[name] = node
+        return fields
+
+    def _spend(self, values: int, characters: int, levels: int, line: int | None) -> None:
         self._values += values
         self._characters += characters
         self._deepest = max(self._deepest, self._depth + levels)
-        if self._deepest > _DEEPEST:
-            raise DocumentError(f"is nested too deeply; keep to {_DEEPEST} levels", line)
+        if self._deepest > DEEPEST:
+            raise DocumentError(TOO_DEEP, line)
         if self._values > _MOST_VALUES:
             advice = "use ranges in place of long lists, and fewer aliases"
             raise DocumentError(f"expands to more than {_MOST_VALUES:,} values; {advice}", line)
@@ -96,87 +166,34 @@ class _Composer(yaml.BaseLoader):
             raise DocumentError(f"expands to more than {size}; use fewer aliases", line)
 
 
-for _kind, _pattern in (
-    ("null", "~|null|Null|NULL|"),
-    ("bool", f"{_TRUE}|{_FALSE}"),
-    ("int", _INTEGER),
-    ("float", _REAL),
-    ("merge", "<<"),
-):
-    _Composer.add_implicit_resolver(_TAG + _kind, re.compile(f"({_pattern})$"), None)
+def _until_its_end(events: Events) -> Events:
+    for event, line in events:
+        if isinstance(event, yaml.CollectionEndEvent):
+            return
+        yield event, line
 
 
-def read_documents(content: bytes) -> list[Document]:
-    if len(content) > LARGEST_MANIFEST:
-        raise DocumentError(f"is larger than {LARGEST_MANIFEST >> 20} MiB; {_ELSEWHERE}")
-    text = _decoded(content)
-    if text.lstrip().startswith("{"):
-        # JSON may be indented with tabs, and never has a bare one inside a string.
-        text = text.replace("\t", " ")
+def _scalar(event: yaml.ScalarEvent, line: int) -> scalars.Plain:
     try:
-        nodes = list(yaml.compose_all(text, _Composer))
-        documents = [Document(_value(node), node) for node in nodes]
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise DocumentError(f"not valid YAML: {error.problem}", line) from None
-    except yaml.YAMLError:
-        raise DocumentError("holds characters that YAML forbids; is it a text file?") from None
-    return [each for each in documents if each.data is not None]
+        if event.tag:
+            return scalars.tagged(event.tag, event.value)
+        return event.value if event.style else scalars.unquoted(event.value)
+    except ValueError as error:
+        raise DocumentError(str(error), line) from None
 
 
-def _decoded(content: bytes) -> str:
-    try:
-        return decoded(content)
-    except UnicodeDecodeError as error:
-        line = content[: error.start].count(b"\n") + 1
-        raise DocumentError("is not UTF-8 text; save it as UTF-8", line) from None
+def _name(key: _Node) -> str:
+    if isinstance(key.value, dict):
+        raise DocumentError("{{ opens no value; fill in the template, or use quotes", key.line)
+    if key.value is None or isinstance(key.value, list | float):
+        raise DocumentError("a field's name must be text; put it in quotes", key.line)
+    return str(key.value).lower() if isinstance(key.value, bool) else str(key.value)
 
 
-def _value(node: yaml.Node) -> Any:
-    if isinstance(node, yaml.SequenceNode):
-        return [_value(item) for item in node.value]
-    if isinstance(node, yaml.MappingNode):
-        return _mapping(node)
-    try:
-        return _scalar(node.tag.removeprefix(_TAG), node.value)
-    except ValueError:
-        raise DocumentError(f"can't read {node.value[:40]!r}", _line(node)) from None
-
-
-def _mapping(node: yaml.MappingNode) -> dict[str, Any]:
-    merged: dict[str, Any] = {}
-    own: dict[str, Any] = {}
-    for key_node, value_node in node.value:
-        key, value = _value(key_node), _value(value_node)
-        if key_node.tag == _TAG + "merge":
-            for source in value if isinstance(value, list) else [value]:
-                if not isinstance(source, dict):
-                    raise DocumentError("<< must be given a mapping", _line(key_node))
-                merged = source | merged
-            continue
-        name = str(key).lower() if isinstance(key, bool) else str(key)
-        if name in own:
-            raise DocumentError(f"{name} is given twice; keep one", _line(key_node))
-        own[name] = value
-    # The API server drops a field whose value is null.
-    return {name: value for name, value in (merged | own).items() if value is not None}
-
-
-def _scalar(kind: str, text: str) -> Any:
-    digits = text.replace("_", "")
-    match kind:
-        case "null":
-            return None
-        case "bool":
-            return text in _TRUE.split("|")
-        case "int":
-            return int(digits, 8 if re.fullmatch("[-+]?0[0-7]+", digits) else 0)
-        case "float":
-            number = float(digits)
-            return int(number) if number.is_integer() and abs(number) < 2**63 else number
-    # JSON escapes a character beyond the first plane as two halves.
-    return text.encode("utf-16", "surrogatepass").decode("utf-16")
-
-
-def _line(node: yaml.Node) -> int:
-    return node.start_mark.line + 1
+def _merged(node: _Node) -> dict[str, _Node]:
+    merged: dict[str, _Node] = {}
+    for source in node.value if isinstance(node.value, list) else [node]:
+        if not isinstance(source.value, dict):
+            raise DocumentError("<< must be given a mapping", node.line)
+        merged = source.value | merged
+    return merged

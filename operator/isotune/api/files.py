@@ -22,6 +22,12 @@ class TooLarge(ValueError):
     """A file, or what it unzips to, is over the limit that was given."""
 
 
+class NotText(ValueError):
+    def __init__(self, line: int) -> None:
+        super().__init__(f"is not UTF-8 text at line {line}; save it as UTF-8")
+        self.line = line
+
+
 class FileSource(Input):
     """Give one of `configMapRef` and `path`."""
 
@@ -77,13 +83,18 @@ def as_text(content: bytes, most: int = LARGEST_FILES) -> str:
         return decoded(content).replace("\r\n", "\n")
     except (OSError, EOFError, zlib.error):
         raise ValueError("is a damaged gzip file; copy it again") from None
-    except UnicodeDecodeError:
-        raise ValueError("is not UTF-8 text; save it as UTF-8") from None
 
 
 def decoded(content: bytes) -> str:
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if wide else "utf-8-sig")
+    try:
+        text = content.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise NotText(error.object.count(b"\n", 0, error.start) + 1) from None
+    # UTF-32, and UTF-16 with no mark, decode without an error. Zeros at the end are a crash's.
+    if (zero := text.rstrip("\0").find("\0")) >= 0:
+        raise NotText(text.count("\n", 0, zero) + 1)
+    return text
 
 
 def config_map_files(
@@ -94,7 +105,8 @@ def config_map_files(
     for part in (text, binary):
         if not isinstance(part, dict) or not all(isinstance(each, str) for each in part.values()):
             raise FieldError(field, "the ConfigMap's data must map names to text")
-    files = dict(text)
+    # `kubectl create configmap --from-file` keeps what Windows adds, and `as_text` does not.
+    files = {name: each.removeprefix("\ufeff").replace("\r\n", "\n") for name, each in text.items()}
     for name, content in binary.items():
         try:
             most = LARGEST_FILES if room is None else room - sum(map(len, files.values()))

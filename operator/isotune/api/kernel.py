@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from isotune.api.expressions import Expression, ExpressionError, template_names
 from isotune.api.model import FieldError, Input
+from isotune.api.scalars import unquoted
 from isotune.api.trial import DeviceKind
 from isotune.api.workload_model import WorkloadModel
 
@@ -156,6 +157,8 @@ class KernelWorkload(_Geometry, WorkloadModel):
             if argument.name in parameters and argument.value != argument.name:
                 advice = f"{argument.name} is also a parameter; rename one of them"
                 raise FieldError(f"arguments[{index}].name", advice)
+            if isinstance(argument.value, bool) and argument.dtype != "bool":
+                _check_not_a_name(f"arguments[{index}].value", argument.value, parameters)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -223,3 +226,11 @@ def _check_code(field: str, code: object) -> None:
         raise FieldError(field, f"is not Python: {getattr(error, 'msg', error)}") from None
     if not (body and isinstance(body[-1], ast.Expr)):
         raise FieldError(field, "must end in an expression, which gives its value")
+
+
+def _check_not_a_name(field: str, value: bool, parameters: Collection[str]) -> None:
+    """`value: N` reaches us as false, and would launch the kernel with 0."""
+    if name := next((each for each in parameters if unquoted(each) is value), None):
+        word = str(value).lower()
+        advice = f'write "{name}" in quotes for the parameter, or {value:d} for the number'
+        raise FieldError(field, f"is {word}, which is what YAML makes of {name}; {advice}")

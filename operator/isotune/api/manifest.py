@@ -19,14 +19,13 @@ from isotune.api.files import (
     gather,
     stays_inside,
 )
-from isotune.api.mistakes import Mistake, location_of, mistakes
+from isotune.api.mistakes import Mistake, location_of, mistakes, strangers
 from isotune.api.model import FieldError
 from isotune.api.names import KIND
 from isotune.api.run import TuningRun
 from isotune.api.run_space import space_of
 from isotune.api.spec import Spec
 
-_TOP_FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
 # Kubernetes sets these, so a manifest from `kubectl get -o yaml` has them.
 _SERVER_METADATA = ("uid", "generation", "creationTimestamp")
 
@@ -98,11 +97,7 @@ def _parse(
         if isinstance(prefix := metadata.get("generateName"), str):
             # A cluster adds an ending to it. Locally, runs of one name are told apart by revision.
             data["metadata"].setdefault("name", prefix.removesuffix("-"))
-    found = [
-        Mistake((name,), "unknown field; does it belong under spec?")
-        for name in data
-        if name not in _TOP_FIELDS
-    ]
+    found = strangers(data, document.dropped())
     try:
         run = TuningRun.model_validate(data, by_name=False)
         files = _files(run.spec, folder, config_maps)
@@ -113,7 +108,7 @@ def _parse(
     except ValidationError as error:
         return found + mistakes(error)
     except FieldError as error:
-        return [Mistake(location_of(error.field), str(error))]
+        return [*found, Mistake(location_of(error.field), str(error))]
 
 
 def _files(spec: Spec, folder: Path, config_maps: Mapping[str, Any]) -> dict[str, str]:
@@ -127,6 +122,9 @@ def _files(spec: Spec, folder: Path, config_maps: Mapping[str, Any]) -> dict[str
             if not (stays_inside(name) and (folder / name).is_file()):
                 advice = f"{name} is not in spec.files, nor in or below the manifest's folder"
                 raise FieldError(field, f"{advice}; put it in one of them")
+            # A recording may be a link to anywhere, since no other file will pass for one.
+            if not spec.workload.replay:
+                _check_link(field, folder / name, folder)
             files[name] = _read_text(field, folder / name)
             check_size(field, files)
     return files
@@ -151,9 +149,16 @@ def _read_source(
         raise FieldError(field, f"no file beside the manifest matches {pattern}")
     files = {}
     for path in paths:
+        _check_link(field, path, folder)
         files[path.relative_to(folder).as_posix()] = _read_text(field, path)
         check_size(field, files)
     return files
+
+
+def _check_link(field: str, path: Path, folder: Path) -> None:
+    """Else submitting a stranger's manifest could copy any of the user's files to a cluster."""
+    if not path.resolve().is_relative_to(folder.resolve()):
+        raise FieldError(field, f"{path} links to outside the manifest's folder; copy the file in")
 
 
 def _read_text(field: str, path: Path) -> str:

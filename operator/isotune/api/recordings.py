@@ -1,12 +1,14 @@
 """Recorded timings: Kernel Tuner's caches and T4 results, read into one form."""
 
 import json
+import re
 import statistics
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from isotune.api.json_faults import json_fault
 from isotune.api.open_cache import read_open_cache
 from isotune.api.trial import Outcome
 
@@ -33,6 +35,7 @@ _INVALIDITIES = ("correct", "compile", "runtime", "timeout", "correctness", "con
 _OUTSIDE_THE_SPACE = ("InvalidConfig", "constraints")
 # What early releases of Kernel Tuner recorded as the time of a failure.
 _FAILED_TIME = 1e20
+_HALF_A_CHARACTER = re.compile(r"(?i)\\ud[89ab]..\\ud[c-f]..|\\\\|(\\ud[89a-f]..)")
 _BOOKKEEPING = frozenset(
     f"{step}_time" for step in ("compile", "verification", "benchmark", "strategy", "framework")
 )
@@ -86,7 +89,8 @@ def read_recording(text: str) -> Recording:
     distinct = _distinct([row for row in rows if row], warnings)
     if not distinct:
         raise RecordingError("it holds no configurations; give the file of a tune that tried some")
-    name = "".join(filter(str.isprintable, device)).strip() if isinstance(device, str) else ""
+    words = device.split() if isinstance(device, str) else []
+    name = "".join(filter(str.isprintable, " ".join(words)))
     return Recording(name or UNKNOWN_DEVICE, distinct, tuple(warnings))
 
 
@@ -98,13 +102,14 @@ def identity(parameters: Mapping[str, object]) -> str:
 def _parse(text: str, warnings: list[str]) -> Any:
     if not text.strip():
         raise RecordingError("it is empty; give a Kernel Tuner cache or T4 results")
+    # Python writes these for bytes that were not UTF-8, and nothing else can store them.
+    text = _HALF_A_CHARACTER.sub(lambda found: "\ufffd" if found[1] else found[0], text)
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         if (document := read_open_cache(text)) is None:
-            raise RecordingError(
-                f"it is not JSON ({error}); repair it, or give a Kernel Tuner cache or T4 results"
-            ) from None
+            advice = "repair it, or give a Kernel Tuner cache or T4 results"
+            raise RecordingError(f"it {json_fault(error, advice)}") from None
     warnings.append(f"the cache was cut short; its {len(document['cache']):,} whole rows are used")
     return document
 

@@ -16,7 +16,9 @@ def space_of(workload: Workload, space: Space, files: Mapping[str, str]) -> Conf
             recording = read_recording(files[workload.replay.file.removeprefix("./")])
         except RecordingError as error:
             raise FieldError("spec.workload.replay.file", str(error)) from None
-        return Configurations.listed([{**row.parameters} for row in recording.rows])
+        recorded = Configurations.listed([{**row.parameters} for row in recording.rows])
+        recorded.warnings = [f"{workload.replay.file}: {each}" for each in recording.warnings]
+        return recorded
     configurations = Configurations(space)
     configurations.check()
     return configurations

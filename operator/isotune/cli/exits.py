@@ -11,5 +11,10 @@ class Stop(Exception):
     """Printed without a traceback."""
 
     def __init__(self, message: str, code: int = BAD_INPUT) -> None:
-        super().__init__(message)
+        super().__init__(escaped(message))
         self.code = code
+
+
+def escaped(message: str) -> str:
+    """It may quote a file or a server, whose escape sequences a terminal would obey."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in message)

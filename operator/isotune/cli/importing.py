@@ -1,10 +1,13 @@
 """`isotune import`."""
 
-import sys
+from contextlib import suppress
 from pathlib import Path
 
+from isotune.api.documents import LARGEST_MANIFEST, DocumentError, read_documents
+from isotune.api.mistakes import location_of
 from isotune.cli import printing
 from isotune.cli.exits import Stop
+from isotune.cli.manifests import read_source
 from isotune.cli.saving import send
 from isotune.formats.manifest_yaml import manifest_yaml
 from isotune.formats.t1.conversion import import_t1
@@ -12,15 +15,24 @@ from isotune.formats.t1.problem import T1Error
 
 
 def import_file(file: str) -> None:
-    path, source = Path(file), "standard input" if file == "-" else file
+    content, source, _ = read_source(file)
+    if len(content) > LARGEST_MANIFEST:
+        size = f"{LARGEST_MANIFEST >> 20} MiB"
+        raise Stop(f"{source}: is larger than {size}; give a T1 problem, not its results")
     try:
-        content = sys.stdin.buffer.read() if file == "-" else path.read_bytes()
-    except OSError as error:
-        raise Stop(f"can't read {source}: {error.strerror}") from None
-    try:
-        imported = import_t1(content, path)
+        imported = import_t1(content, Path(file))
     except T1Error as error:
-        raise Stop(f"{source}: {error}") from None
+        raise Stop(f"{source}{_line(content, str(error))}: {error}") from None
     for warning in imported.warnings:
         printing.say(f"warning: {warning}")
     send([manifest_yaml(imported.manifest).encode()])
+
+
+def _line(content: bytes, message: str) -> str:
+    """`:N`, where the message starts with a field of the file."""
+    location = location_of(message.partition(": ")[0])
+    with suppress(DocumentError):
+        for document in read_documents(content):
+            if location and isinstance(document.data, dict) and location[0] in document.data:
+                return f":{document.line(location)}"
+    return ""

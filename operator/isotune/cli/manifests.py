@@ -8,7 +8,7 @@ from pathlib import Path
 from isotune.api.documents import LARGEST_MANIFEST
 from isotune.api.manifest import Manifest, ManifestError, parse_manifests
 from isotune.api.run import TuningRun
-from isotune.cli.exits import Stop
+from isotune.cli.exits import Stop, escaped
 from isotune.results.units import counted
 
 
@@ -49,6 +49,8 @@ def validate_file(file: str, *, as_json: bool) -> None:
     for manifest in read_manifests(file):
         name, budget = manifest.run.metadata.name, manifest.run.spec.search.max_trials
         size = manifest.space.size() if manifest.space else None
+        for warning in manifest.space.warnings if manifest.space else ():
+            print(escaped(f"warning: {warning}"), file=sys.stderr)
         count, exact = (size.count, size.exact) if size else (None, False)
         if as_json:
             data = {"name": name, "spaceSize": count, "spaceSizeExact": exact, "maxTrials": budget}

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 
@@ -11,6 +12,8 @@ from isotune.api.trial import Trial
 _FIRST = ("number", "outcome", "value", "low", "high")
 _LAST = ("samples", "device", "isolation", "replayed", "startedAt", "finishedAt", "message")
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
+# A terminal would obey these, and many readers of CSV stop at a zero.
+_CONTROL = re.compile(r"(?!\r\n)[\0-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def trial_table(trials: Iterable[Trial]) -> Iterator[str]:
@@ -54,5 +57,6 @@ def _cells(values: Iterable[object]) -> list[str]:
 def _cell(value: object) -> str:
     if not isinstance(value, str):
         return "" if value is None else json.dumps(value)
+    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], value)
     # A spreadsheet would run it. The apostrophe is the spreadsheets' own mark for text.
-    return f"'{value}" if value.lstrip().startswith(_STARTS_A_FORMULA) else value
+    return f"'{text}" if text.lstrip().startswith(_STARTS_A_FORMULA) else text

@@ -34,14 +34,14 @@ class Imported:
 
 def import_t1(content: bytes, path: Path) -> Imported:
     """The kernel is looked for beside `path`, whose stem is the name of last resort."""
-    problem = read_problem(content)
+    warnings: list[str] = []
+    problem = read_problem(content, warnings)
     kernel = problem.kernel_specification
     language = kernel.language.lower()
     if language not in ("cuda", "opencl"):
         raise T1Error(
             f"KernelSpecification.Language: {kernel.language} can't be run; use CUDA or OpenCL"
         )
-    warnings: list[str] = []
     space = ImportedSpace(problem, warnings)
     sources = read_sources(kernel.kernel_file, path.parent, warnings)
     _compare_names(problem, sources, warnings)

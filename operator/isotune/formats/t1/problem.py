@@ -1,13 +1,17 @@
 """A T1 file as typed values, with the fields that Kernel Tuner adds to the schema's."""
 
+import difflib
 import json
-from typing import Annotated, Any, Literal
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_pascal
 
+from isotune.api.json_faults import json_fault
 from isotune.api.mistakes import Mistake
 
+_Location = tuple[str | int, ...]
 Axis = Literal["X", "Y", "Z"]
 
 
@@ -106,21 +110,54 @@ class Problem(_Part):
     budget: list[Budget] = []
 
 
-def read_problem(content: bytes) -> Problem:
+def read_problem(content: bytes, warnings: list[str]) -> Problem:
     try:
-        data = json.loads(content)
+        data = json.loads(content, object_pairs_hook=_once_each)
+    except T1Error:
+        raise
     except (ValueError, RecursionError) as error:
-        raise T1Error(f"is not JSON ({error}); repair it, or give a T1 file") from None
+        raise T1Error(json_fault(error, "repair it, or give a T1 file")) from None
     if not isinstance(data, dict):
         raise T1Error("is no JSON object; give a T1 file, which has a ConfigurationSpace")
     if "ConfigurationSpace" not in data and ("cache" in data or "results" in data):
         raise T1Error("holds results, not a T1 problem; name it in spec.workload.replay.file")
+    slips = dict(_slips(Problem, data, ()))
+    warnings += [f"{slip} It is ignored" for slip in slips.values()]
     try:
         return Problem.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
+        if first["loc"] in slips:
+            raise T1Error(str(slips[first["loc"]])) from None
         # The last steps of a union's error name its members, in lower case.
         location = tuple(s for s in first["loc"] if isinstance(s, int) or s[:1].isupper())
         wrong = "must be an object" if first["type"] == "model_type" else first["msg"]
         advice = "is required; add it" if first["type"] == "missing" else f"{wrong}; correct it"
         raise T1Error(str(Mistake(location, advice.replace("Input should", "must")))) from None
+
+
+def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, value in pairs:
+        if fields.setdefault(name, value) != value:
+            raise T1Error(f"{name} is given twice in one object, with different values; keep one")
+    return fields
+
+
+def _slips(kind: Any, data: Any, at: _Location) -> Iterator[tuple[_Location, Mistake]]:
+    """Each absent field that seems to be misspelt. T1 allows fields of any other name."""
+    if isinstance(data, list):
+        for index, item in enumerate(data):
+            yield from _slips(kind, item, (*at, index))
+    elif not (isinstance(kind, type) and issubclass(kind, _Part)):
+        for member in get_args(kind):
+            yield from _slips(member, data, at)
+    elif isinstance(data, dict):
+        fields = {str(field.alias): field.annotation for field in kind.model_fields.values()}
+        absent = {name.lower(): name for name in fields if name not in data}
+        for name, value in data.items():
+            if name in fields:
+                yield from _slips(fields[name], value, (*at, name))
+            elif near := difflib.get_close_matches(name.lower(), absent, n=1, cutoff=0.83):
+                meant = absent[near[0]]
+                yield (*at, meant), Mistake((*at, name), f"unknown field; did you mean {meant}?")

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from isotune.api.files import stays_inside
+from isotune.api.files import LARGEST_FILES, as_text, stays_inside
 from isotune.formats.t1.problem import T1Error
 
 _FIELD = "KernelSpecification.KernelFile"
@@ -54,8 +54,9 @@ def _read(name: str, folder: Path, warnings: list[str]) -> str | None:
         if not path.resolve().is_relative_to(folder.resolve()):
             warnings.append(f"{_FIELD}: {name} is a link out of the folder, so it is not read")
             return None
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise T1Error(f"{_FIELD}: {path} is not UTF-8 text; save it as UTF-8") from None
+        with path.open("rb") as file:
+            return as_text(file.read(LARGEST_FILES + 1))
+    except ValueError as error:
+        raise T1Error(f"{_FIELD}: {path} {error}") from None
     except OSError as error:
         raise T1Error(f"{_FIELD}: can't read {path}: {error.strerror}") from None
