@@ -9,6 +9,12 @@ costs neither side any time. Cache flushes, the guard's probes and copies are no
 candidate, and no recording has their times, so the first two are estimated apart.
 """
 
+import os
+
+# As in a runner. BLAS reads this when NumPy loads.
+if __name__ == "__main__":
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 import argparse
 import asyncio
 import pickle
@@ -21,10 +27,8 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
 
-# Before all that loads NumPy.
-from benchmarks.regret import Recorded, recordings  # isort: skip
-
 from benchmarks.device_time_replayed import INFO, InProcess, ReplayedGpu
+from benchmarks.regret import Recorded, recordings
 from isotune.api.protocol import Definition, Limits
 from isotune.api.spec import Spec
 from isotune.api.trial import Candidate, Outcome

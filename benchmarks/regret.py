@@ -9,7 +9,8 @@ trials. As in a run, the default (the first row) is the first trial, and a failu
 import os
 
 # As in a runner. BLAS reads this when NumPy loads.
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
+if __name__ == "__main__":
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import argparse
 import gzip
