@@ -1,17 +1,12 @@
 """`isotune compare`."""
 
-import gzip
-import json
 import math
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 
-from isotune.api.files import decoded
 from isotune.api.objective import TIME
-from isotune.api.run import TuningRun
 from isotune.cli import printing
 from isotune.cli.exits import INCONCLUSIVE, SLOWER, Stop
+from isotune.cli.exported import source_of
 from isotune.cli.reading import Source
 from isotune.results import screens
 from isotune.results.comparison import Comparison, Gate, Incomparable, compare
@@ -28,7 +23,7 @@ def compare_runs(
     source: Callable[[], Source], names: tuple[str, str], limit: str | None, *, as_json: bool
 ) -> int:
     allowed = None if limit is None else _share(limit)
-    runs = [_exported(name) if _is_file(name) else source().run(name) for name in names]
+    runs = [source_of(name, source).run(name) for name in names]
     try:
         found = compare(*runs)
     except Incomparable as error:
@@ -68,19 +63,3 @@ def _share(text: str) -> float:
     if not 0 <= percent < math.inf:
         raise Stop(f"--fail-if-slower: {text} is not a percentage; write one such as 3%")
     return percent / 100
-
-
-def _is_file(name: str) -> bool:
-    return "/" in name or (name.endswith((".json", ".json.gz")) and Path(name).exists())
-
-
-def _exported(file: str) -> TuningRun:
-    try:
-        content = Path(file).read_bytes()
-        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
-        return TuningRun.model_validate(json.loads(decoded(content)), extra="ignore")
-    except (ValueError, EOFError, RecursionError, zlib.error, gzip.BadGzipFile):
-        advice = "write one with isotune export NAME --format json"
-        raise Stop(f"{file} is not a whole exported run; {advice}") from None
-    except OSError as error:
-        raise Stop(f"can't read {file}: {error.strerror}") from None

@@ -1,12 +1,9 @@
 """Installs the cluster's programs: Debian's on the system, conda-forge's in the cache."""
 
-import contextlib
 import shutil
-from pathlib import Path
 
-from tests.support import conda
-from tests.support.cluster import layout
-from tests.support.cluster.shell import locked, run, say
+from tests.support import conda, debian
+from tests.support.cluster.shell import run
 
 # Each package, with a program that shows it is there.
 DEBIAN = {
@@ -44,37 +41,11 @@ def missing_packages():
 
 
 def install_debian():
-    with locked(layout.CACHE):
-        missing = missing_packages()
-        if not missing:
-            return
-        say(f"installing {', '.join(missing)}")
-        run("apt-get", "update")
-        with _no_service_starts():
-            run(
-                *("apt-get", "install", "--yes", "--no-install-recommends"),
-                *("--option", "DPkg::Lock::Timeout=120", *missing),
-                env={"DEBIAN_FRONTEND": "noninteractive"},
-            )
-        # Left enabled, the services that we brought would start at the next boot.
-        if shutil.which("systemctl"):
-            for service in {"containerd", "docker-registry"}.intersection(missing):
-                run("systemctl", "disable", service, check=False)
-
-
-@contextlib.contextmanager
-def _no_service_starts():
-    """Debian's packages ask policy-rc.d before they start a service. An existing one stands."""
-    policy = Path("/usr/sbin/policy-rc.d")
-    if policy.exists():
-        yield
-        return
-    policy.write_text("#!/bin/sh\nexit 101\n")
-    try:
-        policy.chmod(0o755)
-        yield
-    finally:
-        policy.unlink()
+    installed = debian.install(missing_packages)
+    # Left enabled, the services that we brought would start at the next boot.
+    if shutil.which("systemctl"):
+        for service in {"containerd", "docker-registry"}.intersection(installed):
+            run("systemctl", "disable", service, check=False)
 
 
 def install_conda():

@@ -1,0 +1,130 @@
+"""A `json` export that stands for a run's name. Its trials are read one at a time."""
+
+import codecs
+import contextlib
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+from isotune.api.run import TuningRun
+from isotune.api.trial import Trial
+from isotune.cli.exits import Stop
+
+_CHUNK = 2**20
+_NOT_SPACE = re.compile(r"[^ \t\r\n]")
+_DECODER = json.JSONDecoder()
+
+
+class Results(Protocol):
+    """The part of a `Source` that an export has too."""
+
+    def run(self, name: str) -> TuningRun: ...
+
+    def trials(self, run: TuningRun) -> Iterator[Trial]: ...
+
+
+def source_of(name: str, source: Callable[[], Results]) -> Results:
+    """`source` is opened only if it is needed, so a file takes no home and no kubeconfig."""
+    return _Export(name) if is_file(name) else source()
+
+
+def is_file(name: str) -> bool:
+    return "/" in name or (name.endswith((".json", ".json.gz")) and Path(name).exists())
+
+
+class _Export:
+    def __init__(self, file: str) -> None:
+        self._file, self._path = file, Path(file)
+        with self._explained():
+            # The file is read twice, which a pipe doesn't allow.
+            self._piped = None if self._path.is_file() else self._path.read_bytes()
+            fields = {name: value for name, value in self._fields() if name != "trials"}
+            self._run = TuningRun.model_validate(fields, extra="ignore")
+
+    def run(self, name: str) -> TuningRun:
+        return self._run
+
+    def trials(self, run: TuningRun) -> Iterator[Trial]:
+        with self._explained():
+            yield from (Trial.model_validate(v) for name, v in self._fields() if name == "trials")
+
+    def _fields(self) -> Iterator[tuple[str, Any]]:
+        """The top-level fields, with `trials` repeated for each trial."""
+        with self._path.open("rb") if self._piped is None else io.BytesIO(self._piped) as file:
+            reader = _Reader(_text_of(file))
+            for _ in reader.members("{", "}"):
+                name = str(reader.value())
+                reader.expect(":")
+                for _ in reader.members("[", "]") if name == "trials" else [None]:
+                    yield name, reader.value()
+            reader.expect("")
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, EOFError, RecursionError, zlib.error, gzip.BadGzipFile):
+            advice = "write one with isotune export NAME --format json"
+            raise Stop(f"{self._file} is not a whole exported run; {advice}") from None
+        except OSError as error:
+            raise Stop(f"can't read {self._file}: {error.strerror}") from None
+
+
+def _text_of(file: IO[bytes]) -> IO[str]:
+    zipped = file.read(2) == b"\x1f\x8b"
+    file.seek(0)
+    content = gzip.GzipFile(fileobj=file) if zipped else file
+    wide = content.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    content.seek(0)
+    return io.TextIOWrapper(content, "utf-16" if wide else "utf-8-sig")
+
+
+class _Reader:
+    """Steps through JSON's outer brackets, and leaves each value within them to `json`."""
+
+    def __init__(self, file: IO[str]) -> None:
+        self._file, self._text, self._at = file, "", 0
+
+    def members(self, opening: str, closing: str) -> Iterator[None]:
+        """Pauses before each member, for the caller to read it."""
+        self.expect(opening)
+        if self._next() != closing:
+            yield
+        while self._next() != closing:
+            self.expect(",")
+            yield
+        self.expect(closing)
+
+    def value(self) -> Any:
+        self._next()
+        while True:
+            try:
+                found, self._at = _DECODER.raw_decode(self._text, self._at)
+                return found
+            except json.JSONDecodeError:
+                if not self._read_more():
+                    raise
+
+    def expect(self, mark: str) -> None:
+        if self._next() != mark:
+            raise ValueError(f"expected {mark or 'the end'}")
+        self._at += 1
+
+    def _next(self) -> str:
+        while not (found := _NOT_SPACE.search(self._text, self._at)):
+            if not self._read_more():
+                return ""
+        self._at = found.start()
+        return found[0]
+
+    def _read_more(self) -> bool:
+        rest = self._text[self._at :]
+        # Doubling, so that a large value is parsed only a few times.
+        more = self._file.read(max(_CHUNK, len(rest)))
+        self._text, self._at = rest + more, 0
+        return bool(more)

@@ -1,0 +1,73 @@
+"""Fills in the template. All text is escaped; only our own SVG is markup."""
+
+from collections.abc import Iterable
+from datetime import UTC
+
+import jinja2
+from markupsafe import Markup
+
+from isotune.api.run import TuningRun
+from isotune.api.status import Status
+from isotune.api.trial import Trial
+from isotune.report import finalists, importance, trust, words
+from isotune.report.censor import Censor
+from isotune.report.convergence import convergence
+from isotune.report.digest import Digest
+from isotune.report.repeating import recipe
+from isotune.report.scale import Scale
+from isotune.report.timeline import timeline
+from isotune.results.screens import title
+
+_MOST_DETAILED = 6
+
+
+def page(run: TuningRun, trials: Iterable[Trial]) -> str:
+    status, censor = run.status or Status(), Censor(run)
+    digest = Digest(run, trials, censor)
+    winning = finalists.parameters_of(status.best, digest, censor) if status.best else None
+    rows = finalists.rows(status, digest, censor)
+    effects = importance.effects(digest.sample, winning)
+    detailed = effects[:_MOST_DETAILED]
+    quartiles = [value for each in detailed for level in each.levels for value in level.quartiles]
+    return _template(censor).render(
+        title=title(run),
+        run=run,
+        spec=run.spec,
+        status=status,
+        digest=digest,
+        units=words.Units.of(run.spec),
+        winning=winning,
+        points=trust.points(run, digest),
+        convergence=convergence(run, digest),
+        rows=rows,
+        rows_scale=finalists.scale_of(rows) if rows else None,
+        effects=effects,
+        detailed=detailed,
+        levels_scale=Scale.around(quartiles) if quartiles else None,
+        fewest=importance.FEWEST_TRIALS,
+        timeline=timeline(status, digest),
+        recipe=recipe(run, censor),
+    )
+
+
+def _template(censor: Censor) -> jinja2.Template:
+    def cleaned(value: object) -> object:
+        return value if isinstance(value, Markup) else words.printable(censor(str(value)))
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("isotune.report"),
+        autoescape=True,
+        finalize=cleaned,
+        undefined=jinja2.StrictUndefined,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "choices": words.choices,
+        "duration": words.duration,
+        "many": words.many,
+        "commas": "{:,}".format,
+        "percent": lambda share: f"{share:.0%}",
+        "css": lambda share: f"{share:.2%}",
+        "moment": lambda moment: f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC",
+    }
+    return environment.get_template("page.html")
