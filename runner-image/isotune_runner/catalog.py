@@ -1,5 +1,6 @@
 """The workload, executor and strategy that a definition names. Each is imported only if chosen."""
 
+import contextlib
 import importlib
 import os
 from collections.abc import Sequence
@@ -11,14 +12,26 @@ from isotune.api.model import FieldError
 from isotune.api.protocol import Definition, Registration
 from isotune.api.run_space import space_of
 from isotune.api.trial import Candidate
-from isotune_runner.devices.base import DeviceInfo
+from isotune_runner.devices import backend
+from isotune_runner.devices.base import Backend, DeviceInfo
 from isotune_runner.errors import Unavailable, WorkloadError
 from isotune_runner.executors.base import Executor, Site
 from isotune_runner.search.base import Strategy
 
 
 class Catalog:
-    """`start_executor` is called in the runner, and the rest in the builders' parent or below."""
+    """`start_executor` is called in the runner, and the rest in its nurseries or below."""
+
+    def load_backend(self, definition: Definition) -> Backend:
+        """In the workers' parent, with all that a new worker would otherwise do for itself."""
+        if definition.workload.kernel or definition.workload.tvm:
+            importlib.import_module("isotune_runner.measure.bench")
+            if definition.kind == "cpu":
+                from isotune_runner.devices.cpu import timing_loop
+
+                with contextlib.suppress(Unavailable):  # The first worker will say so.
+                    timing_loop()
+        return backend(definition.kind)
 
     def load_workload(self, definition: Definition, folder: Path, device: DeviceInfo) -> Any:
         """`folder` holds the run's files."""

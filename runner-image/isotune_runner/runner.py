@@ -19,7 +19,7 @@ from isotune_runner import fitness, preparation
 from isotune_runner.assignment import Assignment, for_pod
 from isotune_runner.catalog import Catalog
 from isotune_runner.derived import Derived
-from isotune_runner.devices import backend, host
+from isotune_runner.devices import host
 from isotune_runner.devices.base import Backend, DeviceInfo
 from isotune_runner.errors import NotExclusive, WorkloadError
 from isotune_runner.executors.base import Recorded, Site
@@ -74,15 +74,22 @@ class Runner:
         self, registration: Registration, for_workers: Nursery[None], for_builders: Nursery[None]
     ) -> Loop:
         definition = registration.definition
-        workers = await for_workers.prepare(backend, definition.kind)
-        assignment = self.assignment or await self._find_device(workers, registration)
+        preparing = asyncio.ensure_future(
+            for_workers.prepare(self.catalog.load_backend, definition)
+        )
+        preparing.add_done_callback(lambda done: done.cancelled() or done.exception())
+        assignment = self.assignment or await self._find_device(await preparing, registration)
         device, borrowers = assignment.device, assignment.borrowers()
         doubts = await asyncio.to_thread(fitness.check, device, definition)
         seats = assignment.seats(borrowers)
         _log.info("on %s (%s); builders: %d", device.id, device.model, len(seats))
         host.pin(assignment.spare or device.cores)
 
+        # Nothing is timed yet, so the slowest import may have the device's cores.
+        for_builders.pin(device.cores or assignment.spare)
         builders = await self._load(for_builders, definition, device)
+        builders.pin(assignment.spare or device.cores)
+        workers = await preparing
         default, warnings = await self._default(builders, seats[0], definition)
         waiting = Waiting(self.ledger, self.timesheet)
         site = Site(

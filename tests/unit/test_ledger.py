@@ -5,8 +5,9 @@ from alembic.runtime.migration import MigrationContext
 from isotune.api.model import FieldError
 from isotune.api.protocol import Definition, Departure, Empty, Stage
 from isotune.api.reasons import Reason
-from isotune.ledger import runners, runs, tables
+from isotune.ledger import runners, runs, schema, tables
 from isotune.ledger.database import Refused
+from isotune.ledger.engines import connect
 from isotune.ledger.runners import LEASE_SECONDS, Identity
 from tests.support.runs import COMMAND, UID, Scene, tuning_run
 
@@ -16,10 +17,21 @@ def held(reply):
 
 
 def test_the_migrations_make_the_tables_that_the_code_uses(database):
-    def differences(db):
-        return compare_metadata(MigrationContext.configure(db.sql), tables.metadata)
+    engine = connect(database)
+    with engine.begin() as sql:
+        schema.migrate(sql)
+        context = MigrationContext.configure(sql)
+        assert compare_metadata(context, tables.metadata) == []
+        assert context.get_current_revision() == schema.revisions()[-1]
+    engine.dispose()
+    assert Scene(database).ledger.do(runs.get, UID).uid == UID
 
-    assert Scene(database).ledger.do(differences) == []
+
+def test_a_new_database_needs_no_migration(database):
+    ledger = Scene(database).ledger
+    ledger.do(lambda db: schema.migrate(db.sql))
+    found = ledger.do(lambda db: MigrationContext.configure(db.sql).get_current_revision())
+    assert found == schema.revisions()[-1]
 
 
 def test_the_first_definition_stands(database):

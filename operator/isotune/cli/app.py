@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 import typer
 
 from isotune.api import cores
+from isotune.api.starting import lasting
 from isotune.cli.exits import Stop
 
 app = typer.Typer(
@@ -67,7 +68,8 @@ def run(
 ) -> None:
     """Tune on this machine. The same manifest again resumes."""
     cores.step_aside()
-    from isotune.cli.running import run_file
+    with lasting():
+        from isotune.cli.running import run_file
 
     raise typer.Exit(run_file(file, fresh=fresh, as_json=output == "json"))
 

@@ -7,16 +7,12 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 from sqlalchemy import URL, Connection
 from sqlalchemy.exc import DBAPIError, OperationalError
 
+from isotune.ledger import schema
 from isotune.ledger.engines import StorageError as StorageError
 from isotune.ledger.engines import connect
 
@@ -55,7 +51,7 @@ class Ledger:
         self._thread = ThreadPoolExecutor(1, "ledger")
         self._waiting: deque[_Call] = deque()
         try:
-            self.do(_migrate)
+            self.do(lambda db: schema.make_current(db.sql))
         except StorageError:
             self.close()
             raise
@@ -128,17 +124,3 @@ def _answer(calls: list[_Call]) -> None:
             call.answer.set_exception(call.error)
         else:
             call.answer.set_result(call.result)
-
-
-def _migrate(db: Transaction) -> None:
-    config = Config(attributes={"connection": db.sql})
-    folder = Path(__file__).with_name("migrations")
-    config.set_main_option("script_location", str(folder).replace("%", "%%"))
-    known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
-    current = MigrationContext.configure(db.sql).get_current_revision()
-    if current is not None and current not in known:
-        raise StorageError(
-            f"{db.sql.engine.url.database} was written by a newer isotune; upgrade to read it"
-        )
-    if current != known[0]:
-        command.upgrade(config, "head")

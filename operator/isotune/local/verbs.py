@@ -1,9 +1,10 @@
 """Asks the runner's program for what needs a driver or a compiler."""
 
 import contextlib
+import os
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from pydantic import ValidationError
@@ -26,19 +27,27 @@ class Refused(Exception):
         self.bad_input = bad_input
 
 
-def survey_for(spec: Spec, environment: Mapping[str, str]) -> Survey:
+def _nothing() -> None:
+    pass
+
+
+def survey_for(
+    spec: Spec, environment: Mapping[str, str], meanwhile: Callable[[], object] = _nothing
+) -> Survey:
     query = DeviceQuery(
         kind=spec.device_kind,
         model=None if spec.workload.replay else spec.device.model,
         whole=spec.isolation.policy == "Strict",
     )
-    return survey(query, environment)
+    return survey(query, environment, meanwhile)
 
 
-def survey(query: DeviceQuery, environment: Mapping[str, str]) -> Survey:
+def survey(
+    query: DeviceQuery, environment: Mapping[str, str], meanwhile: Callable[[], object] = _nothing
+) -> Survey:
     query = query.model_copy(update={"cores": len(cores.allowed())})
     try:
-        return ask("survey", query, Survey, environment)
+        return ask("survey", query, Survey, environment, meanwhile=meanwhile)
     except Refused as error:
         return Survey(devices=[], notes=[f"looking for devices failed: {error}"])
 
@@ -50,20 +59,26 @@ def ask(
     environment: Mapping[str, str],
     *,
     aloud: bool = False,
+    meanwhile: Callable[[], object] = _nothing,
 ) -> _Answer:
     """With `aloud`, its progress goes to our standard error."""
-    with subprocess.Popen(
-        [*RUNNER, verb],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=None if aloud else subprocess.PIPE,
-        text=True,
-        errors="replace",
-        env=environment,
-        start_new_session=True,
-    ) as process:
+    with os.fdopen(os.memfd_create("question"), "w+b") as asked:
+        asked.write(question.model_dump_json().encode())
+        asked.seek(0)
+        process = subprocess.Popen(
+            [*RUNNER, verb],
+            stdin=asked,
+            stdout=subprocess.PIPE,
+            stderr=None if aloud else subprocess.PIPE,
+            text=True,
+            errors="replace",
+            env=environment,
+            start_new_session=True,
+        )
+    with process:
         try:
-            printed, said = process.communicate(question.model_dump_json())
+            meanwhile()
+            printed, said = process.communicate()
         except KeyboardInterrupt:
             process.terminate()
             with contextlib.suppress(subprocess.TimeoutExpired):

@@ -30,6 +30,15 @@ def compile_library(
     Files of other kinds, such as headers, lie beside them, as do all others if `only` names one.
     `options` override our own.
     """
+    return _compile(files, [*options, "-lm"], only)
+
+
+def compile_object(files: Mapping[str, bytes], options: Sequence[str], only: str) -> bytes:
+    """For `compile_library` to link."""
+    return _compile(files, [*options, "-c"], only)
+
+
+def _compile(files: Mapping[str, bytes], options: Sequence[str], only: str | None) -> bytes:
     compiler = _compiler()
     names = [only] if only else [n for n in files if PurePosixPath(n).suffix in _INPUT_SUFFIXES]
     # The prefix keeps a name that starts with a hyphen from being read as an option.
@@ -39,7 +48,7 @@ def compile_library(
         _write(files, sources)
         Path(temporary, _FAST_MATH_START).write_text("/* A linker script that adds nothing. */")
         done = subprocess.run(
-            [*compiler, *_FLAGS, f"-B{temporary}", *inputs, *options, "-lm", "-o", str(library)],
+            [*compiler, *_FLAGS, f"-B{temporary}", *inputs, *options, "-o", str(library)],
             cwd=sources,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

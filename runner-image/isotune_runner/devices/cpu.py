@@ -1,6 +1,7 @@
 """Pinned cores as a device. A program is a shared library of `void` functions over pointers."""
 
 import ctypes
+import functools
 from collections.abc import Callable, Mapping
 from importlib import resources
 from typing import Any, cast
@@ -42,6 +43,18 @@ def discover() -> list[DeviceInfo]:
 def open_device(info: DeviceInfo) -> "CpuDevice":
     host.pin(info.cores)
     return CpuDevice()
+
+
+@functools.cache
+def timing_loop() -> bytes:
+    source = resources.files(__package__).joinpath("cpu_timing_loop.c").read_bytes()
+    try:
+        return compile_library({"timing_loop.c": source})
+    except CandidateError as error:
+        raise Unavailable(
+            "the C compiler can't build a shared library; install the C library's headers "
+            f"(libc6-dev), or name another compiler in the variable CC: {error}"
+        ) from None
 
 
 class CpuBuffer:
@@ -104,14 +117,10 @@ class CpuExecutable:
 
 class CpuDevice:
     def __init__(self) -> None:
-        source = resources.files(__package__).joinpath("cpu_timing_loop.c").read_bytes()
         try:
-            self._loop = SharedLibrary(compile_library({"timing_loop.c": source}))
+            self._loop = SharedLibrary(timing_loop())
         except CandidateError as error:
-            raise Unavailable(
-                "the C compiler can't build a shared library; install the C library's headers "
-                f"(libc6-dev), or name another compiler in the variable CC: {error}"
-            ) from None
+            raise Unavailable(f"the timing loop: {error}") from None
         self._time_calls = _TimeCalls(cast(int, self._loop.address("isotune_time_calls")))
         self._evictor = host.Evictor()
 

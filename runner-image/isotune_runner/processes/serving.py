@@ -12,6 +12,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
+from isotune.api.starting import lasting
 from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
 from isotune_runner.processes import family
 
@@ -68,7 +69,8 @@ class Server:
     def prepare(self, make: Callable[..., object], arguments: Sequence[object]) -> None:
         # This may never return. Afterwards it must outlive the runner, to stop its children.
         die_with_parent()
-        self._state = make(*arguments)
+        with lasting():
+            self._state = make(*arguments)
         die_with_parent(False)
 
     def become(self, make: Callable[..., object], arguments: Sequence[object]) -> None:

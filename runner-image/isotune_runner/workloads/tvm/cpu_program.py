@@ -1,5 +1,6 @@
 """A scheduled function as a shared library that needs nothing of TVM to run."""
 
+import functools
 import tempfile
 from importlib import resources
 from pathlib import Path
@@ -9,7 +10,7 @@ import tvm
 from tvm import tirx
 from tvm_ffi import libinfo
 
-from isotune_runner.compilers.cc import compile_library
+from isotune_runner.compilers.cc import compile_library, compile_object
 from isotune_runner.program import Launch, Program
 from isotune_runner.workloads.tvm.computation import Computation, Parameter
 
@@ -28,20 +29,26 @@ void {kernel}({pointers}) {{
 
 def build(computation: Computation, function: Any, target: Any) -> Program:
     kernel = f"{computation.name}_kernel"
+    cores = int(target.attrs["num-cores"])
     files = {
-        "entry.c": _entry(kernel, computation.parameters).encode(),
-        "cpu_runtime.h": _RUNTIME,
+        "entry.o": _compiled(_entry(kernel, computation.parameters), cores),
         "schedule.o": _object(function, target),
     }
-    cores = int(target.attrs["num-cores"])
+    launch = Launch(kernel, tuple(each.name for each in computation.parameters))
+    return Program(compile_library(files, ["-fopenmp", "-ldl"] if cores > 1 else []), (launch,))
+
+
+@functools.cache
+def _compiled(entry: str, cores: int) -> bytes:
+    """All of a run's candidates have the same entry."""
     options = [
         f"-DCORES={cores}",
         f"-I{libinfo.find_include_path()}",
         f"-I{libinfo.find_dlpack_include_path()}",
-        *(["-fopenmp", "-ldl"] if cores > 1 else []),
+        *(["-fopenmp"] if cores > 1 else []),
     ]
-    launch = Launch(kernel, tuple(each.name for each in computation.parameters))
-    return Program(compile_library(files, options), (launch,))
+    files = {"entry.c": entry.encode(), "cpu_runtime.h": _RUNTIME}
+    return compile_object(files, options, "entry.c")
 
 
 def _object(function: Any, target: Any) -> bytes:

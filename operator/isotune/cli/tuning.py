@@ -1,0 +1,110 @@
+"""Takes one run on this machine from its manifest to its end."""
+
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime
+
+from isotune.api.manifest import Manifest
+from isotune.api.protocol import Definition, Stage
+from isotune.api.reasons import Reason
+from isotune.api.run import TuningRun
+from isotune.api.spec import Spec
+from isotune.api.verbs import Survey
+from isotune.cli import printing
+from isotune.cli.claiming import claim
+from isotune.cli.exits import FAILED, Stop
+from isotune.cli.watching import Watcher, exact_size
+from isotune.ledger import runs
+from isotune.ledger.summary import Summary
+from isotune.local import booking
+from isotune.local.booking import Booking, NoDevice
+from isotune.local.crew import Crew
+from isotune.local.deadline import Deadline
+from isotune.local.home import Busy, Home, Revision, default_folder
+from isotune.results.status import Placement, outline, status_of
+from isotune.results.units import counted
+
+
+def tune(
+    manifest: Manifest, survey: Survey, environment: dict[str, str], *, fresh: bool
+) -> TuningRun:
+    try:
+        with closing(Home(default_folder())) as home:
+            return _run(home, manifest, survey, environment, fresh)
+    except Busy as error:
+        raise Stop(str(error), FAILED) from None
+
+
+def _run(
+    home: Home, manifest: Manifest, survey: Survey, environment: dict[str, str], fresh: bool
+) -> TuningRun:
+    run = manifest.run
+    if not survey.devices:
+        return _unavailable(run, survey.notes[0])
+
+    definition = Definition.of(run.spec, manifest.files, survey.devices[0].kind)
+    with home.hold(run, definition, fresh=fresh) as revision, ExitStack() as locks:
+        summary = home.summary(revision)
+        if summary.stage is Stage.FINISHED:
+            printing.say(f"{revision.title} has already finished. Add --fresh to tune it again.")
+        else:
+            if run.spec.ttl_seconds_after_finished is not None:
+                printing.say("Note: ttlSecondsAfterFinished is for a cluster; local runs are kept")
+            deadline = Deadline(run.spec.active_deadline_seconds)
+            try:
+                with deadline:
+                    bookings = _book(run.spec, survey, revision, summary)
+                    for each in bookings:
+                        locks.callback(each.lock.close)
+                    crew = Crew(home.ledger, revision.uid, bookings, environment)
+                    _tune(crew, home.describe(revision), summary, exact_size(manifest))
+            except NoDevice as error:
+                return _unavailable(run, str(error))
+            except KeyboardInterrupt:
+                if deadline.passed:
+                    late = Reason.DeadlineExceeded(str(run.spec.active_deadline_seconds))
+                    home.ledger.do(runs.fail, revision.uid, late)
+                else:
+                    printing.say("Interrupted.")
+    return home.describe(revision)
+
+
+def _unavailable(run: TuningRun, why: str) -> TuningRun:
+    status = outline(1, Placement(0), None, datetime.now(UTC), failure=Reason.Unavailable(why))
+    return run.model_copy(update={"status": status})
+
+
+def _book(spec: Spec, survey: Survey, revision: Revision, summary: Summary) -> list[Booking]:
+    for note in survey.notes:
+        printing.say(f"Note: {note}")
+    wanted, where = spec.device, "a recording"
+    if spec.workload.replay:
+        bookings = booking.without_devices(survey, wanted.count)
+    else:
+        if summary.devices:
+            survey = booking.of_model(survey, summary.devices[0].model)
+        title, strict = f"run {revision.title}", spec.isolation.policy == "Strict"
+        bookings = claim(survey, title, wanted.count, wanted.cores, strict=strict)
+        device, count = bookings[0].grant.device, len(bookings)
+        if count < wanted.count:
+            is_all = count == booking.capacity(survey, device.model, wanted.cores)
+            short = "this machine has only" if is_all else "others' locks leave only"
+            printing.say(f"Note: device.count is {wanted.count}, but {short} {count}")
+        where = f"{counted(count, f'{device.kind} device')}: {device.model}"
+    verb = f"Resuming {revision.title} after {counted(summary.total, 'trial')}"
+    printing.say(f"{verb if summary.total else f'Tuning {revision.title}'} on {where}")
+    return bookings
+
+
+def _tune(crew: Crew, run: TuningRun, summary: Summary, space_size: int | None) -> None:
+    def as_of(summary: Summary) -> TuningRun:
+        # The crew keeps a runner going, whether or not one has registered yet.
+        placement = Placement(len(summary.leased) or 1)
+        status = status_of(summary, placement, None, summary.updated_at)
+        return run.model_copy(update={"status": status})
+
+    def on_summary(summary: Summary) -> None:
+        if summary.stage is not Stage.FINISHED:
+            watcher.on_status(as_of(summary))
+
+    with Watcher(as_of(summary), space_size, is_local=True) as watcher:
+        crew.work(watcher.on_trial, watcher.on_news, on_summary)
