@@ -1,74 +1,74 @@
-"""isotune beside MetaSchedule's own loop: whole processes, alternating, on the same cores."""
+"""A TVM tune, beside MetaSchedule's own loop."""
 
-import argparse
 import json
-import os
-import statistics
-import subprocess
 import sys
-import tempfile
-import time
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
-from isotune_runner.devices import host
+from benchmarks import side_by_side
+from benchmarks.side_by_side import OURS, Retimed, Tool, timed
 from isotune_runner.workloads.tvm.targets import host_target
 
-_SIZE = 256
+_OPERATORS: dict[str, dict[str, object]] = {
+    "matmul": {"shapes": [[256, 256], [256, 256]]},
+    "conv2d": {"shapes": [[1, 64, 56, 56], [64, 64, 3, 3]], "attributes": {"padding": 1}},
+}
+_PEER = Path(__file__).with_name("peers") / "metaschedule.py"
+_TIMER = Path(__file__).with_name("peers") / "tvm_timer.py"
 
 
-def _timed(*command: str, **variables: str) -> tuple[float, str]:
-    start = time.perf_counter()
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
-    if done.returncode:
-        sys.exit(f"{' '.join(command[:3])} failed:\n{done.stderr}")
-    return time.perf_counter() - start, done.stdout
-
-
-def ours(trials: int, seed: int, folder: Path) -> tuple[float, float]:
-    """Seconds for the whole tune, and the winner's seconds by the tool's own timer."""
+def ours(operator: str, device: str, trials: int, seed: int, folder: Path) -> float:
     spec = {
-        "workload": {"tvm": {"operator": "matmul", "shapes": [[_SIZE, _SIZE]] * 2}},
-        "device": {"kind": "cpu"},
+        "workload": {"tvm": {"operator": operator, **_OPERATORS[operator]}},
+        "device": {"kind": device},
         "search": {"maxTrials": trials, "seed": seed},
     }
-    head = {"apiVersion": "isotune.dev/v1alpha1", "kind": "TuningRun", "metadata": {"name": "m"}}
-    (file := folder / "run.json").write_text(json.dumps(head | {"spec": spec}))
-    program = str(Path(sys.executable).with_name("isotune"))
-    seconds, printed = _timed(program, "run", str(file), "-o", "json", ISOTUNE_HOME=str(folder))
-    return seconds, json.loads(printed)["status"]["best"]["value"]
+    seconds = side_by_side.tune(spec, folder)
+    out = folder / "database"
+    side_by_side.isotune(folder, "export", "bench", "--format", "metaschedule", "--out", out)
+    return seconds
 
 
-def peer(trials: int, seed: int, folder: Path) -> tuple[float, float]:
-    program = str(Path(__file__).with_name("metaschedule_peer.py"))
-    arguments = map(str, (_SIZE, trials, seed, host_target(cores=1), folder))
+def peer(operator: str, target: str, trials: int, how: str, seed: int, folder: Path) -> float:
+    shapes = json.dumps(_OPERATORS[operator]["shapes"])
+    arguments = operator, shapes, trials, seed, target, folder / "database", how
+    return timed(sys.executable, "-P", _PEER, *arguments, **_environment(folder))[0]
+
+
+def retime(target: str, folders: Mapping[str, Path]) -> Retimed:
+    """isotune comes first, so the timer takes the floor from its database."""
+    databases = (each / "database" for each in folders.values())
+    printed = timed(sys.executable, "-P", _TIMER, target, *databases, **_environment(folders[OURS]))
+    *winners, compiling = json.loads(printed[1].splitlines()[-1])
+    return Retimed(dict(zip(folders, winners, strict=True)), compiling)
+
+
+def _environment(folder: Path) -> dict[str, str]:
     # isotune keeps TVM from importing PyTorch, so the peer's processes are spared that too.
     (folder / "torch.py").write_text("raise ImportError")
-    variables = {"TVM_NUM_THREADS": "1", "PYTHONPATH": str(folder)}
-    seconds, printed = _timed(sys.executable, program, *arguments, **variables)
-    return seconds, float(printed.split()[-1])
+    return {"TVM_NUM_THREADS": "1", "PYTHONPATH": str(folder)}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = side_by_side.parser(__doc__)
     parser.add_argument("--trials", type=int, default=64)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--operator", choices=_OPERATORS, action="append")
+    parser.add_argument("--quick", action="store_true", help="leave out MetaSchedule as shipped")
     options = parser.parse_args()
 
-    print(f"float32 matmul {_SIZE}^3, {options.trials} trials, one thread for each kernel")
-    print(f"{host.model()}, {len(host.allowed_cores())} cores\n")
-    print(f"{'seed':<6}{'tool':<14}{'whole tune':>12}{'winner, by its own timer':>28}")
-    ratios = []
-    # MetaSchedule takes a seed of 0 for 1.
-    for seed in range(1, options.seeds + 1):
-        tools = [("isotune", ours), ("MetaSchedule", peer)][:: 1 if seed % 2 else -1]
-        took = {}
-        for name, tune in tools:
-            with tempfile.TemporaryDirectory() as folder:
-                took[name], winner = tune(options.trials, seed, Path(folder))
-            print(f"{seed:<6}{name:<14}{took[name]:>10.1f} s{winner * 1e6:>25.0f} µs", flush=True)
-        ratios.append(took["MetaSchedule"] / took["isotune"])
-    spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-    print(f"\nMetaSchedule's time over isotune's: {statistics.median(ratios):.2f} ({spread})")
+    target = str(host_target(cores=1)) if options.device == "cpu" else "cuda"
+    for operator in options.operator or _OPERATORS:
+        theirs = partial(peer, operator, target, options.trials)
+        tools: dict[str, Tool] = {
+            OURS: partial(ours, operator, options.device, options.trials),
+            "MetaSchedule": partial(theirs, "spared"),
+        }
+        if not options.quick:
+            tools["MetaSchedule as shipped"] = partial(theirs, "shipped")
+        shapes = _OPERATORS[operator]["shapes"]
+        title = f"float32 {operator} {shapes} on {options.device}, {options.trials} trials"
+        side_by_side.race(title, tools, partial(retime, target), options.seeds)
 
 
 if __name__ == "__main__":
