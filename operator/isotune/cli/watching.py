@@ -88,8 +88,7 @@ class Watcher:
 
     def on_news(self, line: str) -> None:
         """For what may be over before the next status. The live view shows only what lasts."""
-        if not self._live and line not in self._said:
-            self._said.append(line)
+        if not self._live:
             printing.say(line)
 
     def _print_changes(self, status: Status, now: float) -> None:
@@ -98,9 +97,11 @@ class Watcher:
         if is_due and state != self._state:
             self._state, self._digested = state, now
             printing.say(live_view.digest(self._run, self._forecast))
-        lines = live_view.waits(status)
+        # A local run's come as news, in their order among its trials.
+        lines = [] if self._is_local else live_view.waits(status)
         for line in lines:
-            self.on_news(line)
+            if line not in self._said:
+                printing.say(line)
         self._said = lines
 
     def _view(self) -> RenderableType:

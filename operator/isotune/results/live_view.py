@@ -90,8 +90,8 @@ class LiveView:
 
     def _device(self, device: DeviceUse, status: Status) -> Text:
         parts = [self._isolation(device, status), plain(counted(device.trials, "trial"))]
-        if device.busy is not None:
-            parts.append(plain(f"{device.busy:.0%} busy"))
+        if busy := screens.busy_text(device):
+            parts.append(plain(busy))
         return Text(", ").join(parts) + plain(f"  {device.model} ({device.id})", "dim")
 
     def _isolation(self, device: DeviceUse, status: Status) -> Text:

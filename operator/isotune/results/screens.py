@@ -14,7 +14,7 @@ from isotune.api.names import REVISION_ANNOTATION
 from isotune.api.objective import TIME
 from isotune.api.reasons import Reason
 from isotune.api.run import TuningRun
-from isotune.api.status import Best, Estimate, Finalist, Packing, Status
+from isotune.api.status import Best, DeviceUse, Estimate, Finalist, Packing, Status
 from isotune.api.time_spent import TimeSpent
 from isotune.api.trial import Result, Trial
 from isotune.results.units import counted, duration_text, significant, value_text
@@ -67,14 +67,17 @@ def run_details(run: TuningRun) -> Table:
         rows.append(("Packing", plain(_packing(status.packing))))
     for device in status.devices:
         used = f"{device.kind}, {device.model} ({device.id}): {counted(device.trials, 'trial')}"
-        busy = "" if device.busy is None else f", {device.busy:.0%} busy"
-        rows.append(("Device", plain(used + busy)))
+        rows.append(("Device", plain(", ".join(filter(None, (used, busy_text(device)))))))
     if (isolated := status.condition("Isolated")) and isolated.reason != Reason.NothingTimed.name:
         rows.append(("Isolation", plain(f"{isolated.reason}. {isolated.message}")))
     if status.time_spent:
         rows.append(("Spent", plain(_spent(status.time_spent, len(status.devices)))))
     rows += [("Advice", plain(advice, "cyan")) for advice in status.advice]
     return _labelled(rows)
+
+
+def busy_text(device: DeviceUse) -> str:
+    return "" if device.busy is None or device.kind == "replay" else f"{device.busy:.0%} busy"
 
 
 def outcomes_text(status: Status) -> str:
