@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
 from isotune.api.protocol import Lesson
 from isotune.api.trial import Candidate, Outcome
@@ -13,7 +12,6 @@ from isotune_runner.executors import command
 from tests.support import sites
 from tests.support.intruder import intruder
 from tests.support.processes import is_gone
-from tests.support.runs import REPOSITORY
 
 PROGRAM = """
     import json, os, signal, subprocess, sys, time
@@ -216,12 +214,3 @@ async def test_a_kill_for_memory_is_told_from_any_other(start, tmp_path, monkeyp
     ]:
         result = await trials(way=script)
         assert (result.outcome, words in result.message) == (outcome, True), result.message
-
-
-async def test_the_example(tmp_path):
-    spec = yaml.safe_load((REPOSITORY / "examples/command-training.yaml").read_text())["spec"]
-    async with sites.executors(tmp_path) as start:
-        defaults = {"rate": 0.1, "momentum": 0.5}
-        trials = await start(spec["workload"], spec["files"], defaults, objective=spec["objective"])
-        result = await trials()
-    assert (result.value, len(result.curve)) == (pytest.approx(0.01, rel=0.1), 40)

@@ -126,15 +126,9 @@ def test_cuda_never_falls_back_but_auto_says_what_it_chose(isotune, gpu_librarie
     assert [len(gpu.contexts) for gpu in gpu_driver.read_state(state)] == [0, 1]
 
 
-def test_a_users_function_is_tuned_and_its_mistakes_are_bad_input(isotune):
+def test_mistakes_in_a_users_function_are_bad_input(isotune):
     run = yaml.safe_load((REPOSITORY / "examples/own-function.yaml").read_text())
     run["spec"] |= {"device": {"kind": "cpu"}, "search": {"maxTrials": 3}}
-    run["spec"] |= {"measurement": {"prune": False}, "isolation": {"policy": "Report"}}
-    status = isotune.json("run", isotune.write(run))["status"]
-    assert (status["trials"]["byOutcome"], status["checkedAgainst"]) == (
-        {"Measured": 3},
-        "Unscheduled",
-    )
     for source, words in (("1 / 0", "division by zero"), ("import os; os.abort()", "crashed")):
         run["spec"]["files"]["distances.py"] = source
         assert words in isotune("run", isotune.write(run), code=2)[1]

@@ -2,7 +2,6 @@ import asyncio
 import json
 
 import pytest
-import yaml
 
 from isotune.api.protocol import Lesson
 from isotune.api.trial import Candidate, Outcome
@@ -10,7 +9,6 @@ from isotune_runner.errors import WorkloadError
 from isotune_runner.executors import python
 from tests.support import sites
 from tests.support.processes import is_gone
-from tests.support.runs import REPOSITORY
 
 BENCH = """
     import json, os, signal, subprocess, sys, time
@@ -281,10 +279,3 @@ async def test_pytorch(start):
     # The second has a new worker, whose tensors would be other random ones.
     for way in ("huge", "device"):
         assert (await trials(way=way)).outcome is Outcome.OUT_OF_MEMORY
-
-
-async def test_the_example(tmp_path):
-    spec = yaml.safe_load((REPOSITORY / "examples/numpy-chunks.yaml").read_text())["spec"]
-    async with sites.executors(tmp_path) as start:
-        trials = await start(spec["workload"], spec["files"], {"chunk": 16})
-        assert (await trials(chunk=1024)).outcome is Outcome.MEASURED

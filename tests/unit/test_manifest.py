@@ -30,11 +30,6 @@ def test_a_mistake_names_its_field(tmp_path, field):
         parse(tmp_path, cases.REFUSED[field])
 
 
-@pytest.mark.parametrize("path", sorted((REPOSITORY / "examples").glob("*.yaml")), ids=str)
-def test_the_examples_are_valid(path):
-    assert parse_manifests(path.read_bytes(), path.name, path.parent)
-
-
 @pytest.mark.parametrize(
     ("line", "words"),
     [

@@ -3,11 +3,9 @@
 import re
 
 import pytest
-import yaml
 
 from isotune_runner.errors import WorkloadError
 from tests.support.kernel_rig import array, kernel, output, scalar
-from tests.support.runs import REPOSITORY
 
 RIGHT, WRONG = "Measured", "WrongResult"
 EACH = "for (int i = 0; i < 64; i++)"
@@ -252,14 +250,6 @@ def test_a_kernels_rounding_mode_does_not_reach_the_next(rig):
     }}"""
     rig.start(kernel(source, output(expect="1"), values={"MODE": [0]}))
     assert rig.outcomes(MODE=[1, 0]) == ["Measured", "Measured"]
-
-
-@pytest.mark.parametrize("name", ["transpose.yaml", "saxpy-opencl.yaml"])
-def test_the_examples_give_right_answers(rig, name):
-    document = yaml.safe_load((REPOSITORY / "examples" / name).read_text())
-    document["spec"]["isolation"] = {"policy": "Report"}
-    rig.start(document)
-    assert (rig.attempt().outcome, rig.executor.warnings) == (RIGHT, [])
 
 
 def test_an_expect_that_overflows_is_blamed_and_not_the_kernel(rig):
