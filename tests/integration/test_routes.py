@@ -72,3 +72,19 @@ async def test_runners_that_register_together_share_the_room_for_one_copy_of_the
             tracemalloc.stop()
     assert min(lengths) > size
     assert peak < 6 * size
+
+
+async def test_recipes_and_files_are_read_with_the_same_key(tmp_path):
+    scene = Scene(tmp_path, files={"a.h": "text"})
+    who = scene.join("a")
+    for key in "pq":
+        scene.try_out(who, key)
+    run, right = f"/v1/runs/{UID}", {"X-Isotune-Key": scene.summary().read_key}
+    async with TestClient(TestServer(results_application(scene.ledger))) as client:
+        for part in ("candidates", "definition"):
+            for headers in ({}, {"X-Isotune-Key": "guess"}):
+                assert (await client.get(f"{run}/{part}", headers=headers)).status == 403
+        page = await (await client.get(f"{run}/candidates?after=1", headers=right)).json()
+        definition = await (await client.get(f"{run}/definition", headers=right)).json()
+    assert [each["recipe"] for each in page["candidates"]] == ["how q"]
+    assert definition["files"] == {"a.h": "text"}

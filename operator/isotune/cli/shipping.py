@@ -20,7 +20,7 @@ from isotune.results import screens
 def ship(source: Source, name: str, format: FolderFormat, out: str) -> None:
     if out in ("-", ""):
         raise Stop(f"--out: --format {format} writes a folder; name one, as in --out {format}")
-    if Path(out).is_file():
+    if os.path.isfile(out):  # noqa: PTH113 (Path's raises on a name that is too long)
         raise Stop(f"--out: {out} is a file, and --format {format} writes a folder; give another")
     run = source.run(name)
     kind, status = run.spec.workload.kind, run.status or Status()

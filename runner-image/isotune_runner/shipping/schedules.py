@@ -60,6 +60,9 @@ def _ship(shipment: Shipment, folder: Path) -> Shipped:
     tensorized = False
     for each in shipment.timings:
         schedule = recipes.replay(each.candidate, module)
+        if not schedule.trace.insts:
+            # TVM skips a record with an empty trace, as a CPU's untuned one is. It may have won.
+            schedule.sample_categorical([0], [1.0])
         tensorized |= bool(each.candidate.parameters.get("tensorCores"))
         database.commit_tuning_record(
             ms.database.TuningRecord(schedule.trace, entry, [each.seconds], target, arguments)
