@@ -11,6 +11,7 @@ from isotune.api.trial import Outcome
 from isotune_runner.compilers import nvrtc as compiler
 from isotune_runner.errors import CandidateError
 from isotune_runner.workloads.tvm import cuda_source, gpu_program, stale_loads, tensor_cores
+from tests.support.cubins import machine_code
 from tests.support.tvm_rig import cases, cuda_on_host, fixtures, running
 
 compiled = fixtures.compiled
@@ -201,3 +202,18 @@ def test_libcudacxx_is_dropped_unless_a_kernel_uses_it(source_only, monkeypatch)
     repair = cuda_source.repair
     monkeypatch.setattr(cuda_source, "repair", lambda source: repair(source + "std::is_same"))
     assert b"<cuda/std/" in workload.build(workload.default()).binary
+
+
+@pytest.mark.parametrize(("operator", "dtype"), [("conv2d", "float32"), ("matmul", "float16")])
+def test_the_short_cuts_leave_the_machine_code_as_it_was(operator, dtype, compiled, monkeypatch):
+    workload = cases.load(cases.SM_90, operator=operator, dtype=dtype)
+    (candidate,) = cases.searched(workload, 1)
+    monkeypatch.setattr(compiler, "_precompiled", compiler.PrecompiledHeaders())
+    first, second = (machine_code(workload.build(candidate).binary) for _ in range(2))
+    assert any(compiler._precompiled._files.values()) == (dtype == "float16")
+
+    monkeypatch.setattr(gpu_program, "_LEFT_TO_NVRTC", {})
+    monkeypatch.setattr(gpu_program, "_NVRTC_OPTIONS", ())
+    monkeypatch.setattr(cuda_source, "repair", cuda_source._with_eight_lanes)
+    assert first == second == machine_code(workload.build(candidate).binary)
+    assert "cse_v" not in compiled[0][0] and "cse_v" in compiled[-1][0]

@@ -4,10 +4,12 @@ import functools
 import re
 from collections.abc import Mapping, Sequence
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from isotune.api.trial import Outcome
 from isotune_runner.compilers.diagnostics import with_headline
+from isotune_runner.compilers.precompiled_headers import PrecompiledHeaders, prelude
 from isotune_runner.errors import CandidateError, Unavailable
 
 INSTALL_ADVICE = (
@@ -29,6 +31,10 @@ _HEADERS = {
     ),
 }
 
+_FIRST_TO_PRECOMPILE = (12, 8)
+_QUIETLY = "--pch-messages=false"
+_precompiled = PrecompiledHeaders()
+
 
 def compile_cubin(source: str, architecture: str, options: Sequence[str] = ()) -> bytes:
     """Compiles for an architecture such as `sm_90`. Fast math is off unless `options` ask."""
@@ -47,8 +53,37 @@ def compile_named(
 
     Naming a template's instance makes it. Includes are looked for beside `path`.
     """
-    nvrtc = _bindings()
     _require_support(architecture)
+
+    def run(text: str, named: Sequence[str], *more: str) -> tuple[bytes, dict[str, str]]:
+        return _compile(text, architecture, [*options, *more], path, headers, named)
+
+    opening = prelude(source) if version() >= _FIRST_TO_PRECOMPILE else ""
+    key = (opening, architecture, tuple(options), path, tuple(headers.items()))
+    if file := _precompiled.file(key, lambda option: run(opening, (), option, _QUIETLY)):
+        cubin, lowered = run(opening + source, names, f"--use-pch={file}", _QUIETLY)
+    else:
+        cubin, lowered = run(source, names)
+    if not cubin:
+        raise CandidateError(
+            Outcome.BUILD_FAILED,
+            f"NVRTC made no cubin with the options {list(options)}; remove those that ask for "
+            "a virtual architecture or link-time optimization",
+        )
+    if opening:
+        _precompiled.note(key)
+    return cubin, lowered
+
+
+def _compile(
+    source: str,
+    architecture: str,
+    options: Sequence[str],
+    path: str,
+    headers: Mapping[str, str],
+    names: Sequence[str],
+) -> tuple[bytes, dict[str, str]]:
+    nvrtc = _bindings()
     flags = [f"--gpu-architecture={architecture}", *options, *_standing_flags()]
     texts, titles = [t.encode() for t in headers.values()], [n.encode() for n in headers]
     program = _value(
@@ -69,12 +104,6 @@ def compile_named(
         }
     finally:
         nvrtc.nvrtcDestroyProgram(program)
-    if not cubin:
-        raise CandidateError(
-            Outcome.BUILD_FAILED,
-            f"NVRTC made no cubin with the options {list(options)}; remove those that ask for "
-            "a virtual architecture or link-time optimization",
-        )
     return cubin, lowered
 
 
@@ -106,21 +135,26 @@ def _require_support(architecture: str) -> None:
         )
 
 
-@functools.cache
-def _standing_flags() -> tuple[str, ...]:
+def header_folders() -> list[Path]:
     major, minor = version()
     if major not in _HEADERS:
         raise Unavailable(f"NVRTC {major}.{minor} is not supported; {INSTALL_ADVICE}")
-    flags = []
+    folders = []
     for wheel, folder in _HEADERS[major]:
         try:
-            flags.append(f"--include-path={metadata.distribution(wheel).locate_file(folder)}")
+            folders.append(Path(str(metadata.distribution(wheel).locate_file(folder))))
         except metadata.PackageNotFoundError:
             raise Unavailable(
                 f"the CUDA headers of {wheel} are missing; run `pip install '.[cuda{major}]'` "
                 "in a clone of isotune"
             ) from None
-    if (major, minor) >= (12, 9):
+    return folders
+
+
+@functools.cache
+def _standing_flags() -> tuple[str, ...]:
+    flags = [f"--include-path={folder}" for folder in header_folders()]
+    if version() >= (12, 9):
         # To reach the driver's cache NVRTC would call cuInit. A builder must stay off the GPU,
         # and CUDA fails in every process forked after that call.
         flags.append("--no-cache")

@@ -11,6 +11,8 @@ typedef unsigned int uint32_t; typedef unsigned long uint64_t;
 #define __volatile__ volatile
 #else"""
 
+_PRECOMPILED = ("#include <cuda_fp16.h>\n", "#include <mma.h>\n")
+
 _KERNELS = 'extern "C" __global__'
 _EIGHT_HALVES = """
 static inline __device__ uint4 make_uint4(
@@ -28,7 +30,12 @@ static inline __device__ longlong4 make_longlong4(
 
 
 def repair(source: str) -> str:
-    return _with_eight_lanes(_without_libcudacxx(source))
+    return _with_headers_first(_with_eight_lanes(_without_libcudacxx(source)))
+
+
+def _with_headers_first(source: str) -> str:
+    """Only headers that open a source can be precompiled, and TVM has these further down."""
+    return "".join(line for line in _PRECOMPILED if line in source) + source
 
 
 def _without_libcudacxx(source: str) -> str:

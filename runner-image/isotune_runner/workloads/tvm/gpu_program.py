@@ -21,6 +21,12 @@ from isotune_runner.workloads.tvm.targets import CUDA_STATIC_SHARED_MEMORY
 _CUDA_GRID = (2**31 - 1, 65535, 65535)
 _CUDA_BLOCK = (1024, 1024, 64)
 
+# TVM leaves unused variables about, and the warnings would bury an error. Nor do its kernels use
+# textures or the device runtime, whose declarations --minimal spares NVRTC.
+_NVRTC_OPTIONS = ("--disable-warnings", "--minimal")
+# NVRTC finds common subexpressions again by itself, and TVM is slow to in unrolled code.
+_LEFT_TO_NVRTC = {"tirx.disable_cse_tir": True}
+
 
 def build(
     computation: Computation, function: Any, target: Any, device: DeviceInfo, fast_math: bool
@@ -32,8 +38,7 @@ def build(
     if device.kind == "opencl":
         options = ("-cl-fast-relaxed-math",) if fast_math else ()
         return Program(_source(kernels, target).encode(), calls, scratch, options)
-    # TVM leaves unused variables about, and the warnings would bury an error.
-    flags = ["--disable-warnings", *(["--use_fast_math"] if fast_math else [])]
+    flags = [*_NVRTC_OPTIONS, *(["--use_fast_math"] if fast_math else [])]
     source = cuda_source.repair(_source(stale_loads.prevent(kernels), target))
     return Program(compile_cubin(source, device.architecture, flags), calls, scratch)
 
@@ -49,9 +54,10 @@ def _lower(function: Any, name: str, target: Any) -> tuple[Any, Any]:
 
     module = tvm.IRModule({name: function.with_attr("global_symbol", name)})
     pipeline, _, finish_kernels = tirx.get_tir_pipeline("s_tir")
+    skipped = _LEFT_TO_NVRTC if target.kind.name == "cuda" else {}
     with tvm.transform.PassContext(
         instruments=[tvm.instrument.pass_instrument(KeepHost)()],
-        config=tensor_cores.lowering_config(function),
+        config=tensor_cores.lowering_config(function) | skipped,
     ):
         module = pipeline(tirx.transform.BindTarget(target.with_host("llvm"))(module))
     kernels = tirx.transform.Filter(lambda each: "tirx.kernel_launch_params" in each.attrs)(module)
