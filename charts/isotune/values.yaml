@@ -77,6 +77,25 @@ networkPolicy:
   # Must cover the API server's addresses, since results travel through its proxy.
   resultsFrom: []
 
+# A ConfigMap with the dashboards Runs, Devices and Operator, for Grafana's sidecar to load.
+dashboards:
+  enabled: true
+  # Empty means the release's. Give Grafana's, if its sidecar looks only there.
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+# These two need the Prometheus Operator. `labels` are those by which your Prometheus selects them.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  # Empty means Prometheus's own. Keep it to a minute or less, as the alerts assume.
+  interval: ""
+prometheusRule:
+  enabled: false
+  labels: {}
+
 crds:
   # The CRD upgrades with the chart and outlives `helm uninstall`.
   install: true

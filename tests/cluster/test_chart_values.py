@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from isotune.api.runner import RunnerSettings
+from tests.support import dashboards
 from tests.support.cluster import layout
 
 
@@ -57,6 +58,8 @@ def test_the_chart_lints_and_has_the_packages_version(cluster):
         ({"runner": {"tolerations": [{"effect": "Never"}]}}, "/runner/tolerations/0/effect"),
         ({"persistence": {"size": "lots"}}, "/persistence/size"),
         ({"crds": {"install": "no"}}, "/crds/install"),
+        ({"dashboards": {"labels": {"grafana_dashboard": 1}}}, "/labels/grafana_dashboard"),
+        ({"serviceMonitor": {"interval": "often"}}, "/serviceMonitor/interval"),
     ],
 )
 def test_a_bad_value_is_refused_by_name(template, values, named):
@@ -145,3 +148,34 @@ def test_any_release_name_gives_objects_that_the_api_server_accepts(cluster, tem
     manifests = template({"crds": {"install": False}}, release=release).stdout
     created = cluster.kubectl("create", "--dry-run=server", "-f", "-", input=manifests)
     assert "service/isotune-" in created.stdout
+
+
+def test_the_dashboards_reach_the_cluster_as_they_are_with_the_sidecars_label(cluster):
+    found = cluster.get("configmaps", None, layout.RELEASE_NAMESPACE, "grafana_dashboard=1")
+    [config_map] = found["items"]
+    assert config_map["data"] == {path.name: path.read_text() for path in dashboards.FILES}
+    assert len(dashboards.FILES) == 3
+
+
+def test_monitoring_objects_are_optional_and_take_labels(render):
+    objects = render({"dashboards": {"enabled": False}})
+    assert not objects.keys() & {"ConfigMap", "ServiceMonitor", "PrometheusRule"}
+
+    chosen = {"enabled": True, "labels": {"release": "stack"}}
+    folder = {"grafana_folder": "GPUs"}
+    objects = render(
+        {
+            "dashboards": chosen | {"namespace": "grafana", "annotations": folder},
+            "serviceMonitor": chosen | {"interval": "15s"},
+            "prometheusRule": chosen,
+        }
+    )
+    for kind in ("ConfigMap", "ServiceMonitor", "PrometheusRule"):
+        assert objects[kind]["metadata"]["labels"]["release"] == "stack"
+    metadata = objects["ConfigMap"]["metadata"]
+    assert (metadata["namespace"], metadata["annotations"]) == ("grafana", folder)
+    monitor, service = objects["ServiceMonitor"]["spec"], objects["Service"]
+    assert monitor["endpoints"] == [{"port": "metrics", "honorLabels": True, "interval": "15s"}]
+    assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    rules = yaml.safe_load((layout.CHART / "files/alerts.yaml").read_text())
+    assert objects["PrometheusRule"]["spec"] == rules

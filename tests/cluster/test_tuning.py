@@ -1,12 +1,14 @@
 """From `kubectl apply` to status, trials and Prometheus."""
 
 import json
+import math
 
 import pytest
 
-from tests.support import cases, gpu_driver
+from tests.support import cases, dashboards, gpu_driver
 from tests.support.cluster import layout
 from tests.support.cluster_runs import Runs
+from tests.support.promtool import promtool
 from tests.support.runs import manifest
 
 
@@ -17,6 +19,19 @@ def runs(cluster, namespace):
 
 def first_timings(trials):
     return [each | {"finals": None} for each in trials]
+
+
+def assert_every_panel_has_data(cluster, **chosen):
+    empty = dashboards.panel_queries(**chosen) | dashboards.variable_queries(**chosen)
+
+    def all_answered():
+        for title, query in list(empty.items()):
+            if any(math.isfinite(float(each["value"][1])) for each in cluster.prometheus(query)):
+                del empty[title]
+        assert not empty, list(empty)
+        return True
+
+    cluster.eventually(all_answered)
 
 
 def test_two_pods_share_a_run_while_a_second_run_waits(cluster, runs):
@@ -117,6 +132,21 @@ def test_a_cuda_run_passes_through_the_driver_and_a_raised_budget_continues_it(c
     assert first_timings(later[:4]) == first_timings(earlier)
     assert len({trial["key"] for trial in later}) == 6
     cluster.eventually(lambda: not any(gpu.live_contexts for gpu in cluster.gpu_state()))
+
+    assert_every_panel_has_data(cluster, namespace=runs.namespace, run=name)
+    exposed = cluster.ask_operator("8080/metrics")
+    assert "isotune_device_power_watts{" in exposed
+    promtool("check", "metrics", input=exposed)
+
+    def status_has_the_last_account():
+        status = runs.status(name)
+        [held] = cluster.prometheus(
+            f'isotune_run_held_seconds_total{{namespace="{runs.namespace}"}}'
+        )
+        assert float(held["value"][1]) == status["timeSpent"]["total"]
+        return 0 < status["deviceBusy"] < 1 and all(each["busy"] for each in status["devices"])
+
+    cluster.eventually(status_has_the_last_account)
 
 
 def test_a_run_outlives_its_runner_and_the_operator(cluster, runs):

@@ -12,6 +12,7 @@ import pytest
 from isotune.api.names import RUN_UID_LABEL
 from isotune.api.protocol import Announcement, ClaimRequest, Empty, Report
 from isotune.api.runner import RunnerSettings
+from isotune.api.time_spent import TimeSpent
 from isotune.api.trial import Candidate, Device
 from isotune.cli import submitting
 from isotune.cli.exits import Stop
@@ -37,6 +38,7 @@ class World:
         self.runs, self.jobs, self.pods = (Cache(kind.parse, len) for kind in (Run, Job, Pod))
         self.bodies, self.created, self.config_map = {}, [], None
         self.trouble = self.refusal = self.again = None
+        self.metrics = Metrics(int)
         self.install()
 
     def install(self, image="runner:1", **more):
@@ -44,7 +46,7 @@ class World:
 
     async def look(self, name="a", after=0):
         self.now, self.again = self.now + timedelta(seconds=after), None
-        parts = (self, self.ledger, self, self, Metrics(int), self.settings, self, self)
+        parts = (self, self.ledger, self, self, self.metrics, self.settings, self, self)
         await Reconciler(*parts, clock=lambda: self.now)(name)
         return (run := self.runs.get(name)) and run.status
 
@@ -347,3 +349,29 @@ async def test_files_are_limited_by_their_size_as_json(world, unit, mebibytes, p
         failed = status.condition("Failed")
         assert (failed.reason, failed.message[:17]) == ("InvalidSpec", "spec.filesFrom[0]")
         assert all(words in failed.message for words in ("8 MiB", "volume", "image"))
+
+
+async def test_heartbeats_reach_the_metrics_but_only_the_last_writes_a_status(world):
+    async def writes_after_heartbeat(total):
+        before = world.runs.get("a").version
+        request = ClaimRequest(window=0, cursor=0, spent=TimeSpent(total=total, timing=1))
+        world.ledger.do(claims.claim, Identity("a", "p", "team", "p"), request)
+        await world.look()
+        return world.runs.get("a").version != before
+
+    world.apply(budget=2)
+    await world.look()
+    world.pod({"phase": "Running"})
+    world.trial()
+    assert (await world.look()).phase == "Running"
+    assert not await writes_after_heartbeat(2)
+    assert world.again == 10
+    labels = {"namespace": "team", "run": "a"}
+    assert world.metrics.registry.get_sample_value("isotune_run_held_seconds_total", labels) == 2
+
+    world.trial("q")
+    status = await world.look()
+    assert (status.phase, status.device_busy) == ("Succeeded", 0.5)
+    assert await writes_after_heartbeat(4)
+    assert (await world.look()).devices[0].busy == 0.25
+    assert not await writes_after_heartbeat(4)

@@ -20,6 +20,11 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- end -}}
 
+{{/* Takes (list $ LABELS). The release's own labels win. */}}
+{{- define "isotune.labelsWith" -}}
+{{- merge (include "isotune.labels" (first .) | fromYaml) (last . | default dict) | toYaml -}}
+{{- end -}}
+
 {{/* Takes (list $ "operator") or (list $ "runner"). */}}
 {{- define "isotune.image" -}}
 {{- $root := first . -}}

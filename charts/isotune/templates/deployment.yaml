@@ -23,7 +23,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "isotune.labels" . | fromYaml) ($operator.podLabels | default dict) | toYaml | nindent 8 }}
+        {{- include "isotune.labelsWith" (list . $operator.podLabels) | nindent 8 }}
       {{- with $operator.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}

@@ -1,0 +1,16 @@
+"""The chart's Grafana dashboards, made with Grafana's Foundation SDK."""
+
+import json
+
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+
+from scripts.dashboards import devices, operator, runs
+
+
+def by_file_name() -> dict[str, str]:
+    """Grafana's sidecar puts the files of every chart in one folder, so each is named by UID."""
+    built = [each.dashboard().build() for each in (runs, devices, operator)]
+    return {
+        f"{each.uid}.json": json.dumps(each, cls=JSONEncoder, indent=2, sort_keys=True) + "\n"
+        for each in built
+    }

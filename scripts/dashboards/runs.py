@@ -1,0 +1,106 @@
+"""How far each run has come, what it has found, and where its time went."""
+
+from grafana_foundation_sdk.builders.dashboard import Dashboard
+from grafana_foundation_sdk.models.common import LineInterpolation
+from grafana_foundation_sdk.models.dashboard import DynamicConfigValue
+
+from scripts.dashboards.frame import CHOSEN, framed
+from scripts.dashboards.panels import bars, lines, number
+
+_NAME = "{{namespace}}/{{run}}"
+
+
+def _each(metric: str, by: str = "", only: str = "") -> str:
+    """Without the labels of the operator's pod, so that a restart starts no new line."""
+    labels = ", ".join(filter(None, ("namespace", "run", by)))
+    return f"max by ({labels}) ({metric}{{{', '.join(filter(None, (CHOSEN, only)))}}})"
+
+
+def _in_phase(phase: str) -> str:
+    only = f'phase="{phase}"'
+    return f"sum({_each('isotune_run_phase', only=only)})"
+
+
+def _unit(unit: str) -> list[DynamicConfigValue]:
+    return [DynamicConfigValue(id_val="unit", value=unit)]
+
+
+def dashboard() -> Dashboard:
+    outcomes = _each("isotune_trials_total", "outcome")
+    progress = (
+        f"sum by (namespace, run) ({outcomes}) / {_each('isotune_run_max_trials')}"
+        f" or 0 * {_each('isotune_run_max_trials')}"
+    )
+    activities = _each("isotune_run_activity_seconds_total", "activity")
+    timing = _each("isotune_run_activity_seconds_total", only='activity="timing"')
+    held = _each("isotune_run_held_seconds_total")
+    panels = [
+        number("Running", "Runs with a live runner.", "none", _in_phase("Running")),
+        number("Pending", "Runs that wait for a runner.", "none", _in_phase("Pending")),
+        number("Succeeded", "Runs that ended with a best.", "none", _in_phase("Succeeded")),
+        number("Failed", "The condition Failed of each says why.", "none", _in_phase("Failed")),
+        lines(
+            "Progress",
+            "Trials made, as a share of search.maxTrials. Another rule may end a run sooner.",
+            "percentunit",
+            {_NAME: progress},
+        )
+        .min(0)
+        .axis_soft_max(1),
+        lines(
+            "Best over time",
+            "The objective of the best trial so far. It may step back at the end, when the "
+            "finals replace a lucky first timing.",
+            "none",
+            {_NAME + " ({{metric}})": _each("isotune_best_value", "metric")},
+        )
+        .line_interpolation(LineInterpolation.STEP_AFTER)
+        .override_by_regexp(r"/.* \(time\)$/", _unit("s"))
+        .override_by_regexp(r"/.* \(energy\)$/", _unit("joule")),
+        bars(
+            "Outcomes",
+            "Trials of the chosen runs. Pruned ones were dropped early as clearly worse.",
+            "short",
+            "outcome",
+            outcomes,
+        ),
+        lines(
+            "Speedup",
+            "The baseline's time over the best trial's. Only where the objective is a timing.",
+            "suffix:x",
+            {_NAME: _each("isotune_speedup")},
+        ).line_interpolation(LineInterpolation.STEP_AFTER),
+        bars(
+            "Time in search, build and timing",
+            "Summed over the chosen runs' runners. The activities overlap. Starved is time with "
+            "the device idle behind a build or the search: more CPU shortens it.",
+            "s",
+            "activity",
+            activities,
+        ),
+        lines(
+            "Device busy",
+            "The share of the run so far with a candidate on the device.",
+            "percentunit",
+            {_NAME: f"{timing} / ({held} > 0)"},
+        )
+        .min(0)
+        .max(1),
+        lines(
+            "Trials a minute",
+            "By outcome, over the chosen runs.",
+            "short",
+            {
+                "{{outcome}}": "60 * sum by (outcome) "
+                f"(rate(isotune_trials_total{{{CHOSEN}}}[$__rate_interval]))"
+            },
+        ).min(0),
+        bars(
+            "Isolation",
+            "Timings by the guard's verdict. Unverified means that its checks could not run.",
+            "short",
+            "verdict",
+            _each("isotune_isolation_verdicts_total", "verdict"),
+        ),
+    ]
+    return framed("Runs", "Progress, results and time spent of TuningRuns.", panels)
