@@ -13,7 +13,7 @@ import yaml
 
 from isotune.api.run import TuningRun
 from isotune.api.runner import Variable
-from isotune.api.status import Baseline, Finalist, ResultsAccess
+from isotune.api.status import Baseline, Condition, Finalist, ResultsAccess
 from isotune.api.time_spent import TimeSpent
 from isotune.api.trial import Final
 from isotune.cli import exported
@@ -29,7 +29,7 @@ from isotune.report.repeating import recipe
 from isotune.report.scale import Scale
 from isotune.report.words import Units
 from tests.support.made_up_runs import CLEAN, DISTURBED, run_of, trial
-from tests.support.runs import tuning_run
+from tests.support.runs import START, tuning_run
 
 
 def words_of(run, trials=()):
@@ -99,6 +99,17 @@ def test_a_speedup_over_a_disturbed_baseline_is_doubted():
     run = run.model_copy(update={"status": run.status.model_copy(update={"best": best})})
     assert "the speedup may be too high" in words_of(run, trials)
     assert "too high" not in words_of(run, [trial(1, 2.0), trials[1]])
+    seen = Condition(
+        type="Isolated",
+        status="False",
+        reason="Disturbed",
+        message="",
+        last_transition_time=START,
+        observed_generation=1,
+    )
+    given = {"baseline": Baseline(trial=0, value=2.0, source="Given"), "conditions": [seen]}
+    run = run.model_copy(update={"status": run.status.model_copy(update=given)})
+    assert "may be among the disturbed" in words_of(run, trials)
 
 
 def test_many_devices_share_a_lane_but_not_the_disturbed_one():

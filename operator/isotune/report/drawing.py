@@ -76,6 +76,7 @@ def _axis(ticks: Mapping[float, str], title: str | None, *, grid: bool) -> alt.A
         domain=False,
         labelColor=FAINT,
         labelFontSize=12,
+        labelPadding=8,
         titleColor=FAINT,
         titleFontSize=12,
         titleFontWeight="normal",

@@ -113,10 +113,14 @@ def _margin(status: Status, best: Best, digest: Digest) -> list[Point]:
     baseline, found = status.baseline, []
     if not baseline or baseline.trial == best.trial:
         return []
-    timing = timing_of(baseline, status, digest)
+    timing, isolated = timing_of(baseline, status, digest), status.condition("Isolated")
     if best.speedup and timing and timing.isolation.verdict == "Disturbed":
         said = "Its timing is Disturbed, so the speedup may be too high."
         found.append(Point("bad", "Baseline", said))
+    elif best.speedup and not timing and isolated and isolated.reason == "Disturbed":
+        # A given baseline is not among the trials, so its own verdict is not known here.
+        said = "It may be among the disturbed timings, which would make the speedup too high."
+        found.append(Point("doubt", "Baseline", said))
     if baseline.stand_in:
         said = "The default failed, so the first candidate that worked stands in for it."
         found.append(Point("aside", "Baseline", said))
