@@ -92,8 +92,9 @@ async def tune(path: Path, count: int, wait: float, **search: float) -> tuple[li
 async def _staff(address: str, folder: Path, wait: float) -> None:
     folder.mkdir()
     (folder / "token").write_text(folder.name)
-    root = Path(__file__).parents[1]
-    process = await asyncio.create_subprocess_exec(*_RUNNER, address, folder, str(wait), cwd=root)
+    # Its own children must import the benchmark too.
+    env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    process = await asyncio.create_subprocess_exec(*_RUNNER, address, folder, str(wait), env=env)
     try:
         if code := await process.wait():
             raise RuntimeError(f"{folder.name} ended with exit code {code}")

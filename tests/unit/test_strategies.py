@@ -173,6 +173,16 @@ def test_the_model_keeps_away_from_pending_claims():
     assert apart[True] > 2 * apart[False]
 
 
+def test_the_model_tries_beside_the_best_a_value_that_is_bad_everywhere_else():
+    space = configurations(**dict.fromkeys("abcdefgh", [1, 2, 3, 4]), m=["good", "bad"])
+
+    def objective(p):
+        distance = sum((p[name] - 2) ** 2 for name in "abcdefgh")
+        return 1 + distance if p["m"] == "good" else 100 * distance
+
+    assert least(run(strategy("model", space), space, objective, 160)) == 0
+
+
 def test_the_evidence_is_bounded_and_keeps_the_best():
     rng = np.random.default_rng(0)
     evidence, sizes = Evidence("minimize", rng), []

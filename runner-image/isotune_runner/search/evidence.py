@@ -22,11 +22,15 @@ class Evidence:
         self._sign, self._rng = 1 if goal == "minimize" else -1, rng
         self.points: list[Array] = []
         self._losses: list[float] = []
+        self.since_best = 0
+        """How many trials have followed the best."""
 
     def add(self, point: Array, value: float | None) -> None:
         failed = value is None or not math.isfinite(value)
+        loss = math.inf if failed else self._sign * (value or 0.0)
+        self.since_best = 0 if loss < min(self._losses, default=math.inf) else self.since_best + 1
         self.points.append(point)
-        self._losses.append(math.inf if failed else self._sign * (value or 0.0))
+        self._losses.append(loss)
         if len(self.points) > _KEPT:
             spare = np.argsort(self._losses, kind="stable")[_BEST:]
             dropped = self._rng.choice(spare[spare < _KEPT - _NEWEST])

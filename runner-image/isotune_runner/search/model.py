@@ -31,6 +31,10 @@ _SAMPLED = 300
 _RUNNERS_UP = 16
 _LARGEST_POOL = 1500
 _PENDING = 64
+# The model may write off a value that is bad everywhere but beside the best. So after this many
+# trials without a gain, this share of the choices is among the best's own neighbours.
+_STALLED, _CLOSE_SHARE = 16, 0.25
+_STEPPING_STONES = 48
 # The fit takes one step for each new trial, up to this many in one choice.
 _STEPS = 30
 
@@ -99,6 +103,9 @@ class ModelSearch:
 
     def _pool(self, ranked: Array) -> Array:
         axes, rng = self._points.axes, self._rng
+        is_due = self._evidence.since_best >= _STALLED and rng.random() < _CLOSE_SHARE
+        if is_due and len(close := self._close_to(ranked[:1])):
+            return close
         centres = np.concatenate([ranked[:_CENTRES], self._runners_up[:2]])
         wider = np.concatenate([ranked[: 2 * _CENTRES], self._runners_up])
         parts = [
@@ -109,6 +116,15 @@ class ModelSearch:
             rng.permutation(neighbours.one_away(axes, centres, rng))[:_LARGEST_POOL],
         ]
         return self._new(np.concatenate(parts))[:_LARGEST_POOL]
+
+    def _close_to(self, best: Array) -> Array:
+        """Untried points that differ from it in one parameter, or else in two."""
+        axes, rng = self._points.axes, self._rng
+        near = neighbours.one_away(axes, best, rng)
+        if len(close := self._new(near)):
+            return close[:_LARGEST_POOL]
+        further = neighbours.one_away(axes, rng.permutation(near)[:_STEPPING_STONES], rng)
+        return self._new(rng.permutation(further)[:_LARGEST_POOL])
 
     def _new(self, points: Array) -> Array:
         return self._seen.without(points[self._points.contains(points)])
