@@ -1,10 +1,14 @@
 """The chart's Grafana dashboards, made with Grafana's Foundation SDK."""
 
 import json
+import warnings
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from scripts.dashboards import devices, operator, runs
+with warnings.catch_warnings():
+    # The SDK urges its second schema, which older releases of Grafana can't load.
+    warnings.filterwarnings("ignore", "Prefer using dashboardv2", DeprecationWarning)
+    from scripts.dashboards import devices, operator, runs
 
 
 def by_file_name() -> dict[str, str]:
