@@ -174,7 +174,7 @@ def test_the_model_keeps_away_from_pending_claims():
 
 
 def test_the_model_tries_beside_the_best_a_value_that_is_bad_everywhere_else():
-    space = configurations(**dict.fromkeys("abcdefgh", [1, 2, 3, 4]), m=["good", "bad"])
+    space = configurations(**{name: [1, 2, 3, 4] for name in "abcdefgh"}, m=["good", "bad"])
 
     def objective(p):
         distance = sum((p[name] - 2) ** 2 for name in "abcdefgh")
