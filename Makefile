@@ -1,6 +1,9 @@
 PYTHON ?= python3
 SPACES ?= ../shared/spaces
+DEVICE ?= cpu
 BIN := .venv/bin
+PEERS := .venv/peers
+BENCH := $(BIN)/python -m benchmarks
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
 PINS := pyproject.toml constraints.txt
 # pip leaves compiling to the first import, so without bytecode every process would start slowly.
@@ -32,12 +35,21 @@ generate: .venv/for-all
 images:
 	scripts/images.sh
 
-bench: .venv/for-all
-	$(BIN)/python -m benchmarks.metaschedule
-	$(BIN)/python -m benchmarks.guard
-	$(BIN)/python -m benchmarks.ledger
-	$(if $(wildcard $(SPACES)),$(BIN)/python -m benchmarks.regret $(SPACES),\
-		@echo "No regret benchmark: give a folder of recordings, as in: make bench SPACES=FOLDER")
+bench: .venv/for-all $(PEERS)/for-$(DEVICE)
+	$(BENCH).metaschedule --device $(DEVICE)
+	$(BENCH).tiled_matmul --device $(DEVICE) $(PEERS)/bin/python
+	$(BENCH).cubins
+	$(BENCH).own_cost
+	$(BENCH).startup
+	$(BENCH).guard
+	$(BENCH).ledger
+ifeq ($(wildcard $(SPACES)),)
+	@echo "No replayed benchmarks: give a folder of recordings, as in: make bench SPACES=FOLDER"
+else
+	$(BENCH).regret $(SPACES)
+	$(BENCH).device_time $(SPACES)
+	$(BENCH).runners $(SPACES)
+endif
 
 cluster: .venv/for-all
 	$(BIN)/python -m tests.support.cluster up
@@ -60,4 +72,10 @@ $(BIN)/pip:
 
 .venv/for-tests: .venv/for-all
 	$(PIP) -e '.[test]'
+	@touch $@
+
+# Apart, since XGBoost would import the scikit-learn that they bring, and slow the TVM benchmark.
+$(PEERS)/for-%: constraints.txt | $(BIN)/pip
+	$(PYTHON) -m venv $(PEERS)
+	$(subst $(BIN),$(PEERS)/bin,$(PIP)) kernel_tuner $(if $(filter cuda,$*),torch triton cuda-bindings)
 	@touch $@

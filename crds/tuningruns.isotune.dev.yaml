@@ -1515,6 +1515,11 @@ spec:
                     trials:
                       description: How many trials it made.
                       type: integer
+                    byVerdict:
+                      description: Those that were timed, for each verdict of isolation that has occurred.
+                      type: object
+                      additionalProperties:
+                        type: integer
                     busy:
                       type: number
                       description: The share, from 0 to 1, of the time that this run held it with a candidate

@@ -11,7 +11,16 @@ pytest.register_assert_rewrite("tests.support.device_contract", "tests.support.g
 
 TIERS = ("tests/unit", "tests/integration", "tests/gpu", "tests/cluster")
 # These time nothing and lock no device.
-FREE = ("evolutionary", "limits", "routes", "storage", "tvm_cuda", "tvm_on_devices", "watches")
+FREE = (
+    "evolutionary",
+    "limits",
+    "routes",
+    "shipping",
+    "storage",
+    "tvm_cuda",
+    "tvm_on_devices",
+    "watches",
+)
 
 
 @pytest.fixture(scope="session")

@@ -128,7 +128,11 @@ def test_the_ledger_lives_in_postgresql_and_outlives_its_restart(cluster, server
     status = runs.complete("slow")
     assert (status["trials"]["total"], "Stored" in str(status["conditions"])) == (20, False)
     # The new database doesn't know this one, which must neither start again nor lose its status.
-    assert stored(runs, "earlier", "NotInLedger") == finished
+    kept = stored(runs, "earlier", "NotInLedger")
+    # A runner's last account of its time may come after the run is complete.
+    settled = finished.keys() - {"timeSpent", "deviceBusy", "advice", "devices"}
+    assert all(kept[each] == finished[each] for each in settled), (kept, finished)
+    assert "best" in settled and kept["devices"] and kept["timeSpent"]
     assert [each for each in runs.trials("slow") if each in trials] == trials
     query = "SELECT count(*) FROM trials JOIN runs ON run = uid WHERE name = 'slow'"
     assert server.client("psql", "-At", url.rpartition("/")[2], "-c", query).stdout == "20\n"

@@ -1,7 +1,6 @@
 """Time left, the live view, and the closing summary, from a real ledger's statuses."""
 
 import io
-from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -87,13 +86,12 @@ def test_each_device_has_its_own_isolation_and_every_line_fits(tmp_path):
     scene.try_out(a, "default", 2.0, isolation=CLEAN)
     scene.try_out(b, "q", 1.0, parameters={"名前": "x" * 200}, isolation=DISTURBED)
     scene.ledger.do(runners.wait, c, Wait(seen="a stranger"))
-    heard = {"device-a": Counter(Clean=1), "device-b": Counter(Disturbed=1)}
-    text = drawn(view(seen(scene), verdicts=heard))
-    assert "1 s, 2x, trial 2" in text and "Outcomes  2 Measured" in text
+    scene.try_out(b, "r", 3.0, isolation=CLEAN)
+    text = drawn(view(seen(scene)))
+    assert "1 s, 2x, trial 2" in text and "Outcomes  3 Measured" in text
     devices = [line[10:].split(",")[0] for line in text.splitlines() if line.startswith("Device")]
-    assert devices == ["1 Clean", "1 Disturbed", "waiting for quiet"]
+    assert devices == ["Clean", "1 Disturbed + 1 Clean", "waiting for quiet"]
     assert "[red] [2J" in text
-    assert "1 Disturbed + 1 Clean over all devices" in drawn(view(seen(scene)))
     for width in (8, 20, 40):
         lines = drawn(view(seen(scene)), width).splitlines()
         assert max(map(len, lines)) <= width and len(lines) <= 14

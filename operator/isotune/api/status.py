@@ -106,6 +106,8 @@ class DeviceUse(Device):
     """The last pod that held it."""
     trials: int
     """How many trials it made."""
+    by_verdict: dict[str, int] = {}
+    """Those that were timed, for each verdict of isolation that has occurred."""
     busy: float | None = None
     """The share, from 0 to 1, of the time that this run held it with a candidate on it."""
 

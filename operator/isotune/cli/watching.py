@@ -3,7 +3,6 @@
 import os
 import sys
 import time
-from collections import Counter, defaultdict
 from typing import Self
 
 from rich.console import Console, RenderableType
@@ -15,7 +14,6 @@ from isotune.api.run import TuningRun
 from isotune.api.status import Status
 from isotune.api.trial import Outcome, Trial
 from isotune.cli import printing
-from isotune.ledger import verdicts
 from isotune.results import live_view, screens
 from isotune.results.live_view import LiveView
 from isotune.results.pace import Forecast, Pace
@@ -38,7 +36,6 @@ class Watcher:
         self._done, self._best = status.trials.total, status.best.value if status.best else None
         self._forecast: Forecast = self._pace.forecast(run.spec, status, self._began)
         self._latest: Trial | None = None
-        self._verdicts: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._said: list[str] = []
         self._state: object = None
         self._live: Live | None = None
@@ -75,8 +72,6 @@ class Watcher:
 
     def on_trial(self, trial: Trial) -> None:
         self._latest = trial
-        if tally := verdicts.of(trial):
-            self._verdicts[trial.device][tally.verdict] += 1
         if self._live:
             return
         objective = self._run.spec.objective
@@ -106,7 +101,7 @@ class Watcher:
 
     def _view(self) -> RenderableType:
         elapsed = time.monotonic() - self._began
-        return LiveView(self._run, self._forecast, elapsed, self._latest, self._verdicts)
+        return LiveView(self._run, self._forecast, elapsed, self._latest)
 
 
 def _owns_a_terminal() -> bool:

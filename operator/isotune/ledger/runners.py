@@ -25,6 +25,7 @@ _UPDATE = runners.update().where(*_ONE)
 _COUNT_TRIAL = _UPDATE.values(
     trial_count=runners.c.trial_count + 1,
     timed_count=runners.c.timed_count + bindparam("timed"),
+    clean_count=runners.c.clean_count + bindparam("clean"),
     disturbed_count=runners.c.disturbed_count + bindparam("disturbed"),
     throttled_count=runners.c.throttled_count + bindparam("throttled"),
 ).returning(runners.c.device)
@@ -69,6 +70,7 @@ def register(db: Transaction, who: Identity, _: Empty) -> Registration:
                 progressed_at=db.now,
                 trial_count=0,
                 timed_count=0,
+                clean_count=0,
                 disturbed_count=0,
                 throttled_count=0,
                 on_device="[]",

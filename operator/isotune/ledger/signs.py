@@ -16,6 +16,7 @@ def counts(result: Result) -> dict[str, int]:
     throttled = bool(evidence.get("clockReasons") or evidence.get("throttledSamples"))
     return {
         "timed": int(timed),
+        "clean": int(timed and result.isolation.verdict == "Clean"),
         "disturbed": int(timed and result.isolation.verdict == "Disturbed"),
         "throttled": int(timed and throttled),
     }

@@ -137,11 +137,16 @@ def _by_device(crew: list[Row[Any]]) -> list[list[Row[Any]]]:
 
 def _use(holders: list[Row[Any]]) -> DeviceUse:
     last = holders[-1]
+    seen = Counter[str]()
+    for each in holders:
+        rest = each.timed_count - each.clean_count - each.disturbed_count
+        seen.update(Clean=each.clean_count, Disturbed=each.disturbed_count, Unverified=rest)
     return DeviceUse(
         **dict(Device.model_validate_json(last.device)),
         node=last.node,
         pod=last.pod,
         trials=sum(each.trial_count for each in holders),
+        by_verdict=dict(+seen),
         busy=spending.busy_share(spending.total(holders)),
     )
 

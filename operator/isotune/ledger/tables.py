@@ -100,6 +100,7 @@ runners = Table(
     # When it started, or last reported a trial.
     Column("progressed_at", Double, nullable=False),
     Column("timed_count", Integer, nullable=False),
+    Column("clean_count", Integer, nullable=False),
     Column("disturbed_count", Integer, nullable=False),
     Column("throttled_count", Integer, nullable=False),
     # Its device's latest readings.

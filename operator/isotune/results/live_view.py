@@ -1,8 +1,6 @@
 """A run in progress, as a few lines that are drawn again and again."""
 
-from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
@@ -32,8 +30,6 @@ class LiveView:
     forecast: Forecast
     elapsed: float
     latest: Trial | None = None
-    verdicts: Mapping[str, Counter[str]] = field(default_factory=dict)
-    """For each device's id, over the trials that were seen to arrive."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         status, room = self.run.status or Status(), max(options.max_width - _LABEL_WIDTH, 1)
@@ -97,20 +93,18 @@ class LiveView:
     def _isolation(self, device: DeviceUse, status: Status) -> Text:
         if device.kind == "replay":
             return Text("replayed")
-        isolated, overall = status.condition("Isolated"), status.trials.by_verdict
+        isolated = status.condition("Isolated")
         waiting = isolated and isolated.reason == Reason.WaitingForQuiet.name
         if isolated and waiting and f"On {device.id}:" in isolated.message:
             return Text("waiting for quiet", "red")
-        if not device.trials or not overall:
+        if not device.by_verdict:
             return Text("nothing timed")
-        if len(overall) == 1:
-            [verdict] = overall
+        if len(device.by_verdict) == 1:
+            [verdict] = device.by_verdict
             return Text(verdict, _VERDICT_COLOURS.get(verdict, ""))
-        # Status counts verdicts for the whole run, and not for each device.
-        own = overall if len(status.devices) == 1 else self.verdicts.get(device.id)
-        counts = sorted((own or overall).items(), key=lambda each: each[0] != "Disturbed")
+        counts = sorted(device.by_verdict.items(), key=lambda each: each[0] != "Disturbed")
         parts = (Text(f"{count} {name}", _VERDICT_COLOURS.get(name, "")) for name, count in counts)
-        return Text(" + ").join(parts) + ("" if own else " over all devices")
+        return Text(" + ").join(parts)
 
 
 def digest(run: TuningRun, forecast: Forecast) -> str:

@@ -78,6 +78,7 @@ def upgrade() -> None:
         sa.Column("spent", sa.Text),
         sa.Column("progressed_at", sa.Double, nullable=False),
         sa.Column("timed_count", sa.Integer, nullable=False),
+        sa.Column("clean_count", sa.Integer, nullable=False),
         sa.Column("disturbed_count", sa.Integer, nullable=False),
         sa.Column("throttled_count", sa.Integer, nullable=False),
         sa.Column("megahertz", sa.Double),
