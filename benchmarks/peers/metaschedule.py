@@ -61,7 +61,9 @@ def main() -> None:
         folder,
         int(trials),
         # As shipped, that import alone can outlast the default limit on a build.
-        builder=ms.builder.LocalBuilder(cores, timeout_sec=120, initializer=initializer),
+        builder=ms.builder.LocalBuilder(
+            max_workers=cores, timeout_sec=120, initializer=initializer
+        ),
         num_tuning_cores=cores,
         seed=int(seed),
     )

@@ -1,6 +1,8 @@
 """Long-lived processes that turn candidates into programs, and never open the device."""
 
 import asyncio
+import contextlib
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, TypeVarTuple
 
@@ -12,6 +14,7 @@ from isotune_runner.program import Program
 from isotune_runner.timesheet import Timesheet
 from isotune_runner.workloads.base import Workload
 
+_NICENESS = 5
 _Answer = TypeVar("_Answer")
 _Arguments = TypeVarTuple("_Arguments")
 
@@ -46,10 +49,17 @@ class Builders:
         try:
             if not (child and child.alive):
                 child = await self._nursery.fork(seat)
+                _step_back(child.pid)
             with self._timesheet.doing("building"):
                 return await child.call(timeout, method, *arguments)
         finally:
             self._idle.put_nowait((seat, child))
+
+
+def _step_back(pid: int) -> None:
+    """The search goes first, since every builder waits for it."""
+    with contextlib.suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, pid, os.getpriority(os.PRIO_PROCESS, pid) + _NICENESS)
 
 
 def _build(workload: Workload, candidate: Candidate) -> Program:

@@ -18,6 +18,7 @@ from isotune.api.protocol import (
 )
 from isotune.api.trial import Candidate
 from isotune_runner.derived import Derived
+from isotune_runner.errors import WorkloadError
 from isotune_runner.executors.base import Executor, HoldsFinals
 from isotune_runner.searcher import Searcher
 from isotune_runner.timesheet import Timesheet
@@ -115,7 +116,9 @@ class Loop:
         reply = await self._ledger.claim(request)
         self._limits = reply.limits
         settled = [*reply.duplicates, *(candidate.key for candidate in reply.held)]
-        if [key for key in settled if self._offers.pop(key, None)]:
+        gone = [key for key in settled if self._offers.pop(key, None)]
+        # Other offers can take the duplicates' places; or the ledger must hear that none is left.
+        if gone and (reply.duplicates or self._exhausted):
             self._news.set()
         if reply.lessons:
             self._searcher.tell(reply.lessons)
@@ -136,6 +139,7 @@ class Loop:
             await asyncio.wait([self._finals])
         result = await self._executor.try_out(candidate, self._limits)
         result = self._derived(result, candidate.parameters)
+        await asyncio.sleep(0)  # The next trial's mark goes first, as the device waits for it.
         receipt = await self._ledger.report(Report(key=candidate.key, result=result))
         self._reported.add(candidate.key)
         if receipt.superseded:
@@ -148,7 +152,8 @@ class Loop:
 
     async def _hold(self, lineup: Lineup) -> None:
         _log.info("finals: trials %s", ", ".join(str(each.number) for each in lineup.candidates))
-        assert isinstance(self._executor, HoldsFinals)
+        if not isinstance(self._executor, HoldsFinals):
+            raise WorkloadError("spec.measurement.finalists: this workload has no finals; set 0")
         with self._timesheet.doing("timing"):
             timed = await self._executor.finals(lineup.candidates, self._limits)
         standings = self._derived.standings(timed, lineup.candidates)

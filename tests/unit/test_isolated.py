@@ -4,7 +4,7 @@ from isotune.api.protocol import Departure, Stage, Wait
 from isotune.api.trial import Isolation, Outcome
 from isotune.ledger import runners
 from isotune.metrics.collector import Metrics
-from isotune.results.news import News
+from isotune.results.news import News, state_of
 from isotune.results.status import Placement, status_of
 from tests.support.runs import START, UID, Scene, result
 
@@ -64,12 +64,12 @@ def test_a_disturbance_in_the_finals_counts(database):
 
 
 def test_a_wait_is_told_once_and_keeps_spare_runners_at_hand(database):
-    scene, news = Scene(database, count=2), News(UID)
+    scene, news = Scene(database, count=2), News()
     a, b = scene.join("a"), scene.join("b")
     scene.ledger.do(runners.wait, a, Wait(seen=BUSY.busy))
     _, reason, message = isolated(scene)
     assert reason == "WaitingForQuiet" and "On device-a: Xorg" in message
-    assert [scene.ledger.do(news.since_last_asked) for _ in range(2)] == [[message], []]
+    assert [news.of(scene.ledger.do(state_of, UID)) for _ in range(2)] == [[message], []]
     assert (scene.claim(a).stand_by, scene.claim(b).stand_by) == (False, True)
     scene.ledger.do(runners.wait, a, Wait())
     assert (isolated(scene)[1], scene.claim(b).stand_by) == ("NothingTimed", False)

@@ -43,13 +43,11 @@ _ORPHANS = select(claims.c.candidate).where(*_ORPHANED).limit(bindparam("most"))
 def claim(db: Transaction, who: Identity, request: ClaimRequest) -> ClaimReply:
     runners.announced(db, who)
     runners.renew(db, who, request.spent)
-    claimed = runs.open_claims(db, who.run)
-    if _searches(runs.get(db, who.run), claimed):
-        runners.count_time(db, who.run)
-        if request.exhausted and not request.offers:
-            runs.update(db, who.run, exhausted=True)
+    record, claimed = runs.get(db, who.run), runs.open_claims(db, who.run)
+    if _searches(record, claimed):
+        is_last = {"exhausted": True} if request.exhausted and not request.offers else {}
+        record = runs.updated(db, who.run, **runners.time_counted(db, record), **is_last)
 
-    record = runs.get(db, who.run)
     limits = stopping.limits(record)
     remainder = max(0, limits.max_trials - record.trial_count)
     held = _held(db, who)

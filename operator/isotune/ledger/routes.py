@@ -70,7 +70,8 @@ def runner_application(
         async def handle(request: web.Request) -> web.Response:
             who, message = await read(request, kind)
             reply = await ledger.call(operation, who, message)
-            if not isinstance(reply, ClaimReply) or reply.stage in (Stage.FINALS, Stage.FINISHED):
+            ending = isinstance(reply, ClaimReply) and reply.stage in (Stage.FINALS, Stage.FINISHED)
+            if ending or kind not in (ClaimRequest, Marks):
                 on_change(who.run)
             return web.json_response(body=_encoded(reply))
 

@@ -179,12 +179,11 @@ def renew(db: Transaction, who: Identity, spent: TimeSpent | None = None) -> Non
     update(db, who, leased_until=db.now + LEASE_SECONDS, **account)
 
 
-def count_time(db: Transaction, run: str) -> None:
-    """Adds the time since any runner was last heard from, unless all had gone quiet."""
-    record = runs.get(db, run)
+def time_counted(db: Transaction, record: Row[Any]) -> dict[str, float]:
+    """Columns with the time since any runner was last heard from, unless all had gone quiet."""
     gap = db.now - record.counted_until
     active = record.active_seconds + (gap if 0 < gap <= LEASE_SECONDS else 0)
-    runs.update(db, run, active_seconds=active, counted_until=db.now)
+    return {"active_seconds": active, "counted_until": db.now}
 
 
 def renew_all(db: Transaction) -> None:

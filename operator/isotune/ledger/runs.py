@@ -19,6 +19,7 @@ from isotune.ledger.tables import claims, finals, manifests, runners, runs, stan
 # Building a statement costs more than running it, so those that each trial needs are built once.
 _FIND = select(runs).where(runs.c.uid == bindparam("which"))
 _UPDATE = runs.update().where(runs.c.uid == bindparam("which"))
+_UPDATED = _UPDATE.returning(runs)
 _COUNT_TRIAL = _UPDATE.values(trial_count=runs.c.trial_count + 1).returning(
     runs.c.trial_count, runs.c.best_value, runs.c.objective
 )
@@ -161,6 +162,11 @@ def definition(db: Transaction, uid: str) -> Definition:
 
 def open_claims(db: Transaction, uid: str) -> int:
     return db.sql.execute(_OPEN_CLAIMS, {"which": uid}).scalar_one()
+
+
+def updated(db: Transaction, uid: str, **values: object) -> Row[Any]:
+    """As `update`, and gives the new record."""
+    return db.sql.execute(_UPDATED, {"which": uid, "updated_at": db.now, **values}).one()
 
 
 def stage(db: Transaction, uid: str) -> Stage:

@@ -21,6 +21,9 @@ _ALONE = 1.05
 _WITH_FINALS = select(trials, standings.c.final).outerjoin(
     standings, and_(standings.c.run == trials.c.run, standings.c.number == trials.c.number)
 )
+_ARRIVED = _WITH_FINALS.where(
+    trials.c.run == bindparam("of"), trials.c.arrival > bindparam("count")
+).order_by(trials.c.arrival)
 _EARLIER = select(trials.c.number, trials.c.runner).filter_by(
     run=bindparam("of"), key=bindparam("which")
 )
@@ -98,8 +101,7 @@ def _count(db: Transaction, run: str, candidate: Candidate, result: Result) -> i
 
 def arrived(db: Transaction, run: str, count: int) -> list[Trial]:
     """The trials reported after the first `count`, in that order."""
-    query = _WITH_FINALS.where(trials.c.run == run, trials.c.arrival > count)
-    return [_trial(row) for row in db.sql.execute(query.order_by(trials.c.arrival))]
+    return [_trial(row) for row in db.sql.execute(_ARRIVED, {"of": run, "count": count})]
 
 
 def page(db: Transaction, run: str, after: int) -> list[Trial]:

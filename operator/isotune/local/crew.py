@@ -19,7 +19,7 @@ from isotune.api.reasons import Cause
 from isotune.api.trial import Trial
 from isotune.api.verbs import EXIT_UNAVAILABLE, Grant, last_words
 from isotune.ledger import deaths, runners, runs, trials
-from isotune.ledger.database import Ledger, StorageError
+from isotune.ledger.database import Ledger, StorageError, Transaction
 from isotune.ledger.health import Health
 from isotune.ledger.routes import runner_application
 from isotune.ledger.runners import Identity
@@ -27,7 +27,7 @@ from isotune.ledger.summary import Summary, summarize
 from isotune.local.booking import Booking
 from isotune.local.gate import Gate
 from isotune.local.verbs import RUNNER
-from isotune.results.news import News
+from isotune.results.news import News, state_of
 
 _BARREN_STARTS = 3
 _HEALTH_SECONDS = 2
@@ -43,7 +43,7 @@ class Crew:
         self._tokens: dict[str, Identity] = {}
         self._changed = asyncio.Event()
         self._cursor = 0
-        self._news = News(uid)
+        self._news = News()
         self._borrowed: Sequence[int] = ()
         self._gate: int | None = None
         self._on_summary: Callable[[Summary], None] | None = None
@@ -96,7 +96,7 @@ class Crew:
             finally:
                 await server.cleanup()
                 self._ledger.do(runners.release, self._uid)
-                self._pass_on(on_trial)
+                self._pass_on(self._ledger.do(trials.arrived, self._uid, self._cursor), on_trial)
 
     async def _round(self, folder: Path, socket: Path) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -173,8 +173,10 @@ class Crew:
     async def _watch(self, on_trial: Callable[[Trial], None], say: Callable[[str], None]) -> None:
         while await self._changed.wait():
             self._changed.clear()
-            self._pass_on(on_trial)
-            for line in self._ledger.do(self._news.since_last_asked):
+            # On the ledger's own thread, or each would wait for the other's lock.
+            arrived, state = await self._ledger.call(_look, self._uid, self._cursor)
+            self._pass_on(arrived, on_trial)
+            for line in self._news.of(state):
                 say(line)
                 self._post()
 
@@ -202,10 +204,14 @@ class Crew:
             await health.look()
         raise StorageError(health.trouble)
 
-    def _pass_on(self, on_trial: Callable[[Trial], None]) -> None:
-        for trial in self._ledger.do(trials.arrived, self._uid, self._cursor):
+    def _pass_on(self, arrived: Sequence[Trial], on_trial: Callable[[Trial], None]) -> None:
+        for trial in arrived:
             self._cursor += 1
             on_trial(trial)
+
+
+def _look(db: Transaction, uid: str, cursor: int) -> tuple[list[Trial], list[str]]:
+    return trials.arrived(db, uid, cursor), state_of(db, uid)
 
 
 def _first(error: Exception) -> Exception:

@@ -5,6 +5,7 @@ on each batch. So each round here is a new, small search over one database and o
 and this class remembers what has been seen.
 """
 
+import functools
 import logging
 import random
 from collections import deque
@@ -14,9 +15,11 @@ from typing import Any
 
 from tvm.s_tir import meta_schedule as ms
 
+from isotune.api.starting import lasting
 from isotune.api.trial import Candidate
 from isotune_runner.workloads.base import Workload
 from isotune_runner.workloads.tvm import ScheduledWorkload, recipes
+from isotune_runner.workloads.tvm.lean_imports import import_xgboost
 from isotune_runner.workloads.tvm.messages import summarize
 
 _log = logging.getLogger(__name__)
@@ -38,16 +41,9 @@ class Evolutionary:
     def __init__(self, workload: Workload, seed: int, threads: int) -> None:
         if not isinstance(workload, ScheduledWorkload):
             raise TypeError("evolutionary search needs a TVM workload")
-        # Imported only here, as it starts threads, and this module is imported before a fork.
-        import xgboost
-
         self._space = workload.space
         self._random = random.Random(seed)
         self._threads = max(threads, 1)
-        xgboost.set_config(nthread=self._threads)
-        self._model = ms.cost_model.XGBModel(
-            num_warmup_samples=0, early_stopping_rounds=10, num_tuning_cores=self._threads
-        )
         self._database = ms.database.MemoryDatabase()
         self._entry = self._database.commit_workload(self._space.module)
         self._seen = {workload.default().key}
@@ -56,6 +52,17 @@ class Evolutionary:
         self._unlearned: list[tuple[Candidate, float | None]] = []
         self._chosen: deque[Candidate] = deque()
         self._exhausted = False
+
+    @functools.cached_property
+    def _model(self) -> Any:
+        """Made late: XGBoost starts threads, and the first candidates need not wait for it."""
+        with lasting():
+            import_xgboost().set_config(nthread=self._threads)
+        return ms.cost_model.XGBModel(
+            num_warmup_samples=0,
+            early_stopping_rounds=10,
+            num_tuning_cores=self._threads,
+        )
 
     def ask(self, count: int, pending: Sequence[Candidate] = ()) -> list[Candidate]:
         self._seen.update(candidate.key for candidate in pending)

@@ -1,6 +1,6 @@
 """Workloads that TVM's MetaSchedule schedules. Importing and loading open no GPU context."""
 
-from isotune_runner.workloads.tvm.without_torch import import_tvm
+from isotune_runner.workloads.tvm.lean_imports import import_tvm
 
 import_tvm()
 
