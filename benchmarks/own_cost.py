@@ -22,8 +22,8 @@ cc "$@" && cp "$out" "$kept.$$" && mv "$kept.$$" "$kept"
 """
 
 
-def trials_of(count: int, crashes: list[int], seed: int) -> list[dict[str, Any]]:
-    """In the order in which they had the device."""
+def trials_of(count: int, crashes: list[int], seed: int) -> tuple[list[dict[str, Any]], float]:
+    """In the order in which they had the device, and the seconds for which they had it."""
     out = {"name": "out", "dtype": "float32", "shape": [1], "role": "output", "expect": "[1.0]"}
     kernel = {"language": "c", "file": "empty.c", "name": "empty", "arguments": [out]}
     knobs = [{"name": "COPY", "min": 1, "max": count}, {"name": "CRASH", "values": crashes}]
@@ -38,7 +38,8 @@ def trials_of(count: int, crashes: list[int], seed: int) -> list[dict[str, Any]]
         compiler.chmod(0o755)
         side_by_side.tune(spec, Path(name), CC=str(compiler))
         trials = json.loads(side_by_side.isotune(Path(name), "trials", "bench", "-o", "json")[1])
-    return sorted(trials, key=lambda each: each["startedAt"])
+        held = side_by_side.status_in(Path(name))["timeSpent"]["timing"]
+    return sorted(trials, key=lambda each: each["startedAt"]), held
 
 
 def milliseconds(earlier: str, later: str) -> float:
@@ -53,14 +54,13 @@ def main() -> None:
 
     found: dict[str, list[float]] = {}
     for seed in range(1, options.seeds + 1):
-        pairs = list(itertools.pairwise(trials_of(options.trials, [0], seed)))
-        mixed = itertools.pairwise(trials_of(options.trials // 3, [0, 1], seed))
+        trials, held = trials_of(options.trials, [0], seed)
+        pairs = itertools.pairwise(trials)
+        mixed = itertools.pairwise(trials_of(options.trials // 3, [0, 1], seed)[0])
         measures = {
+            "On the device's path, samples included": [1e3 * held / len(trials)],
             "From one trial's start to the next's": [
                 milliseconds(a["startedAt"], b["startedAt"]) for a, b in pairs
-            ],
-            "Of that, between the two": [
-                milliseconds(a["finishedAt"], b["startedAt"]) for a, b in pairs
             ],
             "From a crashing trial's start to the next's": [
                 milliseconds(a["startedAt"], b["startedAt"])

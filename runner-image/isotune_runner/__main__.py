@@ -3,12 +3,13 @@
 import argparse
 import os
 import sys
+import tempfile
 
 from isotune.api.starting import import_aiohttp_without_tls, lasting
 
 with lasting():
     from isotune.api.names import LEDGER_VARIABLE, TOKEN_FILE_VARIABLE
-    from isotune.api.verbs import Grant
+    from isotune.api.verbs import Briefing
     from isotune_runner import errands
     from isotune_runner.processes.serving import die_with_parent
 
@@ -19,22 +20,35 @@ def main() -> int:
     for verb, does in errands.VERBS.items():
         verbs.add_parser(verb, help=f"{does}; JSON in, JSON out")
     run = verbs.add_parser("run", help=f"work for the ledger at ${LEDGER_VARIABLE}")
-    run.add_argument("--grant", type=Grant.model_validate_json, help="its device, outside a pod")
+    run.add_argument("--granted", action="store_true", help="outside a pod: read a briefing first")
     arguments = parser.parse_args()
 
     if arguments.verb in errands.VERBS:
         die_with_parent()
         print(f"\n{errands.answer(arguments.verb, sys.stdin.read()).model_dump_json()}")
         return 0
-    if not {LEDGER_VARIABLE, TOKEN_FILE_VARIABLE} <= os.environ.keys():
-        parser.error(f"run needs ${LEDGER_VARIABLE} and ${TOKEN_FILE_VARIABLE}")
-    if arguments.grant:
+    if arguments.granted:
         die_with_parent()
-    with lasting():
-        if not os.environ[LEDGER_VARIABLE].startswith("https:"):
-            import_aiohttp_without_tls()
-        from isotune_runner.shift import work
-    return work(arguments.grant)
+    elif not {LEDGER_VARIABLE, TOKEN_FILE_VARIABLE} <= os.environ.keys():
+        parser.error(f"run needs ${LEDGER_VARIABLE} and ${TOKEN_FILE_VARIABLE}")
+    return _run(arguments.granted)
+
+
+def _run(granted: bool) -> int:
+    from isotune_runner.processes import parents
+
+    with parents.one_thread():
+        with lasting():
+            if granted or not os.environ[LEDGER_VARIABLE].startswith("https:"):
+                import_aiohttp_without_tls()
+            from isotune_runner.shift import work
+        grant = None
+        if granted:
+            briefing = Briefing.model_validate_json(sys.stdin.readline())
+            os.environ.update(briefing.variables)
+            grant, tempfile.tempdir = briefing.grant, None
+        started = parents.forked(), parents.forked()
+    return work(grant, started)
 
 
 if __name__ == "__main__":

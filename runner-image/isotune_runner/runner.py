@@ -27,6 +27,7 @@ from isotune_runner.loop import Loop
 from isotune_runner.marking import Marking
 from isotune_runner.processes.channel import Lost
 from isotune_runner.processes.nursery import Nursery, NurseryLost, Seat, nursery
+from isotune_runner.processes.parents import Parent
 from isotune_runner.quota import cpu_quota
 from isotune_runner.searcher import Searcher, SearchFailed
 from isotune_runner.timesheet import Timesheet
@@ -55,13 +56,16 @@ class Runner:
     """None in a pod, which finds its device itself."""
     catalog: Catalog = field(default_factory=Catalog)
     timesheet: Timesheet = field(default_factory=Timesheet)
+    parents: tuple[Parent | None, Parent | None] = (None, None)
+    """Of its workers and of its builders, if they have been started."""
 
     async def run(self) -> None:
         registration = await self.ledger.register()
         if registration.stage is Stage.FINISHED:
             return
         try:
-            async with nursery() as for_workers, nursery() as for_builders:
+            first, second = self.parents
+            async with nursery(first) as for_workers, nursery(second) as for_builders:
                 with self.timesheet.doing("starting"):
                     loop = await self._start(registration, for_workers, for_builders)
                 await loop.run()

@@ -19,16 +19,17 @@ from isotune_runner.assignment import granted
 from isotune_runner.errors import Unavailable, WorkloadError
 from isotune_runner.giving_way import give_way
 from isotune_runner.processes.nursery import NurseryLost
+from isotune_runner.processes.parents import Parent
 from isotune_runner.runner import Runner
 from isotune_runner.searcher import SearchFailed
 
 
-def work(grant: Grant | None) -> int:
+def work(grant: Grant | None, parents: tuple[Parent, Parent]) -> int:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    return asyncio.run(_run(grant))
+    return asyncio.run(_run(grant, parents))
 
 
-async def _run(grant: Grant | None) -> int:
+async def _run(grant: Grant | None, parents: tuple[Parent, Parent]) -> int:
     task = asyncio.current_task()
     assert task
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
@@ -40,7 +41,7 @@ async def _run(grant: Grant | None) -> int:
     try:
         with tempfile.TemporaryDirectory(prefix="isotune-") as folder:
             try:
-                await Runner(ledger, node, Path(folder), assignment).run()
+                await Runner(ledger, node, Path(folder), assignment, parents=parents).run()
             except WorkloadError as error:
                 # No other runner would do better, so this one ends the run, and ends well.
                 words = str(error)

@@ -24,7 +24,7 @@ from tests.support.shell import Shell
 # Ends the nearest of its ancestors that is a runner, and notes that it did.
 KILL_THE_RUNNER = """
 p=$PPID
-until grep -qa -e '--[g]rant' /proc/$p/cmdline; do
+until grep -qa -e '--[g]ranted' /proc/$p/cmdline && ! grep -q ^isotune- /proc/$p/comm; do
     p=$(sed -n 's/^PPid:\\s*//p' /proc/$p/status); [ "$p" -gt 1 ] || exit 1
 done
 echo >> "$1"; kill -9 $p; sleep 600

@@ -68,6 +68,14 @@ class Grant(Model):
     """An inherited eventfd, if the ledger shares `cores`. The ledger waits while it is zero."""
 
 
+class Briefing(Model):
+    """What a local runner reads from its standard input, as one line."""
+
+    grant: Grant
+    variables: dict[str, str]
+    """For its environment."""
+
+
 class Refusal(Model):
     """What any verb but `run` may print in place of its answer."""
 

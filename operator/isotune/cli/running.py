@@ -6,6 +6,7 @@ from isotune.api.model import FieldError
 from isotune.api.starting import import_aiohttp_without_tls, lasting
 from isotune.cli.exits import INTERRUPTED, Stop
 from isotune.cli.manifests import environment_of, read_manifests
+from isotune.local.runner_process import RunnerProcess
 from isotune.local.verbs import survey_for
 
 
@@ -17,14 +18,15 @@ def run_file(file: str, *, fresh: bool, as_json: bool) -> int:
         raise Stop(f"{file}: spec.suspend: only a cluster can hold a run back; remove it")
     worst = 0
     for manifest, environment in zip(manifests, environments, strict=True):
-        survey = survey_for(manifest.run.spec, environment, meanwhile=_import_the_rest)
-        from isotune.cli.concluding import conclude
-        from isotune.cli.tuning import tune
+        with RunnerProcess(environment) as early:
+            survey = survey_for(manifest.run.spec, environment, meanwhile=_import_the_rest)
+            from isotune.cli.concluding import conclude
+            from isotune.cli.tuning import tune
 
-        try:
-            run = tune(manifest, survey, environment, fresh=fresh)
-        except FieldError as error:
-            raise Stop(f"{file}: {error.field}: {error}") from None
+            try:
+                run = tune(manifest, survey, environment, early, fresh=fresh)
+            except FieldError as error:
+                raise Stop(f"{file}: {error.field}: {error}") from None
         worst = max(worst, conclude(run, as_json=as_json, file=file))
         if worst == INTERRUPTED:
             break

@@ -20,22 +20,33 @@ from isotune.local.booking import Booking, NoDevice
 from isotune.local.crew import Crew
 from isotune.local.deadline import Deadline
 from isotune.local.home import Busy, Home, Revision, default_folder
+from isotune.local.runner_process import RunnerProcess
 from isotune.results.status import Placement, outline, status_of
 from isotune.results.units import counted
 
 
 def tune(
-    manifest: Manifest, survey: Survey, environment: dict[str, str], *, fresh: bool
+    manifest: Manifest,
+    survey: Survey,
+    environment: dict[str, str],
+    early: RunnerProcess,
+    *,
+    fresh: bool,
 ) -> TuningRun:
     try:
         with closing(Home(default_folder())) as home:
-            return _run(home, manifest, survey, environment, fresh)
+            return _run(home, manifest, survey, environment, early, fresh)
     except Busy as error:
         raise Stop(str(error), FAILED) from None
 
 
 def _run(
-    home: Home, manifest: Manifest, survey: Survey, environment: dict[str, str], fresh: bool
+    home: Home,
+    manifest: Manifest,
+    survey: Survey,
+    environment: dict[str, str],
+    early: RunnerProcess,
+    fresh: bool,
 ) -> TuningRun:
     run = manifest.run
     if not survey.devices:
@@ -55,7 +66,7 @@ def _run(
                     bookings = _book(run.spec, survey, revision, summary)
                     for each in bookings:
                         locks.callback(each.lock.close)
-                    crew = Crew(home.ledger, revision.uid, bookings, environment)
+                    crew = Crew(home.ledger, revision.uid, bookings, environment, early)
                     _tune(crew, home.describe(revision), summary, exact_size(manifest))
             except NoDevice as error:
                 return _unavailable(run, str(error))

@@ -1,10 +1,8 @@
 """Serves the ledger to runner processes, and keeps one on each device while there is work."""
 
 import asyncio
-import os
 import secrets
 import select
-import subprocess
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -17,7 +15,7 @@ from isotune.api.names import LEDGER_VARIABLE, TOKEN_FILE_VARIABLE
 from isotune.api.protocol import Stage
 from isotune.api.reasons import Cause
 from isotune.api.trial import Trial
-from isotune.api.verbs import EXIT_UNAVAILABLE, Grant, last_words
+from isotune.api.verbs import EXIT_UNAVAILABLE, Briefing, Grant, last_words
 from isotune.ledger import deaths, runners, runs, trials
 from isotune.ledger.database import Ledger, StorageError, Transaction
 from isotune.ledger.health import Health
@@ -26,7 +24,7 @@ from isotune.ledger.runners import Identity
 from isotune.ledger.summary import Summary, summarize
 from isotune.local.booking import Booking
 from isotune.local.gate import Gate
-from isotune.local.verbs import RUNNER
+from isotune.local.runner_process import RunnerProcess
 from isotune.results.news import News, state_of
 
 _BARREN_STARTS = 3
@@ -36,8 +34,14 @@ _SUMMARY_SECONDS = 0.5
 
 class Crew:
     def __init__(
-        self, ledger: Ledger, uid: str, bookings: Sequence[Booking], environment: Mapping[str, str]
+        self,
+        ledger: Ledger,
+        uid: str,
+        bookings: Sequence[Booking],
+        environment: Mapping[str, str],
+        early: RunnerProcess,
     ) -> None:
+        self._early = [early]
         self._ledger, self._uid = ledger, uid
         self._bookings, self._environment = list(bookings), environment
         self._tokens: dict[str, Identity] = {}
@@ -143,24 +147,10 @@ class Crew:
             # So that a runner that is killed leaves no files.
             "TMPDIR": str(folder),
         }
-        with tempfile.TemporaryFile(dir=folder) as output:
-            process = await asyncio.create_subprocess_exec(
-                *(*RUNNER, "run", "--grant", grant.model_dump_json()),
-                pass_fds=[] if grant.gate is None else [grant.gate],
-                env={**self._environment, **ours},
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-            # It has this process's cores, which may be another runner's device.
-            cores.move(process.pid, cores.untaken(grant.spare) or grant.cores or grant.spare)
-            try:
-                code = await process.wait()
-            finally:
-                await _stop(process)
-            output.seek(max(0, output.seek(0, os.SEEK_END) - 4096))
-            return code, output.read().decode(errors="replace")
+        process = self._early.pop() if self._early and grant.gate is None else None
+        inherited = [] if grant.gate is None else [grant.gate]
+        with process or RunnerProcess(self._environment, inherited) as runner:
+            return await runner.work(Briefing(grant=grant, variables=ours))
 
     async def _identify(self, token: str) -> Identity | None:
         return self._tokens.get(token)
@@ -216,13 +206,3 @@ def _look(db: Transaction, uid: str, cursor: int) -> tuple[list[Trial], list[str
 
 def _first(error: Exception) -> Exception:
     return _first(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
-
-
-async def _stop(process: asyncio.subprocess.Process) -> None:
-    if process.returncode is None:
-        process.terminate()
-        try:
-            await asyncio.wait_for(process.wait(), 10)
-        except TimeoutError:
-            process.kill()
-            await process.wait()

@@ -30,8 +30,9 @@ CANDIDATE, BEST = "<candidate>", "<best>"
 """Names of loaded programs. A finalist's is its key."""
 # A run that takes this many seconds has woken the device by itself.
 _WAKING_RUN = 0.5
-# Seconds of sampling for a trial that only has to show whether it belongs in the finals.
-_ENOUGH_TO_QUALIFY = 0.1
+# Seconds of sampling for a trial that only has to show whether it belongs in the finals. The host's
+# drift outweighs what more would tell.
+_ENOUGH_TO_QUALIFY = {False: 0.1, True: 0.03}
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,8 @@ class Bench:
     def time(self, allowance: float, best: float | None) -> Timing:
         subject, bar = self._on_device(CANDIDATE).subject, self._bar(best) if best else None
         sampling = self._sampling
-        enough = _ENOUGH_TO_QUALIFY if sampling.prune and sampling.finalists else ENOUGH_SECONDS
+        qualifies = sampling.prune and sampling.finalists
+        enough = _ENOUGH_TO_QUALIFY[self._info.on_host] if qualifies else ENOUGH_SECONDS
         timing = time_subject(subject, self._guard, sampling, allowance, bar, self._clock, enough)
         if self._first_run and not timing.watch.spoiled:
             self._first_runs.note(self._first_run, min(timing.samples))

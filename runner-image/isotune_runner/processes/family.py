@@ -11,12 +11,23 @@ import signal
 from collections.abc import Collection
 from pathlib import Path
 
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
+_NURSERY = "isotune-nursery"
 _PROC = Path("/proc")
 
 
 def adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
+def become_a_nursery() -> None:
+    adopt_orphans()
+    ctypes.CDLL(None).prctl(_PR_SET_NAME, _NURSERY.encode())
+
+
+def become_a_child() -> None:
+    adopt_orphans()
+    ctypes.CDLL(None).prctl(_PR_SET_NAME, b"isotune-child")
 
 
 def threads(pid: int) -> list[int]:
@@ -54,10 +65,8 @@ def has_ended(pid: int) -> bool:
 
 def runner() -> int | None:
     """The runner's main process, if this process was forked by one of its nurseries."""
-    with contextlib.suppress(OSError, KeyError):
-        if b"isotune_runner.processes.serving" in (_PROC / f"{os.getppid()}/cmdline").read_bytes():
-            return int(_status(os.getppid())["PPid"])
-    return None
+    parent = _status(os.getppid())
+    return int(parent["PPid"]) if parent.get("Name") == _NURSERY else None
 
 
 def cores(pid: int) -> set[int]:

@@ -5,14 +5,13 @@ import contextlib
 import os
 import signal
 import socket
-import sys
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from typing import IO, Any, Generic, TypeVar, TypeVarTuple, cast
 
-from isotune_runner.processes import family
+from isotune_runner.processes import family, parents
 from isotune_runner.processes.channel import Channel, Lost, TimedOut
 from isotune_runner.processes.pauses import Borrowers
 from isotune_runner.processes.serving import Server
@@ -21,13 +20,10 @@ _State = TypeVar("_State")
 _Other = TypeVar("_Other")
 _Arguments = TypeVarTuple("_Arguments")
 
-_PROGRAM = "from isotune_runner.processes.serving import main; main()"
 _OUTPUT_KEPT, _MOST_OUTPUT = 1000, 2**20
 _BETWEEN_ROUNDS = 0.5
 # Well short of a lease, which the caller can't renew while it is held.
 _LONGEST_HOLD = 2.0
-# A library's pool of threads would not survive the fork, and would ignore the CPU quota.
-_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
 class NurseryLost(Exception):
@@ -88,30 +84,23 @@ class Nursery(Generic[_State]):
 
 
 @contextlib.asynccontextmanager
-async def nursery() -> AsyncIterator[Nursery[None]]:
-    calls, their_calls = socket.socketpair()
-    descriptors, their_descriptors = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    with their_calls, their_descriptors:
-        passed = (their_calls.fileno(), their_descriptors.fileno())
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-c", _PROGRAM, *map(str, passed)),
-            pass_fds=passed,
-            stdin=asyncio.subprocess.DEVNULL,
-            env=_ONE_THREAD | os.environ,
-            start_new_session=True,
-        )
-    channel = await Channel.over(calls)
+async def nursery(parent: parents.Parent | None = None) -> AsyncIterator[Nursery[None]]:
+    parent = parent or await parents.afresh()
+    channel = await Channel.over(parent.calls)
     try:
-        yield Nursery(channel, descriptors, process.pid)
+        yield Nursery(channel, parent.descriptors, parent.pid)
     finally:
         channel.close()
-        descriptors.close()
+        parent.descriptors.close()
+        ended = asyncio.ensure_future(parent.wait())
         try:
-            await asyncio.wait_for(process.wait(), 2)
-        except TimeoutError:
-            # Still importing, or stuck in a user's code. Either way it has no children yet.
-            os.killpg(process.pid, signal.SIGKILL)
-            await process.wait()
+            await asyncio.wait([ended], timeout=2)
+        finally:
+            if not ended.done():
+                # Still importing, or stuck in a user's code. Either way it has no children yet.
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(parent.pid, signal.SIGKILL)
+        await ended
 
 
 class Child(Generic[_State]):

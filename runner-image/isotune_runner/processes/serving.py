@@ -100,7 +100,7 @@ class Server:
         try:
             os.setpgid(0, 0)
             die_with_parent()
-            family.adopt_orphans()
+            family.become_a_child()
             os.sched_setaffinity(0, cores)
             for descriptor in (1, 2):
                 os.dup2(output, descriptor)
@@ -126,11 +126,14 @@ class Server:
 
 
 def main() -> None:
-    calls, descriptors = (socket.socket(fileno=int(text)) for text in sys.argv[1:])
-    calls.set_inheritable(False)
-    descriptors.set_inheritable(False)
-    family.adopt_orphans()
-    Server(calls, descriptors).serve()
+    nurse(*map(int, sys.argv[1:]))
+
+
+def nurse(calls: int, descriptors: int) -> NoReturn:
+    for each in (calls, descriptors):
+        os.set_inheritable(each, False)
+    family.become_a_nursery()
+    Server(socket.socket(fileno=calls), socket.socket(fileno=descriptors)).serve()
 
 
 def resume() -> None:
