@@ -8,6 +8,7 @@ import os
 import random
 import statistics
 import sys
+import tempfile
 import time
 from typing import Any
 
@@ -41,8 +42,9 @@ def main() -> None:
     databases = [records_in(each) for each in folders]
 
     start = time.perf_counter()
-    for record in databases[0]:
-        build(record, target)
+    with tempfile.TemporaryDirectory() as folder:
+        for record in databases[0]:
+            build(record, target).write_to_file(f"{folder}/schedule.o", "o")
     compiling = time.perf_counter() - start
 
     rng = np.random.default_rng(0)

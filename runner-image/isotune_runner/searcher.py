@@ -31,7 +31,8 @@ class Searcher:
         registration: Registration,
         threads: int,
     ) -> None:
-        self.batch = 8 if registration.definition.workload.tvm else 1
+        definition = registration.definition
+        self.batch = (2 if definition.kind == "cpu" else 8) if definition.workload.tvm else 1
         """How many candidates are worth asking for ahead of need."""
         self._nursery, self._seat, self._threads = nursery, seat, threads
         self._catalog, self._registration, self._starts = catalog, registration, 0

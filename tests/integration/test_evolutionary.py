@@ -10,7 +10,10 @@ import sys
 import pytest
 
 from isotune.api.trial import Candidate
+from isotune_runner.search import evolutionary
 from isotune_runner.search.evolutionary import Evolutionary
+from isotune_runner.workloads.tvm import recipes
+from isotune_runner.workloads.tvm.plans import Plans
 from tests.support.tvm_rig import cases
 
 MATMUL = {"operator": "matmul", "shapes": [[128, 128], [128, 128]]}
@@ -53,6 +56,12 @@ def foreign(other_runner):
     return [Candidate.model_validate(each) for each in other_runner["candidates"]]
 
 
+@pytest.fixture(params=["planned", "evolved"])
+def either_way(request, monkeypatch):
+    if request.param == "evolved":
+        monkeypatch.setattr(evolutionary, "_PLANNED_TRIALS", 0)
+
+
 def width(candidate):
     """Of the innermost loop, which is the one that is vectorized."""
     return candidate.parameters["out.tile1"][-1]
@@ -76,7 +85,7 @@ def test_neighbouring_seeds_differ(workload):
     assert set(first).isdisjoint(second)
 
 
-def test_it_learns_from_another_runners_trials(workload, foreign):
+def test_it_learns_from_another_runners_trials(workload, foreign, either_way):
     def widths_after(cost):
         search = Evolutionary(workload, 5, threads=1)
         search.tell([(foreign[0], 1.0), *((each, cost(each)) for each in foreign[1:])])
@@ -87,7 +96,7 @@ def test_it_learns_from_another_runners_trials(workload, foreign):
     assert wide_is_fast >= 8 * narrow_is_fast
 
 
-def test_the_model_steers_as_soon_as_eight_trials_are_timed(workload, foreign):
+def test_the_model_steers_as_soon_as_eight_trials_are_timed(workload, foreign, either_way):
     def asked_after(count, cost):
         search = Evolutionary(workload, 5, threads=1)
         search.tell([(each, cost(width(each))) for each in foreign[1 : count + 1]])
@@ -97,7 +106,7 @@ def test_the_model_steers_as_soon_as_eight_trials_are_timed(workload, foreign):
     assert asked_after(8, float) != asked_after(8, lambda wide: 1 / wide)
 
 
-def test_it_never_repeats_what_it_was_told_or_gave_out(workload, foreign):
+def test_it_never_repeats_what_it_was_told_or_gave_out(workload, foreign, either_way):
     # With the other runner's seed, it would draw the very same candidates.
     search = Evolutionary(workload, 2**200, threads=2)
     search.tell([(each, None) for each in foreign[:20]])
@@ -110,11 +119,13 @@ def test_it_never_repeats_what_it_was_told_or_gave_out(workload, foreign):
     assert set(keys(asked[40:])).isdisjoint(keys(foreign))
 
 
-def test_failures_and_unreadable_recipes_do_not_stop_it(workload, foreign, caplog):
+def test_failures_and_unreadable_recipes_do_not_stop_it(workload, foreign, caplog, monkeypatch):
     search = Evolutionary(workload, 1, threads=1)
     search.tell([(each, None) for each in foreign[1:5]])
     search.tell([(each, 0.001) for each in foreign[5:14]])
     search.tell([(Candidate(key="garbled", recipe="[["), 0.001)])
+    assert len(search.ask(4)) == 4
+    monkeypatch.setattr(evolutionary, "_PLANNED_TRIALS", 14)
     assert len(search.ask(4)) == 4
     assert "can't learn from candidate garbled" in caplog.text
 
@@ -138,3 +149,19 @@ def test_parameters_show_the_decisions(workload):
     assert math.prod(candidate.parameters["out.tile2"]) == 128
     assert candidate.parameters["unroll"] in (0, 16, 64, 512)
     assert workload.default().default and not candidate.default
+
+
+def test_a_plan_makes_the_schedule_that_metaschedule_makes(monkeypatch):
+    shapes = [[1, 8, 16, 16], [8, 8, 3, 3]]
+    conv = cases.load(cases.CPU, operator="conv2d", shapes=shapes, attributes={"padding": 1})
+    plans = Plans.of(conv.space)
+    opening = Evolutionary(conv, 3, threads=1).ask(8)
+    monkeypatch.setattr(evolutionary, "_PLANNED_TRIALS", 0)
+    drawn = Evolutionary(conv, 3, threads=1).ask(8)
+    assert [recipes.key_of(plans.schedule(plans.read(each))) for each in drawn] == keys(drawn)
+    assert plans.read(conv.default()) is None
+
+    def faults(candidates):
+        return sum(plans.faults(plans.read(each)) for each in candidates)
+
+    assert faults(opening) == 0 < faults(drawn)

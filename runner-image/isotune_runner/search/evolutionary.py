@@ -17,10 +17,12 @@ from tvm.s_tir import meta_schedule as ms
 
 from isotune.api.starting import lasting
 from isotune.api.trial import Candidate
+from isotune_runner.search.planned import Planned
 from isotune_runner.workloads.base import Workload
 from isotune_runner.workloads.tvm import ScheduledWorkload, recipes
 from isotune_runner.workloads.tvm.lean_imports import import_xgboost
 from isotune_runner.workloads.tvm.messages import summarize
+from isotune_runner.workloads.tvm.plans import Plans
 
 _log = logging.getLogger(__name__)
 
@@ -34,6 +36,8 @@ _POPULATION = (32, 256)
 _MEASURED_SHARE = 0.25
 # The space counts as exhausted after this many random draws with nothing new.
 _PATIENCE = 256
+# Up to this many trials, a tiled CPU schedule is chosen by its decisions alone.
+_PLANNED_TRIALS = 128
 _SHORTEST = 1e-9
 
 
@@ -52,6 +56,8 @@ class Evolutionary:
         self._unlearned: list[tuple[Candidate, float | None]] = []
         self._chosen: deque[Candidate] = deque()
         self._exhausted = False
+        plans = Plans.of(self._space)
+        self._planned = plans and Planned(plans, self._random)
 
     @functools.cached_property
     def _model(self) -> Any:
@@ -67,6 +73,9 @@ class Evolutionary:
     def ask(self, count: int, pending: Sequence[Candidate] = ()) -> list[Candidate]:
         self._seen.update(candidate.key for candidate in pending)
         found: list[Candidate] = []
+        if self._planned and len(self._told) < _PLANNED_TRIALS:
+            found = self._planned.ask(count, self._seen, pending)
+            self._seen.update(candidate.key for candidate in found)
         while len(found) < count and (self._chosen or self._choose(count - len(found))):
             candidate = self._chosen.popleft()
             if candidate.key not in self._seen:
@@ -81,6 +90,8 @@ class Evolutionary:
                 self._seen.add(candidate.key)
                 self._timed += seconds is not None
                 self._unlearned.append((candidate, seconds))
+                if self._planned and len(self._told) < _PLANNED_TRIALS:
+                    self._planned.tell(candidate, seconds and max(seconds, _SHORTEST))
 
     def _choose(self, wanted: int) -> bool:
         """Queues new candidates, if there are any."""

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.special import ndtr
 
 from isotune.api.axis import Array
 from isotune_runner.search.features import Aspect
@@ -116,6 +117,12 @@ class GaussianProcess:
         signal = pull.sum() + np.vdot(pull, distance)
         noise = np.trace(surprise) * np.exp(self._settings[-1])
         return np.append(weights / 2, [signal / 2, noise / 2])
+
+
+def expected_gain(mean: Array, deviation: Array, best: float) -> Array:
+    lead = (mean - best) / deviation
+    gains: Array = deviation * (lead * ndtr(lead) + np.exp(-(lead**2) / 2) / np.sqrt(2 * np.pi))
+    return gains
 
 
 def _whitener(covariance: Array, noise: float) -> Array:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import ndtr
 
 from isotune.api.axis import Array
 from isotune.api.configurations import Configurations
@@ -13,7 +12,7 @@ from isotune.api.trial import Candidate
 from isotune_runner.search import neighbours
 from isotune_runner.search.evidence import Evidence
 from isotune_runner.search.features import Aspect, Features
-from isotune_runner.search.gaussian_process import GaussianProcess
+from isotune_runner.search.gaussian_process import GaussianProcess, expected_gain
 from isotune_runner.search.random import shuffled
 from isotune_runner.search.seen import Seen
 from isotune_runner.search.warm_start import EarlierRun, History, translate
@@ -143,9 +142,7 @@ class ModelSearch:
             outcomes = np.minimum(self._process.mean(supposed), best)
             self._process.condition(np.vstack([features, supposed]), np.append(scores, outcomes))
         mean, deviation = self._process.predict(self._describe(pool))
-        lead = (mean - best) / deviation
-        gains: Array = deviation * (lead * ndtr(lead) + np.exp(-(lead**2) / 2) / np.sqrt(2 * np.pi))
-        return gains
+        return expected_gain(mean, deviation, best)
 
     def _describe(self, points: Array) -> Array:
         features = self._features.of(points)

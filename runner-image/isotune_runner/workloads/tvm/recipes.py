@@ -18,12 +18,14 @@ from isotune_runner.workloads.tvm import decisions
 
 
 def to_candidate(schedule: Any, *, default: bool = False) -> Candidate:
-    # Numbers lose their TVM types here, as they do in MetaSchedule's own database.
-    recipe = json.dumps(
-        schedule.trace.as_json(), separators=(",", ":"), default=lambda number: number.value
-    )
+    recipe = text_of(schedule.trace)
     parameters = decisions.describe(json.loads(recipe))
     return Candidate(key=key_of(schedule), parameters=parameters, recipe=recipe, default=default)
+
+
+def text_of(trace: Any) -> str:
+    # Numbers lose their TVM types here, as they do in MetaSchedule's own database.
+    return json.dumps(trace.as_json(), separators=(",", ":"), default=lambda number: number.value)
 
 
 def with_origin(default: Candidate, module: Any, target: Any) -> Candidate:
