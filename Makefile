@@ -3,7 +3,7 @@ SPACES ?= ../shared/spaces
 DEVICE ?= cpu
 BIN := .venv/bin
 PEERS := .venv/peers
-BENCH := $(BIN)/python -m benchmarks
+REPLAYED := $(if $(wildcard $(SPACES)),$(patsubst %,"% $(SPACES)",regret device_time runners))
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
 PINS := pyproject.toml constraints.txt
 # pip leaves compiling to the first import, so without bytecode every process would start slowly.
@@ -35,21 +35,14 @@ generate: .venv/for-all
 images:
 	scripts/images.sh
 
+# Each runs even if an earlier one has missed its target.
 bench: .venv/for-all $(PEERS)/for-$(DEVICE)
-	$(BENCH).metaschedule --device $(DEVICE)
-	$(BENCH).tiled_matmul --device $(DEVICE) $(PEERS)/bin/python
-	$(BENCH).cubins
-	$(BENCH).own_cost
-	$(BENCH).startup
-	$(BENCH).guard
-	$(BENCH).ledger
-ifeq ($(wildcard $(SPACES)),)
-	@echo "No replayed benchmarks: give a folder of recordings, as in: make bench SPACES=FOLDER"
-else
-	$(BENCH).regret $(SPACES)
-	$(BENCH).device_time $(SPACES)
-	$(BENCH).runners $(SPACES)
-endif
+	$(if $(REPLAYED),,@echo "No replayed benchmarks: name recordings, as in: make bench SPACES=FOLDER")
+	@code=0; for each in "metaschedule --device $(DEVICE)" \
+		"tiled_matmul --device $(DEVICE) $(PEERS)/bin/python" \
+		cubins own_cost startup guard ledger $(REPLAYED); do \
+		printf '\n== %s\n' "$$each"; $(BIN)/python -m benchmarks.$$each || code=1; \
+	done; exit $$code
 
 cluster: .venv/for-all
 	$(BIN)/python -m tests.support.cluster up
@@ -75,7 +68,13 @@ $(BIN)/pip:
 	@touch $@
 
 # Apart, since XGBoost would import the scikit-learn that they bring, and slow the TVM benchmark.
-$(PEERS)/for-%: constraints.txt | $(BIN)/pip
+$(PEERS)/for-cpu: constraints.txt
 	$(PYTHON) -m venv $(PEERS)
-	$(subst $(BIN),$(PEERS)/bin,$(PIP)) kernel_tuner $(if $(filter cuda,$*),torch triton cuda-bindings)
+	$(subst $(BIN),$(PEERS)/bin,$(PIP)) kernel_tuner
+	@touch $@
+
+# PyTorch brings Triton, cuda-bindings and NVRTC, in other versions than constraints.txt has.
+$(PEERS)/for-cuda: $(PEERS)/for-cpu
+	$(PEERS)/bin/python -m pip install --quiet --disable-pip-version-check torch==2.14.1
+	$(PEERS)/bin/python -c 'import triton, cuda.bindings, torch; assert torch.cuda.is_available()'
 	@touch $@

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.cubins_isotune import H100
+from benchmarks.cuda_toolkit import toolkit
 from benchmarks.side_by_side import spread
 from isotune.api.tvm import TvmWorkload
 from isotune_runner.compilers import nvrtc
@@ -84,22 +85,12 @@ def draw(seed: int) -> list[dict[str, Any]]:
     return drawn
 
 
-def _toolkit(folder: Path) -> Path:
-    """TVM wants its headers in one toolkit, so this makes one of those that isotune uses."""
-    (include := folder / "toolkit" / "include").mkdir(parents=True)
-    for headers in dict.fromkeys(nvrtc.header_folders()):
-        for each in headers.iterdir():
-            if not (include / each.name).exists():
-                (include / each.name).symlink_to(each)
-    return include.parent
-
-
 def run_side(side: str, schedules: list[dict[str, Any]], clock: str) -> tuple[float, list[Any]]:
     """Seconds for the whole process, and its report on each schedule."""
     with tempfile.TemporaryDirectory() as name:
         (file := Path(name, "schedules.json")).write_text(json.dumps(schedules))
         variables = {
-            "CUDA_PATH": str(_toolkit(Path(name))),
+            "CUDA_PATH": str(toolkit(Path(name))),
             "CUDA_CACHE_DISABLE": "1",
             "CUDA_VISIBLE_DEVICES": "",
             # Given a driver, tirx.build would compile the source too, and TVM would pay twice.

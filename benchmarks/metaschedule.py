@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import side_by_side
+from benchmarks.cuda_toolkit import toolkit
 from benchmarks.side_by_side import OURS, Retimed, Tool, timed
 from isotune_runner.workloads.tvm.targets import host_target
 
@@ -33,21 +34,24 @@ def ours(operator: str, device: str, trials: int, seed: int, folder: Path) -> fl
 def peer(operator: str, target: str, trials: int, how: str, seed: int, folder: Path) -> float:
     shapes = json.dumps(_OPERATORS[operator]["shapes"])
     arguments = operator, shapes, trials, seed, target, folder / "database", how
-    return timed(sys.executable, "-P", _PEER, *arguments, **_environment(folder))[0]
+    return timed(sys.executable, "-P", _PEER, *arguments, **_environment(target, folder))[0]
 
 
 def retime(target: str, folders: Mapping[str, Path]) -> Retimed:
     """isotune comes first, so the timer takes the floor from its database."""
     databases = (each / "database" for each in folders.values())
-    printed = timed(sys.executable, "-P", _TIMER, target, *databases, **_environment(folders[OURS]))
+    printed = timed(
+        sys.executable, "-P", _TIMER, target, *databases, **_environment(target, folders[OURS])
+    )
     *winners, compiling = json.loads(printed[1].splitlines()[-1])
     return Retimed(dict(zip(folders, winners, strict=True)), compiling)
 
 
-def _environment(folder: Path) -> dict[str, str]:
+def _environment(target: str, folder: Path) -> dict[str, str]:
     # isotune keeps TVM from importing PyTorch, so the peer's processes are spared that too.
     (folder / "torch.py").write_text("raise ImportError")
-    return {"TVM_NUM_THREADS": "1", "PYTHONPATH": str(folder)}
+    headers = {"CUDA_PATH": str(toolkit(folder))} if target == "cuda" else {}
+    return {"TVM_NUM_THREADS": "1", "PYTHONPATH": str(folder), **headers}
 
 
 def main() -> None:

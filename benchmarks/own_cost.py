@@ -11,6 +11,7 @@ from typing import Any
 
 from benchmarks import side_by_side
 
+_WARM_UP = 20
 _SOURCE = "void empty(float *out) { if (CRASH) __builtin_trap(); out[0] = 1; }\n"
 # Stands in for the compiler: it builds each of the two kernels once, and afterwards copies it.
 _COMPILER = """#!/bin/sh
@@ -22,14 +23,17 @@ cc "$@" && cp "$out" "$kept.$$" && mv "$kept.$$" "$kept"
 """
 
 
-def trials_of(count: int, crashes: list[int], seed: int) -> tuple[list[dict[str, Any]], float]:
-    """In the order in which they had the device, and the seconds for which they had it."""
+def trials_of(
+    count: int, crashes: list[int], seed: int, **measurement: str
+) -> list[dict[str, Any]]:
+    """In the order in which they had the device."""
     out = {"name": "out", "dtype": "float32", "shape": [1], "role": "output", "expect": "[1.0]"}
     kernel = {"language": "c", "file": "empty.c", "name": "empty", "arguments": [out]}
     knobs = [{"name": "COPY", "min": 1, "max": count}, {"name": "CRASH", "values": crashes}]
     spec = {
         "workload": {"kernel": kernel},
         "files": {"empty.c": _SOURCE},
+        "measurement": measurement,
         "space": {"parameters": knobs},
         "search": {"strategy": "random", "maxTrials": count, "seed": seed},
     }
@@ -38,40 +42,41 @@ def trials_of(count: int, crashes: list[int], seed: int) -> tuple[list[dict[str,
         compiler.chmod(0o755)
         side_by_side.tune(spec, Path(name), CC=str(compiler))
         trials = json.loads(side_by_side.isotune(Path(name), "trials", "bench", "-o", "json")[1])
-        held = side_by_side.status_in(Path(name))["timeSpent"]["timing"]
-    return sorted(trials, key=lambda each: each["startedAt"]), held
+    return sorted(trials, key=lambda each: each["startedAt"])
 
 
-def milliseconds(earlier: str, later: str) -> float:
-    return 1e3 * (datetime.fromisoformat(later) - datetime.fromisoformat(earlier)).total_seconds()
+def cycle(trials: list[dict[str, Any]], outcome: str) -> float:
+    """The median milliseconds from the start of a trial with that outcome to the next one's."""
+    starts = [(datetime.fromisoformat(each["startedAt"]), each["outcome"]) for each in trials]
+    pairs = itertools.pairwise(starts)
+    return 1e3 * statistics.median(
+        (b - a).total_seconds() for (a, was), (b, _) in pairs if was == outcome
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--trials", type=int, default=300)
+    parser.add_argument("--trials", type=int, default=200)
     options = parser.parse_args()
 
-    found: dict[str, list[float]] = {}
-    for seed in range(1, options.seeds + 1):
-        trials, held = trials_of(options.trials, [0], seed)
-        pairs = itertools.pairwise(trials)
-        mixed = itertools.pairwise(trials_of(options.trials // 3, [0, 1], seed)[0])
-        measures = {
-            "On the device's path, samples included": [1e3 * held / len(trials)],
-            "From one trial's start to the next's": [
-                milliseconds(a["startedAt"], b["startedAt"]) for a, b in pairs
-            ],
-            "From a crashing trial's start to the next's": [
-                milliseconds(a["startedAt"], b["startedAt"])
-                for a, b in mixed
-                if a["outcome"] == "Crashed"
-            ],
-        }
-        for name, values in measures.items():
-            found.setdefault(name, []).append(statistics.median(values))
-    for name, medians in found.items():
-        print(f"{name:<46}{side_by_side.spread(medians)} ms")
+    count, seeds = options.trials, range(1, options.seeds + 1)
+    measures = {
+        # A warm-up of known length lets the search and the builders keep ahead, so that only the
+        # device's path is left: the mark in the ledger, loading, both checks, and the samples.
+        "A trial, on the device's path": [
+            cycle(trials_of(count, [0], seed, warmup=f"{_WARM_UP}ms"), "Measured") - _WARM_UP
+            for seed in seeds
+        ],
+        "A trial, with search, claim and report": [
+            cycle(trials_of(count, [0], seed), "Measured") for seed in seeds
+        ],
+        "A trial that crashes, and a new worker": [
+            cycle(trials_of(count // 2, [0, 1], seed), "Crashed") for seed in seeds
+        ],
+    }
+    for name, medians in measures.items():
+        print(f"{name:<42}{side_by_side.spread(medians)} ms")
 
 
 if __name__ == "__main__":

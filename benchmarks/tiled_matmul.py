@@ -70,7 +70,14 @@ def ours(device: str, seed: int, folder: Path) -> float:
 def peer(python: str, name: str, device: str, _seed: int, folder: Path) -> float:
     """Each peer tries every configuration, in a fixed order."""
     task = {"source": str(source(device)), "space": space(device), "options": _OPTIONS[device]}
-    return timed(python, "-P", _HERE / "peers" / f"{name}.py", json.dumps(task), folder)[0]
+    return timed(
+        python,
+        "-P",
+        _HERE / "peers" / f"{name}.py",
+        json.dumps(task),
+        folder,
+        TRITON_CACHE_DIR=str(folder),
+    )[0]
 
 
 def retime(python: str, device: str, folders: Mapping[str, Path]) -> Retimed:

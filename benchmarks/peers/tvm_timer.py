@@ -44,7 +44,10 @@ def main() -> None:
     start = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         for record in databases[0]:
-            build(record, target).write_to_file(f"{folder}/schedule.o", "o")
+            try:
+                build(record, target).write_to_file(f"{folder}/schedule.o", "o")
+            except Exception as error:  # Stock TVM lacks isotune's repairs to CUDA source.
+                print(f"not in the floor: {str(error)[:200]}", file=sys.stderr)
     compiling = time.perf_counter() - start
 
     rng = np.random.default_rng(0)

@@ -32,6 +32,8 @@ _Arguments = TypeVarTuple("_Arguments")
 
 # After so long with no work, a device may have lowered its clocks.
 _IDLE_SECONDS = 1.0
+# A first run is believed only on a GPU that was at work this recently. One that waits has time.
+_BUSY_SECONDS = 0.1
 _LOOK_SECONDS = 60
 
 
@@ -199,7 +201,8 @@ class Timekeeper:
 
     def _first_run_tells(self) -> bool:
         """PoCL compiles during a first run, and a GPU that was idle is slow in one."""
-        is_warm = self._device.kind == "cpu" or not (self._device.on_host or self._was_idle())
+        is_busy = not (self._device.on_host or self._was_idle(_BUSY_SECONDS))
+        is_warm = self._device.kind == "cpu" or is_busy
         return is_warm and self._sampling.warmup is None
 
     def _leads(self, entry: Entry, seconds: float | None) -> bool:
@@ -256,8 +259,8 @@ class Timekeeper:
         if self._was_idle() and self._sampling.warmup is None:
             await self._run(limits, left, Bench.wake, name, left / 4)
 
-    def _was_idle(self) -> bool:
-        return self._last_used is None or self._clock() - self._last_used > _IDLE_SECONDS
+    def _was_idle(self, seconds: float = _IDLE_SECONDS) -> bool:
+        return self._last_used is None or self._clock() - self._last_used > seconds
 
     async def _run(
         self,

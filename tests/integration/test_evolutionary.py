@@ -160,8 +160,21 @@ def test_a_plan_makes_the_schedule_that_metaschedule_makes(monkeypatch):
     drawn = Evolutionary(conv, 3, threads=1).ask(8)
     assert [recipes.key_of(plans.schedule(plans.read(each))) for each in drawn] == keys(drawn)
     assert plans.read(conv.default()) is None
+    assert all(plans.near(each.parameters)[1:] == plans.read(each)[1:] for each in drawn)
 
     def faults(candidates):
         return sum(plans.faults(plans.read(each)) for each in candidates)
 
     assert faults(opening) == 0 < faults(drawn)
+
+
+def test_another_runners_open_claims_send_it_elsewhere(workload, foreign):
+    def asked(pending):
+        search = Evolutionary(workload, 5, threads=1)
+        search.tell([(each, 1 / width(each)) for each in foreign[1:20]])
+        return search.ask(2, pending)
+
+    alone = asked([])
+    # As the ledger gives them. Under other keys, so that only their likeness can tell.
+    claims = [Candidate(key=f"{n}", parameters=each.parameters) for n, each in enumerate(alone)]
+    assert keys(asked(claims)) != keys(alone)

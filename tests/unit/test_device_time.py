@@ -42,3 +42,8 @@ async def test_a_first_run_that_always_costs_more_prunes_no_winner(tune):
 async def test_a_gpu_that_waits_for_builds_is_woken_for_each_trial(tune):
     busy, starved = [await tune([1, *[2] * 9], pause=pause) for pause in (0, 2)]
     assert starved.parts["waking"] == pytest.approx(10 * busy.parts["waking"], rel=0.05)
+
+
+async def test_a_gpu_that_waits_even_briefly_prunes_nothing_on_a_first_run(tune):
+    few, many = [await tune([1, *[2] * count], pause=0.5) for count in (10, 30)]
+    assert many.launches - few.launches == 2 * 20

@@ -34,10 +34,12 @@ class Planned:
         self._process = GaussianProcess([Aspect.MAGNITUDE] * columns, range(columns))
         self._tried: dict[Plan, float | None] = {}
         self._awaited: dict[str, Plan] = {}
+        self._told: set[str] = set()
         self._spent: set[Plan] = set()
         self._unfitted = 0
 
     def tell(self, candidate: Candidate, seconds: float | None) -> None:
+        self._told.add(candidate.key)
         self._awaited.pop(candidate.key, None)
         if plan := self._plans.read(candidate):
             self._tried[plan] = seconds
@@ -49,8 +51,8 @@ class Planned:
     ) -> list[Candidate]:
         """Fewer than `count` if it meets too many that are rejected, or among the keys `seen`."""
         for each in pending:
-            if (plan := self._plans.read(each)) and plan not in self._tried:
-                self._awaited[each.key] = plan
+            if each.key not in self._told and (plan := self._plans.near(each.parameters)):
+                self._awaited.setdefault(each.key, plan)
         ranked = sorted((p for p, s in self._tried.items() if s), key=lambda p: self._tried[p] or 0)
         is_informed = len(ranked) >= _OPENING
         pool = self._pool(ranked[:_CENTRES] if is_informed else [])

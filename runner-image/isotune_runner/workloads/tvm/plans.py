@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from tvm import s_tir
 
-from isotune.api.trial import Candidate
+from isotune.api.trial import Candidate, Parameters
 from isotune_runner.workloads.tvm import recipes
 from isotune_runner.workloads.tvm.space import Space
 
@@ -104,6 +104,24 @@ class Plans:
             if instructions[: len(opening)] == opening and len(decisions) == len(slots):
                 return index, *(tuple(e) if isinstance(e, list) else e for _, e in decisions)
         return None
+
+    def near(self, parameters: Parameters) -> Plan | None:
+        """For an open claim, which comes without its recipe, and so without its sketch."""
+        if len(parameters) != len(self._slots) - 1:
+            return None
+        plan: list[Decision] = [0]
+        for slot, value in zip(self._slots[1:], parameters.values(), strict=True):
+            if slot.kind == "choice" and value in slot.values:
+                plan.append(slot.values.index(value))
+            elif slot.kind == "location" and value in ("root", "inline"):
+                plan.append(_ROOT if value == "root" else _INLINE)
+            elif slot.kind == "location" and isinstance(value, int):
+                plan.append(value)
+            elif isinstance(value, list) and tuple(value) in slot.options:
+                plan.append(slot.options[slot.options.index(tuple(value))])
+            else:
+                return None
+        return tuple(plan)
 
     def schedule(self, plan: Plan) -> Any:
         """None if MetaSchedule rejects it."""
