@@ -94,3 +94,46 @@ def test_what_cant_be_compared_is_bad_input(b, limit, words):
     with pytest.raises(Stop, match=words) as stop:
         compared(run(1.0), b, limit)
     assert stop.value.code == 2
+
+
+def of(name="matmul", **spec):
+    return tuning_run(name, **spec).model_copy(update={"status": run(1.0).status})
+
+
+def softmax(**fields):
+    return {"workload": {"tvm": {"operator": "softmax", "shapes": [[8, 8]]} | fields}}
+
+
+@pytest.mark.parametrize(
+    ("spec", "doubts"),
+    [
+        ({"workload": COMMAND}, ["The workload was tvm in A, and command in B."]),
+        (softmax(operator="layer_norm"), ["tvm.operator was softmax in A, and layer_norm in B."]),
+        (softmax(shapes=[[8, 4]]), ["tvm.shapes was [[8, 8]] in A, and [[8, 4]] in B."]),
+        (softmax(dtype="float16"), ["tvm.dtype was float32 in A, and float16 in B."]),
+        (softmax(attributes={"axis": 0}), ["tvm.attributes.axis was -1 in A, and -2 in B."]),
+        ({"measurement": {"cache": "warm"}}, ["measurement.cache was cold in A, and warm in B."]),
+        ({"measurement": {"clock": "wall"}}, ["measurement.clock was device in A, and wall in B."]),
+        ({"measurement": {"cache": "cold", "clock": "device"}}, []),
+        (softmax(attributes={"axis": 1}, fastMath=True), []),
+    ],
+)
+def test_another_problem_cant_pass_the_gate(capsys, spec, doubts):
+    assert compared(of(**softmax()), of(**softmax() | spec)) == (4 if doubts else 0)
+    assert json.loads(capsys.readouterr().out)["doubts"] == doubts
+
+
+def test_other_sizes_are_noted_and_the_runs_are_named(capsys):
+    def sized(name, size):
+        argument = {"name": "x", "dtype": "float32", "shape": [size], "role": "output"}
+        kernel = {"language": "c", "file": "k.c", "name": "k", "arguments": [argument]}
+        parameters = [{"name": "N", "values": [size]}, {"name": "TILE", "values": [size, 1]}]
+        return of(name, workload={"kernel": kernel}, space={"parameters": parameters})
+
+    assert compared(sized("old", 8), sized("new", 4)) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert (found["a"]["name"], found["b"]["name"]) == ("old@1", "new@1")
+    assert found["notes"] == [
+        "The parameter N was 8 in A, and 4 in B.",
+        "The shape of x was [8] in A, and [4] in B.",
+    ]

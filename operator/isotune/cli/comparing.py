@@ -30,7 +30,10 @@ def compare_runs(
         raise Stop(str(error)) from None
     gate = None if allowed is None else found.gate(allowed)
     if as_json:
-        printing.show_json(found.model_dump(mode="json") | {"gate": gate})
+        data = found.model_dump(mode="json")
+        for side, run in zip("ab", runs, strict=True):
+            data[side] = {"name": screens.title(run, numbered=True), **data[side]}
+        printing.show_json(data | {"gate": gate})
     else:
         lines = [
             f"A  {names[0]}: {screens.estimate_text(found.a, found.a.metric)}",

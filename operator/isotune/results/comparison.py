@@ -6,6 +6,7 @@ from typing import Literal
 from isotune.api.model import Model
 from isotune.api.run import TuningRun
 from isotune.api.status import Best, Status
+from isotune.results.problems import differences, problem, sizes
 
 Verdict = Literal["Faster", "Slower", "Same"]
 Gate = Literal["Passed", "Failed", "Inconclusive"]
@@ -51,6 +52,7 @@ def compare(first: TuningRun, second: TuningRun) -> Comparison:
     models = [sorted({each.model for each in s.devices}) for s in (status_a, status_b)]
     if models[0] != models[1]:
         doubts.append(f"A ran on {', '.join(models[0])}, and B on {', '.join(models[1])}.")
+    doubts += differences(problem(first), problem(second))
 
     low = high = None
     differs = abs(ratio) > _TIE
@@ -67,7 +69,7 @@ def compare(first: TuningRun, second: TuningRun) -> Comparison:
         low=low,
         high=high,
         doubts=doubts,
-        notes=_notes(status_a, status_b),
+        notes=[*differences(sizes(first.spec), sizes(second.spec)), *_notes(status_a, status_b)],
     )
 
 
