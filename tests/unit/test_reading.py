@@ -1,8 +1,14 @@
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+from isotune.cli import reading
+from isotune.cli.app import _defaults, app
 from isotune.cli.exits import Stop
 from isotune.cli.reading import list_trials, show_trial
 from tests.support.runs import COMMAND, Scene, tuning_run
@@ -44,3 +50,31 @@ def test_an_unknown_trial_or_outcome_is_refused(tmp_path):
         show_trial(trials, "run", 9, "text")
     with pytest.raises(Stop, match="choose from Measured"):
         list_trials(trials, "run", "text", ["Fast"])
+
+
+@pytest.mark.parametrize(
+    "command", ["list", "show a", "trials a", "export a", "report a", "compare a b"]
+)
+@pytest.mark.parametrize(("program", "where"), [("isotune", False), ("/b/kubectl-isotune", True)])
+def test_only_kubectl_reads_the_cluster_unasked(monkeypatch, command, program, where):
+    def opened(cluster, namespace, context):
+        raise Stop(f"cluster={cluster}")
+
+    monkeypatch.setattr(reading, "source", opened)
+    monkeypatch.setattr(sys, "excepthook", sys.excepthook)
+    with pytest.raises(Stop, match=f"cluster={where}"):
+        app(command.split(), default_map=_defaults(program))
+
+
+def test_the_installed_plugin_looks_for_a_kubeconfig(tmp_path):
+    plugin = Path(sys.executable).with_name("kubectl-isotune")
+    environment = os.environ | {"KUBECONFIG": f"{tmp_path}/none", "ISOTUNE_HOME": str(tmp_path)}
+    ended = subprocess.run([plugin, "list"], env=environment, capture_output=True, check=False)
+    assert ended.returncode == 2 and b"kubeconfig" in ended.stderr
+
+
+def test_a_hint_about_a_clusters_run_names_its_namespace():
+    run = tuning_run()
+    run = run.model_copy(update={"metadata": run.metadata.model_copy(update={"namespace": "t"})})
+    with pytest.raises(Stop, match=r"see isotune trials matmul -n t$"):
+        show_trial(SimpleNamespace(run=lambda _: run, trials=lambda _: []), "matmul", 9, "text")

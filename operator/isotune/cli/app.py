@@ -31,7 +31,7 @@ TrialsOutput = Annotated[
     Literal["text", "json", "jsonl"], typer.Option("--output", "-o", help="The format.")
 ]
 Cluster = Annotated[
-    bool, typer.Option("--cluster", help="Read the cluster's runs, not local ones.")
+    bool, typer.Option("--cluster", help="Read the cluster's runs, as kubectl isotune does.")
 ]
 Namespace = Annotated[
     str | None, typer.Option("--namespace", "-n", help="The namespace. Implies --cluster.")
@@ -300,6 +300,14 @@ def interference(
     show_interference(file, candidates, rounds, as_json=output == "json")
 
 
+def _defaults(program: str) -> dict[str, dict[str, bool]]:
+    """Whoever types `kubectl` means the cluster."""
+    if program.rpartition("/")[2] != "kubectl-isotune":
+        return {}
+    readers = ("list", "show", "trials", "export", "report", "compare")
+    return {name: {"cluster": True} for name in readers}
+
+
 def main() -> None:
     # Searching freshly imported modules for garbage, and again at exit, is a fifth of start-up.
     gc.set_threshold(50_000)
@@ -311,7 +319,7 @@ def main() -> None:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, lambda *_: os.kill(os.getpid(), signal.SIGINT))
     try:
-        app()
+        app(default_map=_defaults(sys.argv[0]))
     except Stop as stop:
         print(stop, file=sys.stderr)
         sys.exit(stop.code)

@@ -10,6 +10,7 @@ from isotune.api.trial import Candidate, Outcome, Trial
 from isotune.cli import printing
 from isotune.cli.exits import Stop
 from isotune.results import screens
+from isotune.results.next_steps import command_for
 
 
 class Source(Protocol):
@@ -57,7 +58,7 @@ def show(source: Source, name: str, output: str) -> None:
 def show_trial(source: Source, name: str, number: int, output: str) -> None:
     run = source.run(name)
     if not (trial := next((each for each in source.trials(run) if each.number == number), None)):
-        raise Stop(f"{name} has no trial {number}; see isotune trials {name}")
+        raise Stop(f"{name} has no trial {number}; see {command_for(run, 'trials')}")
     if output == "jsonl":
         print(trial.model_dump_json())
     elif output == "json":

@@ -15,6 +15,7 @@ from isotune.cli.saving import BAD_PATH, add_files
 from isotune.formats import winner as winners
 from isotune.local.verbs import Refused, ask
 from isotune.results import screens
+from isotune.results.next_steps import command_for
 
 
 def ship(source: Source, name: str, format: FolderFormat, out: str) -> None:
@@ -30,7 +31,7 @@ def ship(source: Source, name: str, format: FolderFormat, out: str) -> None:
         )
     if not status.best:
         why = "no candidate worked" if status.phase == "Failed" else "no candidate has worked yet"
-        raise Stop(f"{name} has no winner, since {why}; see isotune show {name}", FAILED)
+        raise Stop(f"{name} has no winner, since {why}; see {command_for(run, 'show')}", FAILED)
     winner = next(source.candidates(run, status.best.trial - 1), None)
     if not winner or winner.number != status.best.trial:
         raise Stop(f"the ledger has lost trial {status.best.trial} of {name}; tune again", FAILED)

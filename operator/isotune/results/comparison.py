@@ -6,6 +6,7 @@ from typing import Literal
 from isotune.api.model import Model
 from isotune.api.run import TuningRun
 from isotune.api.status import Best, Status
+from isotune.results.next_steps import command_for
 from isotune.results.problems import differences, problem, sizes
 
 Verdict = Literal["Faster", "Slower", "Same"]
@@ -76,7 +77,7 @@ def compare(first: TuningRun, second: TuningRun) -> Comparison:
 def _result(which: str, run: TuningRun) -> tuple[Status, Best]:
     name = f"{which}, {run.metadata.name},"
     if not (run.status and run.status.best):
-        raise Incomparable(f"{name} has no best candidate; see why with isotune show")
+        raise Incomparable(f"{name} has no best candidate; see why with {command_for(run, 'show')}")
     if run.status.best.value <= 0:
         raise Incomparable(f"{name} has a best of {run.status.best.display}; a ratio needs over 0")
     return run.status, run.status.best

@@ -7,6 +7,12 @@ from isotune.api.run import TuningRun
 from isotune.results import screens
 
 
+def command_for(run: TuningRun, verb: str) -> str:
+    """For a message. Plain `isotune` reads local runs, even if this is `kubectl isotune`."""
+    where = ["-n", run.metadata.namespace] if run.metadata.namespace else []
+    return shlex.join(["isotune", verb, screens.title(run, numbered=True), *where])
+
+
 def next_steps(run: TuningRun, context: str | None, file: str | None) -> list[tuple[str, str]]:
     """Each command with its purpose. `file` is a local run's manifest."""
     assert run.status
