@@ -14,6 +14,7 @@ from isotune.api.trial import Isolation
 from isotune.cli import submitting
 from isotune.cli.exits import Stop
 from isotune.ledger import runners
+from isotune.report.page import page
 from isotune.results import screens
 from isotune.results.live_view import LiveView, time_left
 from isotune.results.next_steps import next_steps
@@ -128,6 +129,8 @@ def test_the_next_commands_find_the_same_run(tmp_path):
     scene.try_out(scene.join("a"), "a")
     second = with_metadata(seen(scene), annotations={REVISION_ANNOTATION: "2"})
     assert first(second) == ["isotune report matmul@2"]
+    exporting, _ = next_steps(second, None, None)[1]
+    assert exporting == "isotune export matmul@2 --format best --out matmul-2-best"
     remote = with_metadata(second, namespace="team")
     assert first(remote, "prod") == ["isotune report matmul -n team --context prod"]
 
@@ -149,3 +152,30 @@ def test_a_run_with_no_space_is_summed_up_as_a_benchmark(tmp_path):
     assert not {"Speedup", "Baseline", "Finals"} & set(text.split())
     assert next_steps(run, None, None)[0][0] == "isotune export matmul --out matmul.json"
     assert not screens.is_benchmark(tuning_run())
+
+
+@pytest.mark.parametrize(
+    ("budget", "exhausted", "summed", "listed"),
+    [(9, False, "2 of at most 9:", "2/9"), (9, True, "2:", "2"), (2, False, "2 of 2:", "2/2")],
+)
+def test_the_budget_is_shown_only_while_it_matters(tmp_path, budget, exhausted, summed, listed):
+    scene = Scene(tmp_path, budget=budget)
+    runner = scene.join("a")
+    for key in ("default", "p"):
+        scene.try_out(runner, key)
+    scene.claim(runner, exhausted=exhausted)
+    run = seen(scene)
+    assert f"Trials {summed} 2 Measured" in " ".join(drawn(screens.run_details(run)).split())
+    assert drawn(screens.run_list([run], START)).splitlines()[1].split()[2] == listed
+
+
+@pytest.mark.parametrize(("tied", "is_odd"), [("p", False), ("q", True)])
+def test_a_tie_beyond_a_loser_is_explained(tmp_path, tied, is_odd):
+    scene = Scene(tmp_path, budget=3, finalists=3)
+    runner, times = scene.join("a"), {"default": 739e-6, "p": 771e-6, "q": 796e-6}
+    for key, value in times.items():
+        scene.try_out(runner, key, value)
+    scene.report_finals(runner, scene.claim(runner).lineup, ["default", tied], **times)
+    run = seen(scene)
+    for shown in (drawn(screens.run_details(run)), page(run, scene.trials())):
+        assert ("round by round" in shown) == is_odd

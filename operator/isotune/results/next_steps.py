@@ -32,7 +32,8 @@ def next_steps(run: TuningRun, context: str | None, file: str | None) -> list[tu
         if screens.is_benchmark(run):
             saving = isotune("export", name, "--out", f"{run.metadata.name}.json")
             return [(saving, "Keep it to compare"), report]
-        folder = f"{run.metadata.name}-best"
+        # An export never replaces files, so each revision needs a folder of its own.
+        folder = f"{name.replace('@', '-')}-best"
         best = isotune("export", name, "--format", "best", "--out", folder), "Use the winner"
         return [report, *trials] if run.spec.workload.replay else [report, best, *trials]
 
