@@ -48,6 +48,8 @@ async def test_a_run_inside_an_event_loop_leaves_the_caller_as_it_was(capsys):
         (2, 0.001),
         (3, None),
     ]
+    assert [each["best"] for each in records] == [False, True, False]
+    assert "isolation.verdict" in records[0] and "isolation" not in records[0]
     assert not any(isinstance(cell, dict | list) for each in records for cell in each.values())
 
 

@@ -3,15 +3,17 @@ import errno
 import io
 import json
 import os
+from types import SimpleNamespace
 
 import jsonschema
 import pytest
 
 from isotune.api.recordings import read_recording
 from isotune.api.status import ResultsAccess, Status
-from isotune.api.trial import Outcome, Trial
+from isotune.api.trial import Final, Outcome, Trial
 from isotune.cli.exits import Stop
 from isotune.cli.exporting import export
+from tests.support import made_up_runs
 from tests.support.recordings import public_file
 from tests.support.runs import START, result, tuning_run
 
@@ -122,3 +124,18 @@ def test_a_bad_path_is_bad_input(tmp_path, name):
     with pytest.raises(Stop, match="another --out") as stop:
         export(SOURCE, "run", "json", str(tmp_path / name))
     assert stop.value.code == 2
+
+
+def test_csv_marks_the_winner_of_the_finals_and_not_the_least_value(exported):
+    lucky, winner = (
+        made_up_runs.trial(n, first, finals=Final(device="d", **dict(result(again))))
+        for n, first, again in [(1, 1.0, 3.0), (2, 2.0, 2.5)]
+    )
+    trials, run = [lucky, winner, made_up_runs.trial(3, 9.0)], made_up_runs.run_of(winner)
+    text = exported("csv", SimpleNamespace(run=lambda _: run, trials=lambda _: trials))
+    columns = ("finals.outcome", "finals.value", "best", "isolation.verdict")
+    assert [[row[name] for name in columns] for row in csv.DictReader(io.StringIO(text))] == [
+        ["Measured", "3.0", "false", "Clean"],
+        ["Measured", "2.5", "true", "Clean"],
+        ["", "", "false", "Clean"],
+    ]

@@ -19,7 +19,7 @@ TRIAL = Trial(
 
 
 def test_csv_holds_no_formula_and_no_control_character():
-    heading, row = csv.reader(trial_table([TRIAL]))
+    heading, row = csv.reader(trial_table([TRIAL], None))
     shown = r"=[/bold] :smile: \x1b[2J\x9b\x00"
     cells = dict(zip(heading, row, strict=True))
     assert cells[f"'{shown}"] == cells["device"] == f"'{shown}"
@@ -33,3 +33,8 @@ def test_the_terminal_gets_no_markup_and_no_control_character(capsys):
     for shown in capsys.readouterr():
         assert "=[/bold] :smile:" in shown
         assert shown.replace("\n", "").isprintable()
+
+
+def test_a_value_keeps_its_letters_and_shows_its_controls_as_escapes():
+    shown = screens.parameters_text({"a": "größe", "b": ["行"], "c": "\x1b\x7f\x9b\u202e\n"})
+    assert shown == r'a=größe b=["行"] c=\u001b\u007f\u009b\u202e\n'

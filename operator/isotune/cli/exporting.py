@@ -30,6 +30,10 @@ def _whole_run(run: TuningRun, trials: Iterable[Trial]) -> Iterator[str]:
     return _json(printing.public(run), "trials", (each.model_dump(mode="json") for each in trials))
 
 
+def _table(run: TuningRun, trials: Iterable[Trial]) -> Iterator[str]:
+    return trial_table(trials, run.status.best.trial if run.status and run.status.best else None)
+
+
 def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
     packer = zlib.compressobj(wbits=_GZIP)
     yield from map(packer.compress, pieces)
@@ -38,7 +42,7 @@ def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 _WRITERS: dict[str, Callable[[TuningRun, Iterable[Trial]], Iterator[str]]] = {
     "json": _whole_run,
-    "csv": lambda _, trials: trial_table(trials),
+    "csv": _table,
     "t4": lambda run, trials: _json(t4_heading(run), "results", t4_results(run, trials)),
 }
 

@@ -9,22 +9,30 @@ from collections.abc import Iterable, Iterator
 
 from isotune.api.trial import Trial
 
-_FIRST = ("number", "outcome", "value", "low", "high")
-_LAST = ("samples", "device", "isolation", "replayed", "startedAt", "finishedAt", "message")
+_FIRST = ("number", "outcome", "value", "low", "high", "finals.outcome", "finals.value", "best")
+_LAST = ("samples", "device", "isolation.verdict", "replayed", "startedAt", "finishedAt", "message")
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
 # A terminal would obey these, and many readers of CSV stop at a zero.
 _CONTROL = re.compile(r"(?!\r\n)[\0-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def trial_table(trials: Iterable[Trial]) -> Iterator[str]:
-    """Its lines. Any trial may add a column, so rows wait in a file until the heading is known."""
+def trial_table(trials: Iterable[Trial], best: int | None) -> Iterator[str]:
+    """Its lines. `best` is the winner's number.
+
+    Any trial may add a column, so rows wait in a file until the heading is known.
+    """
     parameters: dict[str, object] = {}
     metrics: dict[str, object] = {}
     with tempfile.TemporaryFile("w+", encoding="ascii") as waiting:
         for trial in trials:
             parameters |= trial.parameters
             metrics |= trial.metrics
-            fields = trial.model_dump(mode="json") | {"isolation": trial.isolation.verdict}
+            fields = trial.model_dump(mode="json") | {
+                "finals.outcome": trial.finals.outcome.value if trial.finals else None,
+                "finals.value": trial.finals.value if trial.finals else None,
+                "best": trial.number == best,
+                "isolation.verdict": trial.isolation.verdict,
+            }
             ends = [_cells(map(fields.get, names)) for names in (_FIRST, _LAST)]
             waiting.write(json.dumps([*ends, trial.parameters, trial.metrics]) + "\n")
         yield _line(_cells(_heading(parameters, metrics)))

@@ -5,8 +5,8 @@ from typing import Any
 from isotune.api.trial import Trial
 
 
-def record(trial: Trial) -> dict[str, Any]:
-    """Prefixes keep a parameter called `value` apart from the trial's."""
+def record(trial: Trial, best: int | None) -> dict[str, Any]:
+    """`best` is the winner's number. Prefixes keep a parameter `value` apart from the trial's."""
     final = trial.finals
     parameters = {
         # A tuple, unlike a list, can be grouped by and counted.
@@ -23,9 +23,10 @@ def record(trial: Trial) -> dict[str, Any]:
         **{f"metrics.{name}": value for name, value in trial.metrics.items()},
         "finals.outcome": final.outcome.value if final else None,
         "finals.value": final.value if final else None,
+        "best": trial.number == best,
         "sampleCount": len(trial.samples),
         "device": trial.device,
-        "isolation": trial.isolation.verdict,
+        "isolation.verdict": trial.isolation.verdict,
         "startedAt": trial.started_at,
         "finishedAt": trial.finished_at,
         "message": trial.message,

@@ -69,7 +69,10 @@ class Run:
         """One flat record for each trial so far, as `pandas.DataFrame` takes them."""
         with self._place.open() as source:
             self._refresh(source)
-            return [record(trial) for trial in source.trials(self._seen)]
+            best = _public_status(self._seen).best
+            return [
+                record(trial, best.trial if best else None) for trial in source.trials(self._seen)
+            ]
 
     def wait(self, timeout: float | None = None) -> Status:
         """Returns on success. Raises `RunFailed`, or `WaitTimeout` after so many seconds.
