@@ -1,5 +1,6 @@
 import csv
 import errno
+import gzip
 import io
 import json
 import os
@@ -13,6 +14,7 @@ from isotune.api.status import ResultsAccess, Status
 from isotune.api.trial import Final, Outcome, Trial
 from isotune.cli.exits import Stop
 from isotune.cli.exporting import export
+from isotune.cli.reporting import report
 from tests.support import made_up_runs
 from tests.support.recordings import public_file
 from tests.support.runs import START, result, tuning_run
@@ -139,3 +141,24 @@ def test_csv_marks_the_winner_of_the_finals_and_not_the_least_value(exported):
         ["Measured", "2.5", "true", "Clean"],
         ["", "", "false", "Clean"],
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "unpack"), [("a.t4.json", bytes), ("a.t4.json.gz", gzip.decompress)]
+)
+def test_t4_is_inferred_from_the_name(tmp_path, name, unpack):
+    export(SOURCE, "run", None, str(tmp_path / name))
+    assert "results" in json.loads(unpack((tmp_path / name).read_bytes()))
+
+
+def test_a_name_that_promises_something_else_is_refused(tmp_path):
+    for name, words in [
+        ("new/", "--format best"),
+        ("a.jsonl", "-o jsonl"),
+        ("a.jsonl.gz", "-o jsonl"),
+    ]:
+        with pytest.raises(Stop, match=words):
+            export(SOURCE, "run", None, f"{tmp_path}/{name}")
+    with pytest.raises(Stop, match="a report is one file"):
+        report(lambda: SOURCE, "run", f"{tmp_path}/new/")
+    assert not list(tmp_path.iterdir())

@@ -10,6 +10,7 @@ import pytest
 from isotune.cli import reading
 from isotune.cli.app import _defaults, app
 from isotune.cli.exits import Stop
+from isotune.cli.exported import source_of
 from isotune.cli.reading import list_trials, show_trial
 from tests.support.runs import COMMAND, Scene, tuning_run
 
@@ -78,3 +79,26 @@ def test_a_hint_about_a_clusters_run_names_its_namespace():
     run = run.model_copy(update={"metadata": run.metadata.model_copy(update={"namespace": "t"})})
     with pytest.raises(Stop, match=r"see isotune trials matmul -n t$"):
         show_trial(SimpleNamespace(run=lambda _: run, trials=lambda _: []), "matmul", 9, "text")
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("compare mian.json b", "there is no file mian.json"),
+        ("report mian.json.gz", "there is no file mian.json.gz"),
+        *(
+            (command, "only report and compare take")
+            for command in ("show a.json", "trials a.json", "trials ./a 1", "export a.json.gz")
+        ),
+    ],
+)
+def test_a_file_in_place_of_a_run_is_explained(tmp_path, monkeypatch, command, words):
+    monkeypatch.setenv("ISOTUNE_HOME", str(tmp_path))
+    monkeypatch.setattr(sys, "excepthook", sys.excepthook)
+    with pytest.raises(Stop, match=words):
+        app(command.split())
+
+
+def test_a_run_may_be_named_like_a_file(tmp_path):
+    runs = source(tmp_path)
+    assert source_of("a.json", lambda: runs) is runs

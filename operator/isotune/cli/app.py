@@ -187,7 +187,7 @@ def export(
         Literal["json", "csv", "t4", "best", "metaschedule"] | None,
         typer.Option(
             "--format",
-            help="best and metaschedule make a folder. If absent, csv for a .csv file, else json.",
+            help="best and metaschedule make a folder. If absent, by --out's ending, else json.",
         ),
     ] = None,
     out: Annotated[

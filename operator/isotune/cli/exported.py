@@ -13,8 +13,9 @@ from typing import IO, Any, Protocol
 
 from isotune.api.run import TuningRun
 from isotune.api.trial import Trial
-from isotune.cli.exits import Stop
+from isotune.cli.exits import BAD_INPUT, Stop
 
+_ENDINGS = (".json", ".json.gz")
 _CHUNK = 2**20
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _DECODER = json.JSONDecoder()
@@ -30,11 +31,33 @@ class Results(Protocol):
 
 def source_of(name: str, source: Callable[[], Results]) -> Results:
     """`source` is opened only if it is needed, so a file takes no home and no kubeconfig."""
-    return _Export(name) if is_file(name) else source()
+    if is_file(name):
+        return _Export(name)
+    if not name.endswith(_ENDINGS):
+        return source()
+    # A run may have such a name, but a mistyped file is likelier.
+    try:
+        (runs := source()).run(name)
+    except Stop as stop:
+        if stop.code != BAD_INPUT:
+            raise
+        raise Stop(f"there is no file {name}, nor a run of that name; check the path") from None
+    return runs
+
+
+def run_named(source: Results, name: str) -> TuningRun:
+    """For the commands that take no export."""
+    try:
+        return source.run(name)
+    except Stop as stop:
+        if stop.code != BAD_INPUT or not ("/" in name or name.endswith(_ENDINGS)):
+            raise
+        advice = "only report and compare take an exported file, so give a run's name"
+        raise Stop(f"there is no run {name}; {advice}") from None
 
 
 def is_file(name: str) -> bool:
-    return "/" in name or (name.endswith((".json", ".json.gz")) and Path(name).exists())
+    return "/" in name or (name.endswith(_ENDINGS) and Path(name).exists())
 
 
 class _Export:

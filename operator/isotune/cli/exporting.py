@@ -9,6 +9,7 @@ from isotune.api.run import TuningRun
 from isotune.api.trial import Trial
 from isotune.cli import printing
 from isotune.cli.exits import BAD_INPUT, FAILED, Stop
+from isotune.cli.exported import run_named
 from isotune.cli.reading import Source
 from isotune.cli.saving import BAD_PATH, save, send
 from isotune.formats.t4 import t4_heading, t4_results
@@ -47,8 +48,20 @@ _WRITERS: dict[str, Callable[[TuningRun, Iterable[Trial]], Iterator[str]]] = {
 }
 
 
+def _format_for(out: str, asked: str | None) -> str:
+    plain = out.lower().removesuffix(".gz")
+    if out.endswith("/"):
+        raise Stop(f"--out: {out} is a folder; name a file, or use --format best for the winner")
+    if plain.endswith(".jsonl"):
+        advice = "for a trial on each line, use isotune trials NAME -o jsonl"
+        raise Stop(f"--out: export writes no .jsonl; {advice}")
+    endings = {".csv": "csv", ".t4.json": "t4"}
+    return asked or next((each for end, each in endings.items() if plain.endswith(end)), "json")
+
+
 def export(source: Source, name: str, format: str | None, out: str) -> None:
-    run, count = source.run(name), 0
+    format = _format_for(out, format)
+    run, count = run_named(source, name), 0
 
     def trials() -> Iterator[Trial]:
         nonlocal count
@@ -56,7 +69,6 @@ def export(source: Source, name: str, format: str | None, out: str) -> None:
             count += 1
             yield trial
 
-    format = format or ("csv" if out.lower().endswith((".csv", ".csv.gz")) else "json")
     content = (text.encode(errors="replace") for text in _WRITERS[format](run, trials()))
     if out == "-":
         send(content)

@@ -9,6 +9,7 @@ from isotune.api.run import TuningRun
 from isotune.api.trial import Candidate, Outcome, Trial
 from isotune.cli import printing
 from isotune.cli.exits import Stop
+from isotune.cli.exported import run_named
 from isotune.results import screens
 from isotune.results.next_steps import command_for
 
@@ -48,7 +49,7 @@ def list_runs(source: Source, output: str) -> None:
 
 
 def show(source: Source, name: str, output: str) -> None:
-    run = source.run(name)
+    run = run_named(source, name)
     if output == "json":
         printing.show_json(printing.public(run))
     else:
@@ -56,7 +57,7 @@ def show(source: Source, name: str, output: str) -> None:
 
 
 def show_trial(source: Source, name: str, number: int, output: str) -> None:
-    run = source.run(name)
+    run = run_named(source, name)
     if not (trial := next((each for each in source.trials(run) if each.number == number), None)):
         raise Stop(f"{name} has no trial {number}; see {command_for(run, 'trials')}")
     if output == "jsonl":
@@ -73,7 +74,7 @@ def list_trials(
     source: Source, name: str, output: str, outcomes: Sequence[str] = (), sort: str = "number"
 ) -> None:
     wanted = {_outcome(word) for each in outcomes for word in each.split(",")} or set(Outcome)
-    run = source.run(name)
+    run = run_named(source, name)
     trials: Iterable[Trial] = (each for each in source.trials(run) if each.outcome in wanted)
     if sort == "value":
         sign = 1 if run.spec.objective.goal == "minimize" else -1

@@ -16,6 +16,8 @@ _BAD_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, Permissio
 
 
 def report(source: Callable[[], Source], name: str, out: str | None) -> None:
+    if out and out.endswith("/"):
+        raise Stop(f"--out: {out} is a folder, and a report is one file; try {out}report.html")
     try:
         from isotune.report.page import page
     except ModuleNotFoundError as error:

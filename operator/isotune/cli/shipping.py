@@ -10,6 +10,7 @@ from isotune.api.trial import Candidate
 from isotune.api.verbs import FolderFormat, Shipment, Shipped, Timing
 from isotune.cli import printing
 from isotune.cli.exits import BAD_INPUT, FAILED, Stop
+from isotune.cli.exported import run_named
 from isotune.cli.reading import Source
 from isotune.cli.saving import BAD_PATH, add_files
 from isotune.formats import winner as winners
@@ -23,7 +24,7 @@ def ship(source: Source, name: str, format: FolderFormat, out: str) -> None:
         raise Stop(f"--out: --format {format} writes a folder; name one, as in --out {format}")
     if os.path.isfile(out):  # noqa: PTH113 (Path's raises on a name that is too long)
         raise Stop(f"--out: {out} is a file, and --format {format} writes a folder; give another")
-    run = source.run(name)
+    run = run_named(source, name)
     kind, status = run.spec.workload.kind, run.status or Status()
     if format == "metaschedule" and kind != "tvm":
         raise Stop(
