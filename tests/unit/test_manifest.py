@@ -298,3 +298,14 @@ def test_an_error_shows_escape_sequences_rather_than_send_them(tmp_path):
     (path := tmp_path / "run.json").write_text(json.dumps(manifest(**{"\x1b[2J\x9b\u202e": 1})))
     with pytest.raises(Stop, match=re.escape(r"spec.\x1b[2J\x9b\u202e: unknown field")):
         validate_file(str(path), as_json=False)
+
+
+def test_two_runs_cant_share_a_name_and_a_namespace(tmp_path):
+    def run(**metadata):
+        return manifest() | {"metadata": metadata}
+
+    second = yaml.safe_dump(run(name="a")).count("\n") + 5
+    with pytest.raises(ManifestError, match=rf"^run.yaml:{second}: metadata.name: a .* line 4;"):
+        parse(tmp_path, run(name="a"), run(name="a"))
+    assert len(parse(tmp_path, run(name="a", namespace="x"), run(name="a", namespace="y"))) == 2
+    assert len(parse(tmp_path, run(name="a"), run(generateName="a-"), run(generateName="a-"))) == 3

@@ -57,10 +57,13 @@ def parse_manifests(
 
     config_maps = {**elsewhere, **_config_maps(documents)}
     manifests, errors = [], []
+    named: dict[tuple[str, str | None], int] = {}
     for document in documents:
         if isinstance(document.data, dict) and _is_another_resource(document.data):
             continue
         found = _parse(document, folder, config_maps)
+        if isinstance(found, Manifest):
+            found = _repeated(document, found.run, named) or found
         if isinstance(found, Manifest):
             manifests.append(found)
         else:
@@ -70,6 +73,20 @@ def parse_manifests(
     if not manifests:
         raise ManifestError(f"{source}: holds no document with kind: {KIND}")
     return manifests
+
+
+def _repeated(
+    document: Document, run: TuningRun, named: dict[tuple[str, str | None], int]
+) -> list[Mistake]:
+    """The later run would replace the earlier. `named` gathers the line of each name."""
+    if "name" not in document.data["metadata"]:
+        return []
+    location, key = ("metadata", "name"), (run.metadata.name, run.metadata.namespace)
+    if key in named:
+        advice = f"{key[0]} is also the name of the run on line {named[key]}; rename one"
+        return [Mistake(location, advice)]
+    named[key] = document.line(location)
+    return []
 
 
 def _is_another_resource(data: dict[str, object]) -> bool:
