@@ -3,11 +3,18 @@
 # Every process of isotune imports this file, so it imports nothing, not even `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from isotune.api.status import Status
     from isotune.notebook.errors import Error, InputError, RunFailed, WaitTimeout
     from isotune.notebook.runs import Run, get, run, submit
+
+    __version__: str
 else:
 
     def __getattr__(name):
+        if name == "__version__":
+            from importlib.metadata import version
+
+            return version("isotune")
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from isotune.notebook import errors, runs
@@ -15,7 +22,17 @@ else:
         return getattr(errors, name, None) or getattr(runs, name)
 
     def __dir__():
-        return [*__all__]
+        return [*__all__, "__version__"]
 
 
-__all__ = ["Error", "InputError", "Run", "RunFailed", "WaitTimeout", "get", "run", "submit"]
+__all__ = [
+    "Error",
+    "InputError",
+    "Run",
+    "RunFailed",
+    "Status",
+    "WaitTimeout",
+    "get",
+    "run",
+    "submit",
+]

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -62,7 +63,7 @@ def test_a_failed_run_raises_with_its_status_and_keeps_its_trials(tmp_path, caps
     assert [each["outcome"] for each in isotune.get("replay@1").records()] == ["BuildFailed"]
 
 
-def test_bad_input_is_named(tmp_path):
+def test_bad_input_is_named(tmp_path, capsys):
     (tmp_path / "two.yaml").write_text("kind: TuningRun\n---\nkind: TuningRun\n")
     for given, said in [
         (manifest(search={"maxTrails": 3}), r"^spec\.search\.maxTrails: .*maxTrials"),
@@ -72,6 +73,7 @@ def test_bad_input_is_named(tmp_path):
     ]:
         with pytest.raises(isotune.InputError, match=said):
             isotune.run(given)
+    assert capsys.readouterr().err == ""
     with pytest.raises(isotune.InputError, match="no local run absent"):
         isotune.get("absent")
 
@@ -110,4 +112,5 @@ def test_a_run_stops_with_its_caller(ending):
 def test_importing_the_package_imports_nothing_else():
     program = "import sys; old = set(sys.modules); import isotune; print(*set(sys.modules) - old)"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "isotune\n"
-    assert all(getattr(isotune, name).__name__ == name for name in dir(isotune))
+    assert all(getattr(isotune, name).__name__ == name for name in isotune.__all__)
+    assert "Status" in dir(isotune) and isotune.__version__ == version("isotune")

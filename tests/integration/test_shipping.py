@@ -1,5 +1,6 @@
 """Exports to a folder. Candidates are real, and their times are given, so that none can drift."""
 
+import contextlib
 import ctypes
 import dataclasses
 import json
@@ -259,6 +260,8 @@ def test_a_function_has_its_parameters_even_where_the_status_sheds_them(tuned):
     folder, facts = tuned.export()
     assert (facts["parameters"], facts["python"]) == ({"text": long}, {"function": "f.py:f"})
     assert list(contents(folder)) == ["best.json"]
+    with contextlib.closing(LocalSource()) as source:
+        assert (facts["formatVersion"], facts["uid"]) == (1, source.run("matmul").metadata.uid)
 
 
 def test_nothing_of_the_users_is_replaced_or_written_outside(tuned):

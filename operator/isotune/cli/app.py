@@ -308,7 +308,8 @@ def _defaults(program: str) -> dict[str, dict[str, bool]]:
     return {name: {"cluster": True} for name in readers}
 
 
-def main() -> None:
+def main(error_mark: str = "") -> None:
+    """`error_mark` goes before a closing error, for a caller that tells it from progress."""
     # Searching freshly imported modules for garbage, and again at exit, is a fifth of start-up.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
@@ -321,11 +322,11 @@ def main() -> None:
     try:
         app(default_map=_defaults(sys.argv[0]))
     except Stop as stop:
-        print(stop, file=sys.stderr)
+        print(f"{error_mark}{stop}", file=sys.stderr)
         sys.exit(stop.code)
     except Exception as error:
         from isotune.ledger.engines import StorageError
 
         if not isinstance(error, StorageError):
             raise
-        sys.exit(str(error))
+        sys.exit(f"{error_mark}{error}")

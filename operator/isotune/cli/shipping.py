@@ -41,7 +41,7 @@ def ship(source: Source, name: str, format: FolderFormat, out: str) -> None:
         # Made aside, so that a failure leaves the user's folder as it was.
         with tempfile.TemporaryDirectory(prefix="isotune-") as draft:
             shipped = _make(source, run, winner, format, draft)
-            facts = winners.description(screens.title(run), status, winner)
+            facts = winners.description(screens.title(run), run.metadata.uid, status, winner)
             text = winners.as_text(facts | {kind: shipped.details, "notes": [*shipped.notes]})
             if Path(draft, winners.FILE).exists():
                 raise Stop(f"spec.files: the export needs the name {winners.FILE}; rename yours")

@@ -12,13 +12,17 @@ from isotune.api.trial import Candidate, Outcome, Result, Trial
 FILE = "best.json"
 
 
-def description(title: str, status: Status, winner: Candidate) -> dict[str, JsonValue]:
+def description(
+    title: str, uid: str | None, status: Status, winner: Candidate
+) -> dict[str, JsonValue]:
     """The parameters are the candidate's, since a status sheds large ones."""
     assert status.best
     numbers = ("metric", "unit", "value", "low", "high", "speedup")
     device = status.devices[-1] if status.devices else None
     return {
+        "formatVersion": 1,
         "run": title,
+        "uid": uid,
         "phase": status.phase,
         "trial": winner.number,
         "parameters": winner.parameters,

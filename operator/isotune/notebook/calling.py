@@ -20,6 +20,7 @@ from isotune.api.names import KIND
 from isotune.api.run import TuningRun
 from isotune.cli.exits import BAD_INPUT
 from isotune.notebook.errors import Error, InputError
+from isotune.notebook.program import ERROR_MARK
 
 Manifest = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -60,7 +61,11 @@ def _follow(process: subprocess.Popen[str], quiet: bool) -> str:
     last: deque[str] = deque(maxlen=_LINES_KEPT)
     try:
         for line in process.stderr:
-            last.append(line)
+            if line.startswith(ERROR_MARK):
+                # It will be raised, so it isn't printed too.
+                quiet = True
+                last.clear()
+            last.append(line.removeprefix(ERROR_MARK))
             if not quiet:
                 print(line, end="", file=sys.stderr, flush=True)
         process.wait()

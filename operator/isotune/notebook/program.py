@@ -5,6 +5,8 @@ import signal
 
 from isotune.cli import main
 
+ERROR_MARK = "\0"
+
 _PR_SET_PDEATHSIG = 1
 
 if __name__ == "__main__":
@@ -14,4 +16,4 @@ if __name__ == "__main__":
         signal.signal(number, signal.SIG_DFL)
     # A notebook whose kernel is restarted must not leave a run holding the device.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
-    main()
+    main(ERROR_MARK)
