@@ -307,5 +307,7 @@ def test_two_runs_cant_share_a_name_and_a_namespace(tmp_path):
     second = yaml.safe_dump(run(name="a")).count("\n") + 5
     with pytest.raises(ManifestError, match=rf"^run.yaml:{second}: metadata.name: a .* line 4;"):
         parse(tmp_path, run(name="a"), run(name="a"))
-    assert len(parse(tmp_path, run(name="a", namespace="x"), run(name="a", namespace="y"))) == 2
+    assert len(parse(tmp_path, run(name="a", namespace="x"), run(name="a", namespace="z"))) == 2
+    with pytest.raises(ManifestError, match="also the name"):
+        parse(tmp_path, run(name="a", namespace="x"), run(name="a"))
     assert len(parse(tmp_path, run(name="a"), run(generateName="a-"), run(generateName="a-"))) == 3

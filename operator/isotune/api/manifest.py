@@ -57,7 +57,7 @@ def parse_manifests(
 
     config_maps = {**elsewhere, **_config_maps(documents)}
     manifests, errors = [], []
-    named: dict[tuple[str, str | None], int] = {}
+    named: dict[str, dict[str | None, int]] = {}
     for document in documents:
         if isinstance(document.data, dict) and _is_another_resource(document.data):
             continue
@@ -76,16 +76,19 @@ def parse_manifests(
 
 
 def _repeated(
-    document: Document, run: TuningRun, named: dict[tuple[str, str | None], int]
+    document: Document, run: TuningRun, named: dict[str, dict[str | None, int]]
 ) -> list[Mistake]:
-    """The later run would replace the earlier. `named` gathers the line of each name."""
+    """The later run would replace the earlier. `named` gathers lines, by name and namespace."""
     if "name" not in document.data["metadata"]:
         return []
-    location, key = ("metadata", "name"), (run.metadata.name, run.metadata.namespace)
-    if key in named:
-        advice = f"{key[0]} is also the name of the run on line {named[key]}; rename one"
-        return [Mistake(location, advice)]
-    named[key] = document.line(location)
+    location, name, namespace = ("metadata", "name"), run.metadata.name, run.metadata.namespace
+    lines = named.setdefault(name, {})
+    for other, line in lines.items():
+        # `submit` puts a run with no namespace in the one that the others name.
+        if other == namespace or not (other and namespace):
+            advice = f"{name} is also the name of the run on line {line}; rename one"
+            return [Mistake(location, advice)]
+    lines[namespace] = document.line(location)
     return []
 
 
