@@ -181,7 +181,9 @@ def main() -> None:
         pass
     with _loaded(cluster, _OURS, options.runs) as (namespace, ours):
         # The last statuses' Events may still be on their way.
-        cluster.eventually(lambda: "isotune_queue_depth 0" in cluster.ask_operator("8080/metrics"))
+        cluster.eventually(
+            lambda: "isotune_reconcile_queue_depth 0" in cluster.ask_operator("8080/metrics")
+        )
         time.sleep(2)
         before = _writes(cluster, namespace)
         time.sleep(options.idle)

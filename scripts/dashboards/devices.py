@@ -7,6 +7,7 @@ from scripts.dashboards.panels import lines
 
 _CHOSEN = f'{CHOSEN}, node=~"$node"'
 _NAME = "{{node}} {{device}}"
+_IDLE = "It is also 0% while nothing is timed: see Busy share and Waiting for quiet."
 _NO_NVML = "No readings: they come from NVIDIA GPUs"
 
 
@@ -34,7 +35,7 @@ def dashboard() -> Dashboard:
         ),
         lines(
             "Disturbed timings",
-            "The share of timings that another user of the device spoiled.",
+            "The share of timings that another user of the device spoiled. " + _IDLE,
             "percentunit",
             {_NAME: _share("disturbed_timings_total", "timings_total")},
         ),
@@ -50,7 +51,7 @@ def dashboard() -> Dashboard:
         lines(
             "Throttled timings",
             "The share of timings during which heat or power held a GPU's clock down, or a CPU "
-            "limit struck. A trial's isolation.evidence gives the cause.",
+            "limit struck. A trial's isolation.evidence gives the cause. " + _IDLE,
             "percentunit",
             {_NAME: _share("throttled_timings_total", "timings_total")},
         ),

@@ -60,7 +60,7 @@ def dashboard() -> Dashboard:
             "Queue",
             "Runs that wait for a pass. If it stays above zero, status lags.",
             "short",
-            {"runs": "max(isotune_queue_depth)"},
+            {"runs": "max(isotune_reconcile_queue_depth)"},
         ).min(0),
         lines(
             "Runs by phase",

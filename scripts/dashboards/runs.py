@@ -18,7 +18,7 @@ def _each(metric: str, by: str = "", only: str = "") -> str:
 
 def _in_phase(phase: str) -> str:
     only = f'phase="{phase}"'
-    return f"sum({_each('isotune_run_phase', only=only)})"
+    return f"sum({_each('isotune_run_phase', only=only)}) or vector(0)"
 
 
 def _unit(unit: str) -> list[DynamicConfigValue]:
@@ -27,8 +27,10 @@ def _unit(unit: str) -> list[DynamicConfigValue]:
 
 def dashboard() -> Dashboard:
     outcomes = _each("isotune_trials_total", "outcome")
+    succeeded = _each("isotune_run_phase", only='phase="Succeeded"')
     progress = (
-        f"sum by (namespace, run) ({outcomes}) / {_each('isotune_run_max_trials')}"
+        f"{succeeded} == 1"
+        f" or sum by (namespace, run) ({outcomes}) / {_each('isotune_run_max_trials')}"
         f" or 0 * {_each('isotune_run_max_trials')}"
     )
     activities = _each("isotune_run_activity_seconds_total", "activity")
@@ -41,7 +43,7 @@ def dashboard() -> Dashboard:
         number("Failed", "The condition Failed of each says why.", "none", _in_phase("Failed")),
         lines(
             "Progress",
-            "Trials made, as a share of search.maxTrials. Another rule may end a run sooner.",
+            "Trials made, as a share of search.maxTrials. It is 100% once the run has succeeded.",
             "percentunit",
             {_NAME: progress},
         )
@@ -62,13 +64,13 @@ def dashboard() -> Dashboard:
             "Trials of the chosen runs. Pruned ones were dropped early as clearly worse.",
             "short",
             "outcome",
-            outcomes,
+            f"{outcomes} > 0",
         ),
         lines(
             "Speedup",
             "The baseline's time over the best trial's. Only where the objective is a timing.",
             "suffix:x",
-            {_NAME: _each("isotune_speedup")},
+            {_NAME: _each("isotune_speedup_ratio")},
         ).line_interpolation(LineInterpolation.STEP_AFTER),
         bars(
             "Time in search, build and timing",
@@ -93,6 +95,7 @@ def dashboard() -> Dashboard:
             {
                 "{{outcome}}": "60 * sum by (outcome) "
                 f"(rate(isotune_trials_total{{{CHOSEN}}}[$__rate_interval]))"
+                f" and sum by (outcome) ({outcomes}) > 0"
             },
         ).min(0),
         bars(

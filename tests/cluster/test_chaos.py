@@ -165,5 +165,6 @@ def status_and_metrics_agree(runs, name, trials):
         found = runs.cluster.prometheus(f'{metric}{{namespace="{runs.namespace}",run="{name}"}}')
         return {each["metric"][label]: float(each["value"][1]) for each in found}
 
-    runs.cluster.eventually(lambda: scraped("isotune_trials_total", "outcome") == outcomes)
+    # Counters take a zero for a missing key.
+    runs.cluster.eventually(lambda: Counter(scraped("isotune_trials_total", "outcome")) == outcomes)
     runs.cluster.eventually(lambda: scraped("isotune_best_value", "metric") == {"loss": best})

@@ -153,3 +153,16 @@ def test_every_panel_has_a_unit_a_description_and_the_chosen_source(board):
         assert panel["gridPos"]["x"] + panel["gridPos"]["w"] <= 24
         sources = [each["datasource"]["uid"] for each in (panel, *panel["targets"])]
         assert len(sources) > 1 and set(sources) == {"${datasource}"}
+
+
+def test_counts_are_at_zero_from_a_runs_start_and_absent_before(tmp_path):
+    scene = Scene(tmp_path)
+    assert not values(scene).keys() & {"trials_total", "isolation_verdicts_total"}
+    a = scene.join("a")
+    found = scrape(observed(scene))
+    assert {k["outcome"]: v for k, v in found["trials_total"]} == dict.fromkeys(Outcome, 0)
+    assert [count for _, count in found["isolation_verdicts_total"]] == [0, 0, 0]
+    scene.try_out(a, "default", 2.0)
+    scene.try_out(a, "p", 1.0)
+    expected = {"trials_total": 2, "speedup_ratio": 2, "reconcile_queue_depth": 0}
+    assert expected.items() <= values(scene).items()

@@ -39,7 +39,7 @@ class Metrics(Collector):
             registry=self.registry,
         )
         Gauge(
-            "isotune_queue_depth", "Runs waiting for a pass.", registry=self.registry
+            "isotune_reconcile_queue_depth", "Runs waiting for a pass.", registry=self.registry
         ).set_function(queue_depth)
 
     def record(self, uid: str, namespace: str, name: str, status: Status) -> None:

@@ -7,9 +7,11 @@ from typing import get_args
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from isotune.api.status import Phase, Status
+from isotune.api.trial import Isolation, Outcome
 from isotune.ledger.activity import Activity
 
 RUN = ("namespace", "run")
+_VERDICTS = get_args(Isolation.model_fields["verdict"].annotation)
 
 
 @dataclass(frozen=True)
@@ -22,11 +24,13 @@ class Observed:
 
 def results(runs: Iterable[Observed]) -> Iterator[Metric]:
     trials = CounterMetricFamily(
-        "isotune_trials_total", "Trials made, by `outcome`.", labels=(*RUN, "outcome")
+        "isotune_trials_total",
+        "Trials made, by `outcome`. Each is there, at 0, from the run's start.",
+        labels=(*RUN, "outcome"),
     )
     verdicts = CounterMetricFamily(
         "isotune_isolation_verdicts_total",
-        "Trials that were timed, by the guard's `verdict`.",
+        "Trials that were timed, by the guard's `verdict`. Each is there from the run's start.",
         labels=(*RUN, "verdict"),
     )
     best = GaugeMetricFamily(
@@ -35,14 +39,17 @@ def results(runs: Iterable[Observed]) -> Iterator[Metric]:
         labels=(*RUN, "metric"),
     )
     speedup = GaugeMetricFamily(
-        "isotune_speedup", "The baseline's time over the best trial's.", labels=RUN
+        "isotune_speedup_ratio", "The baseline's time over the best trial's.", labels=RUN
     )
     for run in runs:
         status = run.status
-        for outcome, count in status.trials.by_outcome.items():
-            trials.add_metric((*run.labels, outcome), count)
-        for verdict, count in status.trials.by_verdict.items():
-            verdicts.add_metric((*run.labels, verdict), count)
+        # With zeros, as rate() misses a series' first value. A queued run needs none.
+        if status.start_time or status.trials.total:
+            for outcome in Outcome:
+                trials.add_metric((*run.labels, outcome), status.trials.by_outcome.get(outcome, 0))
+            for verdict in _VERDICTS:
+                count = status.trials.by_verdict.get(verdict, 0)
+                verdicts.add_metric((*run.labels, verdict), count)
         if status.best:
             best.add_metric((*run.labels, status.best.metric), status.best.value)
         if status.best and status.best.speedup:
