@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -125,3 +126,21 @@ def test_packing_is_judged_by_device_time_for_each_trial(tmp_path):
         assert (status(scene).packing is None) == (key == "p")
     assert (status(scene).packing.trials, status(scene).packing.throughput_gain) == (2, 2)
     assert status(scene).trials.by_outcome == {"Measured": 3}
+
+
+def test_nothing_is_said_to_stand_in_when_nothing_works(tmp_path):
+    scene = Scene(tmp_path, budget=2)
+    a = scene.join("a")
+    for key in ("baseline", "default"):
+        scene.try_out(a, key, None, message="unknown type")
+    assert "so the first candidate that works is used" in status(scene).warnings[0]
+    scene.try_out(a, "p", None, message="unknown type")
+    announced = [
+        "the baseline failed (BuildFailed: unknown type), so its results can't be compared with",
+        "the default configuration failed (BuildFailed: unknown type), so results are compared",
+        "The default configuration failed, so outputs are compared with those of the first",
+        "out is not checked",
+    ]
+    found = status_of(replace(scene.summary(), warnings=announced), Placement(0), None, START)
+    assert found.condition("Failed").reason == "NoValidCandidate"
+    assert found.warnings == ["out is not checked"]

@@ -1,6 +1,7 @@
 """A run's status, as a pure function of the ledger's summary and what is known of its runners."""
 
 import json
+import re
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
@@ -30,6 +31,8 @@ from isotune.results.units import counted, significant, value_text
 _LARGEST_STATUS = 31 * 1024
 _MOST_DEVICES = 32
 _LARGEST_PARAMETERS = 4096
+# How a runner's warning starts when it falls back on another source of right answers.
+_FALLBACK = re.compile(r"[Tt]he (baseline|default configuration) (failed|breaks a constraint)")
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ def status_of(
             "finalists": _finalists(summary),
             "baseline": _baseline(summary),
             "checked_against": summary.checked_against,
-            "warnings": _warnings(summary),
+            "warnings": _warnings(summary, failure),
             "advice": advice(summary),
             "time_spent": summary.spent,
             "device_busy": busy_share(summary.spent),
@@ -198,11 +201,15 @@ def _baseline(summary: Summary) -> Baseline | None:
     )
 
 
-def _warnings(summary: Summary) -> list[str]:
+def _warnings(summary: Summary, failure: Cause | None) -> list[str]:
     found, given, placings = [*summary.warnings], summary.given, summary.placings
-    if given and given.outcome is not Outcome.MEASURED:
+    if failure and failure.reason == Reason.NoValidCandidate.name:
+        # Nothing stood in for anything, and the failure has the error already.
+        found = [each for each in found if not _FALLBACK.match(each)]
+    elif given and given.outcome is not Outcome.MEASURED:
         said = f"{given.outcome}: {given.message[:400]}"
-        found.append(f"The baseline failed, so the default is used in its place. {said}")
+        other = "the first candidate that works" if summary.default_failed else "the default"
+        found.append(f"The baseline failed, so {other} is used in its place. {said}")
     if mixed := summary.mixed_versions:
         listed = "; ".join(f"{name} {' and '.join(each)}" for name, each in mixed.items())
         found.append(
