@@ -85,10 +85,17 @@ def outcomes_text(status: Status) -> str:
 
 
 def _trial_count(run: TuningRun, status: Status) -> str:
-    count, complete = str(status.trials.total), status.condition("Complete")
-    if not is_benchmark(run) and not (complete and complete.reason == Reason.SpaceExhausted.name):
-        count += f" of {run.spec.search.max_trials}"
+    count = str(status.trials.total)
+    if not is_benchmark(run) and (budget := _budget(run, status)):
+        count += f" of {'at most ' * (status.phase != 'Succeeded')}{budget}"
     return f"{count}: {outcomes_text(status)}" if status.trials.total else count
+
+
+def _budget(run: TuningRun, status: Status) -> int | None:
+    """None once something else has ended the search, or the run would look cut short."""
+    complete = status.condition("Complete")
+    is_spent = complete and complete.reason == Reason.BudgetSpent.name
+    return run.spec.search.max_trials if is_spent or status.phase != "Succeeded" else None
 
 
 def _findings(status: Status, best: Best, is_alone: bool) -> list[_Row]:
@@ -107,6 +114,8 @@ def _findings(status: Status, best: Best, is_alone: bool) -> list[_Row]:
             rows.append(("Speedup", plain(f"{best.speedup:g}x", "bold")))
     if status.finalists and not is_alone:
         rows.append(("Finals", _finalists(status.finalists)))
+        if note := pairing_note(status.finalists):
+            rows.append(("", plain(note, "dim")))
     if status.checked_against:
         is_circular = is_alone and status.checked_against == "Default"
         checked = "no output: there was nothing to compare with" if is_circular else ""
@@ -173,10 +182,11 @@ def run_list(runs: Sequence[TuningRun], now: datetime) -> Table:
     for run in runs:
         status = run.status or Status()
         best, isolated = status.best, status.condition("Isolated")
+        budget = _budget(run, status)
         table.add_row(
             plain(title(run, numbered=names[run.metadata.name] > 1)),
             _phase(status),
-            f"{status.trials.total}/{run.spec.search.max_trials}",
+            f"{status.trials.total}/{budget}" if budget else str(status.trials.total),
             best.display if best else "",
             f"{best.speedup:g}x" if best and best.speedup else "",
             isolated.reason if isolated else "",
@@ -262,6 +272,15 @@ def _finalists(finalists: Sequence[Finalist]) -> Table:
     return table
 
 
+def pairing_note(finalists: Sequence[Finalist]) -> str:
+    """Empty unless a finalist is tied although one that is nearer to the best is not."""
+    gaps = [(abs(each.value - finalists[0].value), each.tied_with_best) for each in finalists]
+    widest_tie = max((gap for gap, tied in gaps if tied), default=0)
+    if not any(gap < widest_tie for gap, tied in gaps if not tied):
+        return ""
+    return "Ties are judged round by round, so a noisy finalist may tie where a nearer one doesn't."
+
+
 def estimate_text(estimate: Estimate, metric: str) -> str:
     value, interval = (
         value_text(estimate.value, metric),
@@ -303,8 +322,13 @@ def _detail(trial: Trial, metric: str) -> str:
 
 
 def parameters_text(parameters: Mapping[str, object]) -> str:
-    values = (json.dumps(value, separators=(",", ":")).strip('"') for value in parameters.values())
-    return " ".join(f"{name}={value}" for name, value in zip(parameters, values, strict=True))
+    return " ".join(f"{name}={_choice(value)}" for name, value in parameters.items())
+
+
+def _choice(value: object) -> str:
+    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    text = text[1:-1] if isinstance(value, str) else text
+    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
 
 
 def _headline(trial: Trial) -> str:
