@@ -194,6 +194,22 @@ def test_causes_are_told_apart_by_their_words_and_stay_few():
     assert len(groups) == 501 and sum(each.count for each in groups) == 1004
 
 
+def test_a_commands_crashes_are_told_apart_by_its_last_words():
+    frame = '  File "p.py", line 3, in <module>\n    raise ValueError("error: no")\n'
+    endings = {
+        f"Traceback (most recent call last):\n{frame}OSError: gone": "OSError: gone",
+        f"{frame}KeyError: 'a'\n\nDuring handling:\n\n{frame}Refused: b\nBye": "Refused: b",
+        "loading\nfatal: no input\nbye": "fatal: no input",
+        "loading\nno such tile": "the program exited with 1: no such tile",
+    }
+    causes, start = Causes(), "the program exited with 1\nThe end of its standard output:\nhello"
+    for tail in endings:
+        causes.add("Crashed", f"{start}\nThe end of its standard error:\n{tail}", 1, {})
+    causes.add("Crashed", start, 2, {})
+    found = [each.cause for each in causes.commonest()]
+    assert found == [*endings.values(), "the program exited with 1"]
+
+
 @pytest.mark.parametrize(
     "values", [[0], [-2, -2], [0, 5], [1e-9, 3], [-1e308, 1e308], [5e-324, 1], [1, 1 + 1e-15]]
 )
@@ -267,3 +283,28 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "isotune.report.page")
     with pytest.raises(Stop, match=r"needs jinja2.*pip install '\.\[report\]'"):
         report(None, "a", None)
+
+
+def test_counts_are_of_the_trials_that_they_describe():
+    thinned = CLEAN.model_copy(update={"evidence": {"droppedSamples": 5}})
+    trials = [trial(1, 9.0, isolation=thinned), *(trial(n, n, {"x": n % 2}) for n in range(2, 12))]
+    said = words_of(
+        run_of(trials[1], 11, {"workload": {"tvm": {"function": "a.py:f"}}, "files": {"a.py": ""}}),
+        trials,
+    )
+    assert "The 10 trials with a value" in said and said.count("n=5") == 2
+    assert "1 Had samples dropped" in said
+
+
+@pytest.mark.parametrize("reason", ["NoValidCandidate", "DeadlineExceeded"])
+def test_no_check_is_claimed_where_no_candidate_ran(reason):
+    failed = Condition(
+        type="Failed",
+        status="True",
+        reason=reason,
+        message="",
+        last_transition_time=START,
+        observed_generation=1,
+    )
+    said = words_of(run_of(phase="Failed", conditions=[failed], checked_against="Expect"))
+    assert ("was checked" in said) == (reason != "NoValidCandidate")

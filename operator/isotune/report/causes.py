@@ -10,6 +10,9 @@ _MOST_GROUPS = 500
 _MOST_NUMBERS = 8
 _LONGEST_EXAMPLE = 6000
 _NAMES_AN_ERROR = re.compile(r"(?i:error)\s*:|\b(?i:fatal)\b|Exception:|undefined reference")
+# What a runner puts between its own first line and a command's last words.
+_HEADING = re.compile(r"^The end of its standard (?:output|error):$", re.MULTILINE)
+_FRAME = re.compile(r'\s*File ".*", line \d+')
 _INCIDENTAL = re.compile(r"/[^\s:'\"]+/|\b0x[0-9a-f]+|(?<![\w.])[-+]?\d+([.,]\d+)*(e[-+]?\d+)?")
 
 
@@ -46,9 +49,21 @@ class Causes:
 
 
 def _cause(message: str) -> str:
-    """A compiler's first line often says only where it was."""
-    lines = [line.strip() for line in message.strip().splitlines()] or ["No message"]
-    return shortened(next(filter(_NAMES_AN_ERROR.search, lines), lines[0]), 240)
+    """A compiler's first line often says only where it was, and a command's only that it ended."""
+    ours, *tails = _HEADING.split(message.strip())
+    lines = "".join((ours, *tails)).splitlines()
+    named = _raised(lines) or next(filter(_NAMES_AN_ERROR.search, lines), None)
+    first = next(filter(str.strip, lines), "No message")
+    if not named and "\nThe end of its standard error:\n" in message:
+        named = f"{first}: {message.strip().splitlines()[-1].strip()}"
+    return shortened((named or first).strip(), 240)
+
+
+def _raised(lines: list[str]) -> str | None:
+    """What follows a traceback's last frame. Its opening line may have been cut off."""
+    frames = [place for place, line in enumerate(lines) if _FRAME.match(line)]
+    after = lines[frames[-1] + 1 :] if frames else []
+    return next((line for line in after if line[:1].strip()), None)
 
 
 def _excerpt(message: str) -> str:

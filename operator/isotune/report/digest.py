@@ -96,7 +96,7 @@ class Digest:
         elif isolation.dropped:
             marks.append(Mark.DROPPED)
             seen = self._censor(isolation.seen)
-            self.disturbances.add(f"Samples dropped{where}", seen, number, {})
+            self.disturbances.add(f"Had samples dropped{where}", seen, number, {})
         if result.started_at:
             start = result.started_at.timestamp()
             end = max(start, (result.finished_at or result.started_at).timestamp())

@@ -16,7 +16,7 @@ from isotune.report.digest import Digest
 from isotune.report.repeating import recipe
 from isotune.report.scale import Scale
 from isotune.report.timeline import timeline
-from isotune.results.screens import title
+from isotune.results.screens import pairing_note, title
 
 _MOST_DETAILED = 6
 
@@ -41,6 +41,7 @@ def page(run: TuningRun, trials: Iterable[Trial]) -> str:
         convergence=convergence(run, digest),
         rows=rows,
         rows_scale=finalists.scale_of(rows) if rows else None,
+        pairing_note=pairing_note(status.finalists),
         effects=effects,
         detailed=detailed,
         levels_scale=Scale.around(quartiles) if quartiles else None,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from isotune.api.objective import TIME
+from isotune.api.reasons import Reason
 from isotune.api.run import TuningRun
 from isotune.api.spec import Spec
 from isotune.api.status import Best, Status
@@ -47,7 +48,9 @@ def points(run: TuningRun, digest: Digest) -> list[Point]:
         found.append(Point("doubt", "Replayed", said))
     else:
         found += _isolation(run.spec, status, digest)
-        if status.checked_against:
+        failed = status.condition("Failed")
+        none_ran = failed and failed.reason == Reason.NoValidCandidate.name
+        if status.checked_against and not none_ran:
             grade, said = _CHECKS[status.checked_against]
             found.append(Point(grade, "Outputs", said))
     if status.best:
