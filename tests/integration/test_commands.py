@@ -64,7 +64,9 @@ def test_two_local_runners_share_an_opencl_run(isotune):
 
 def test_a_changed_measurement_is_a_new_revision_and_a_raised_budget_is_not(isotune):
     changed = cheap(1, files={"loss.sh": """echo '{"loss": 0}'"""})
-    isotune("run", isotune.write(cheap(1), cheap(2), changed))
+    # Only so may one file hold a name more than once.
+    unnamed = {"metadata": {"generateName": "cheap-"}}
+    isotune("run", isotune.write(*(each | unnamed for each in (cheap(1), cheap(2), changed))))
     isotune("run", "--fresh", isotune.write(changed))
     rows = [line.split()[:3] for line in isotune("list")[0].splitlines()[1:]]
     assert [(name, trials) for name, _, trials in rows] == [
