@@ -137,3 +137,9 @@ def test_other_sizes_are_noted_and_the_runs_are_named(capsys):
         "The parameter N was 8 in A, and 4 in B.",
         "The shape of x was [8] in A, and [4] in B.",
     ]
+
+
+def test_an_opencl_devices_default_cache_is_not_guessed():
+    status = run(1.0, devices=[DeviceUse(id="d", kind="opencl", model="PoCL", trials=1)]).status
+    a, b = (of(measurement=each) for each in ({}, {"cache": "cold"}))
+    assert compared(*(each.model_copy(update={"status": status}) for each in (a, b))) == 4

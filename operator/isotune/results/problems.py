@@ -7,6 +7,8 @@ from isotune.api.run import TuningRun
 from isotune.api.spec import Spec
 from isotune.api.tvm import TvmWorkload
 
+# An OpenCL device may be a CPU or a GPU, and the status doesn't say which.
+_ABSENT_CACHE = {"cpu": "warm", "cuda": "cold"}
 _ABSENT_ATTRIBUTES = {"stride": 1, "padding": 0, "dilation": 1, "axis": -1, "epsilon": 1e-5}
 
 
@@ -15,8 +17,8 @@ def problem(run: TuningRun) -> dict[str, object]:
     workload, measurement = run.spec.workload, run.spec.measurement
     found: dict[str, object] = {"The workload": workload.kind}
     if not (workload.command or workload.replay):
-        on_cpu = run.status and any(each.kind == "cpu" for each in run.status.devices)
-        cache, clock = "warm" if on_cpu else "cold", "device"
+        kind = run.status.devices[-1].kind if run.status and run.status.devices else ""
+        cache, clock = _ABSENT_CACHE.get(kind, "the device's default"), "device"
         if workload.python:
             cache, clock = "warm", "wall"
         found["measurement.cache"] = measurement.cache or cache
