@@ -50,6 +50,8 @@ async def test_a_trial_that_a_restored_ledger_has_lost_is_tried_again(tmp_path):
             if not self.tried:
                 backup.save(self.file, saved)
             elif self.tried == ["p"]:
+                while not self.scene.summary().total:
+                    await asyncio.sleep(0)
                 backup.restore(io.BytesIO(saved.getvalue()), self.file)
             return await super().try_out(candidate, limits)
 
