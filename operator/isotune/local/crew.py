@@ -50,13 +50,12 @@ class Crew:
         self._news = News()
         self._borrowed: Sequence[int] = ()
         self._gate: int | None = None
-        self._on_summary: Callable[[Summary], None] | None = None
 
     def work(
         self,
         on_trial: Callable[[Trial], None],
         say: Callable[[str], None],
-        on_summary: Callable[[Summary], None] | None = None,
+        on_summary: Callable[[Summary], None],
     ) -> None:
         """Until the run has finished. If interrupted, it stops its runners first."""
         self._on_summary = on_summary
@@ -171,14 +170,14 @@ class Crew:
                 self._post()
 
     async def _keep_posted(self) -> None:
-        while self._on_summary:
+        while True:
             await asyncio.sleep(_SUMMARY_SECONDS)
             # The gate lets the loop through during a long timing, but only for the ledger's sake.
             if self._gate is None or select.select([self._gate], [], [], 0)[0]:
                 self._post()
 
     def _post(self) -> None:
-        if self._on_summary and (summary := self._ledger.do(summarize, self._uid)):
+        if summary := self._ledger.do(summarize, self._uid):
             self._on_summary(summary)
 
     async def _give_way(self) -> None:

@@ -12,7 +12,7 @@ from tvm.tirx.build import split_host_device_mods, tir_to_runtime
 
 from isotune.api.verbs import Shipped
 from isotune_runner.shipping.launches import described
-from isotune_runner.workloads.tvm import cuda_source, launches, stale_loads, tensor_cores
+from isotune_runner.workloads.tvm import cuda_source, gpu_lowering, launches, stale_loads
 from isotune_runner.workloads.tvm.computation import parameters_of
 from isotune_runner.workloads.tvm.messages import summarize
 
@@ -41,30 +41,18 @@ def write(function: Any, target: Any, fast_math: bool, folder: Path) -> Shipped:
 
 def _build_for_gpu(function: Any, target: Any) -> tuple[Any, Any]:
     """As `tirx.build` does. Also returns the host function, while its launches can be read."""
-    hosts = []
-
-    class KeepHost:
-        def run_before_pass(self, module: Any, info: Any) -> None:
-            if info.name == "tirx.MakePackedAPI":
-                hosts.append(module["main"])
-
     # The library holds source. Otherwise TVM would compile it for whatever GPU is here.
     os.environ["TVM_COMPILE_FORCE_FALLBACK"] = "1"
     tvm.register_global_func(
         "tvm_callback_cuda_postproc", lambda source, _: cuda_source.repair(source), override=True
     )
-    processor = Target("llvm")
-    pipeline, finish_host, finish_kernels = tirx.get_tir_pipeline("s_tir")
-    with tvm.transform.PassContext(
-        instruments=[tvm.instrument.pass_instrument(KeepHost)()],
-        config=tensor_cores.lowering_config(function),
-    ):
-        bind = tirx.transform.BindTarget(target.with_host(processor))
-        host, devices = split_host_device_mods(pipeline(bind(tvm.IRModule({"main": function}))))
+    readable, lowered = gpu_lowering.lower(function, "main", target, {})
+    host, devices = split_host_device_mods(lowered)
+    _, finish_host, finish_kernels = tirx.get_tir_pipeline("s_tir")
     kernels = {device: finish_kernels()(module) for device, module in devices.items()}
     if target.kind.name == "cuda":
         kernels = {device: stale_loads.prevent(module) for device, module in kernels.items()}
-    return tir_to_runtime(finish_host()(host), kernels, processor), hosts[0]
+    return tir_to_runtime(finish_host()(host), kernels, Target("llvm")), readable
 
 
 def _link(built: Any, triple: str, folder: Path) -> Shipped:

@@ -4,7 +4,6 @@ import math
 import os
 from typing import Any
 
-import tvm
 from tvm import tirx
 from tvm.tirx.build import codegen_build
 
@@ -13,7 +12,7 @@ from isotune_runner.compilers.nvrtc import compile_cubin
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import CandidateError
 from isotune_runner.program import Launch, Program
-from isotune_runner.workloads.tvm import cuda_source, launches, stale_loads, tensor_cores
+from isotune_runner.workloads.tvm import cuda_source, gpu_lowering, launches, stale_loads
 from isotune_runner.workloads.tvm.computation import Computation, nodes
 from isotune_runner.workloads.tvm.targets import CUDA_STATIC_SHARED_MEMORY
 
@@ -45,23 +44,11 @@ def build(
 
 def _lower(function: Any, name: str, target: Any) -> tuple[Any, Any]:
     """Returns the host function, while its launches can still be read, and the kernels."""
-    hosts = []
-
-    class KeepHost:
-        def run_before_pass(self, module: Any, info: Any) -> None:
-            if info.name == "tirx.MakePackedAPI":
-                hosts.append(module[name])
-
-    module = tvm.IRModule({name: function.with_attr("global_symbol", name)})
-    pipeline, _, finish_kernels = tirx.get_tir_pipeline("s_tir")
     skipped = _LEFT_TO_NVRTC if target.kind.name == "cuda" else {}
-    with tvm.transform.PassContext(
-        instruments=[tvm.instrument.pass_instrument(KeepHost)()],
-        config=tensor_cores.lowering_config(function) | skipped,
-    ):
-        module = pipeline(tirx.transform.BindTarget(target.with_host("llvm"))(module))
+    host, module = gpu_lowering.lower(function, name, target, skipped)
+    _, _, finish_kernels = tirx.get_tir_pipeline("s_tir")
     kernels = tirx.transform.Filter(lambda each: "tirx.kernel_launch_params" in each.attrs)(module)
-    return hosts[0], finish_kernels()(kernels)
+    return host, finish_kernels()(kernels)
 
 
 def _source(kernels: Any, target: Any) -> str:
