@@ -9,8 +9,12 @@ PINS := pyproject.toml constraints.txt
 # pip leaves compiling to the first import, so without bytecode every process would start slowly.
 unexport PYTHONDONTWRITEBYTECODE
 
+# CUDA's major version. 13 needs driver 580 or later, and a GPU from Turing (7.5) on.
+CUDA ?= $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null \
+	| awk -F', ' 'NF == 2 && ($$1 + 0 < 580 || $$2 + 0 < 7.5) { old = 1 } END { print old ? 12 : 13 }')
+ALL_EXTRAS = operator,tvm,cuda$(CUDA),opencl,report,dev
 # The CUDA and OpenCL wheels are large, so the demo takes one only where there is a GPU for it.
-DEMO_EXTRAS := tvm,report$(shell if nvidia-smi -L >/dev/null 2>&1; then echo ,cuda12; \
+DEMO_EXTRAS := tvm,report$(shell if nvidia-smi -L >/dev/null 2>&1; then echo ,cuda$(CUDA); \
 	elif [ -e /dev/kfd ] || [ -d /dev/dri ]; then echo ,opencl; fi)
 
 .PHONY: demo setup test lint generate images bench cluster cluster-down
@@ -60,11 +64,11 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/for-all: $(PINS) | $(BIN)/pip
-	$(PIP) -e '.[operator,tvm,cuda12,opencl,report,dev]'
+	$(PIP) -e '.[$(ALL_EXTRAS)]'
 	@touch $@ .venv/for-demo
 
 .venv/for-tests: .venv/for-all
-	$(PIP) -e '.[test]'
+	$(PIP) -e '.[$(ALL_EXTRAS),test]'
 	@touch $@
 
 # Apart, since XGBoost would import the scikit-learn that they bring, and slow the TVM benchmark.
