@@ -1,9 +1,9 @@
 """Asks the runner's program for what needs a driver or a compiler."""
 
 import contextlib
-import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
@@ -38,6 +38,7 @@ def survey_for(
         kind=spec.device_kind,
         model=None if spec.workload.replay else spec.device.model,
         whole=spec.isolation.policy == "Strict",
+        mps=bool(spec.isolation.allow_mps or spec.workload.replay),
     )
     return survey(query, environment, meanwhile)
 
@@ -62,7 +63,7 @@ def ask(
     meanwhile: Callable[[], object] = _nothing,
 ) -> _Answer:
     """With `aloud`, its progress goes to our standard error."""
-    with os.fdopen(os.memfd_create("question"), "w+b") as asked:
+    with tempfile.TemporaryFile() as asked:
         asked.write(question.model_dump_json().encode())
         asked.seek(0)
         process = subprocess.Popen(

@@ -6,7 +6,9 @@ import os
 from isotune.api.trial import Outcome
 from isotune_runner.errors import CandidateError
 
-_libc = ctypes.CDLL(None)
+_MFD_CLOEXEC = 1
+
+_libc = ctypes.CDLL(None, use_errno=True)
 _libc.dlopen.argtypes = (ctypes.c_char_p, ctypes.c_int)
 _libc.dlopen.restype = ctypes.c_void_p
 _libc.dlsym.argtypes = (ctypes.c_void_p, ctypes.c_char_p)
@@ -22,7 +24,10 @@ class SharedLibrary:
     """It lives in an anonymous file, which needs no writable folder and dies with the process."""
 
     def __init__(self, image: bytes) -> None:
-        self._file = os.memfd_create("isotune-library")
+        # Not `os.memfd_create`, which a Python built for an old C library lacks, as conda's is.
+        self._file: int = _libc.memfd_create(b"isotune-library", _MFD_CLOEXEC)
+        if self._file < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         with os.fdopen(self._file, "wb", closefd=False) as file:
             file.write(image)
         self._path = f"/proc/self/fd/{self._file}".encode()

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import json
 import os
-import select
 import signal
 import subprocess
 import sys
@@ -82,12 +81,7 @@ class NodeProcess:
 
     def kill(self):
         """Returns once everything on the node has ended: a namespace's PID 1 is the last to go."""
-        with contextlib.suppress(ProcessLookupError):
-            handle = os.pidfd_open(self.pid)
-            try:
-                if self.of(self.pid) == self:
-                    signal.pidfd_send_signal(handle, signal.SIGKILL)
-                    if not select.select([handle], [], [], 60)[0]:
-                        raise RigError(f"the node, process {self.pid}, outlived SIGKILL")
-            finally:
-                os.close(handle)
+        if self.of(self.pid) == self:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)
+            eventually(lambda: not Path(f"/proc/{self.pid}").exists(), timeout=60, interval=0.05)
