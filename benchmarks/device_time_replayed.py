@@ -42,6 +42,9 @@ class ReplayedGpu:
         later = self._later.setdefault(key, cycle(others or [first]))
         return _Executable(self, chain([first], later))
 
+    def tick(self) -> float:
+        return 0.0
+
     def flush_cache(self) -> None:
         self.flushes += 1
 
@@ -65,6 +68,7 @@ class ReplayedGpu:
 class _Executable:
     gpu: ReplayedGpu
     samples: Iterator[float]
+    host_seconds: float = 0.0
 
     def run(self, repeats: int) -> float:
         gpu, seconds = self.gpu, sum(next(self.samples) for _ in range(repeats))

@@ -176,6 +176,18 @@ spec:
                         description: Bytes of dynamic shared memory. In OpenCL, a last, `__local` argument.
                           Not for C.
                         x-kubernetes-int-or-string: true
+                      cluster:
+                        items:
+                          x-kubernetes-int-or-string: true
+                        maxItems: 3
+                        minItems: 1
+                        type: array
+                        description: 'CUDA: blocks of a thread-block cluster on each axis: numbers, or
+                          expressions.'
+                      cooperative:
+                        type: boolean
+                        description: 'CUDA: whether all blocks must be on the GPU at once, so that they
+                          can wait for each other.'
                       language:
                         description: '`cuda` runs on a `cuda` device, `opencl` on an `opencl` one, and
                           `c` on a `cpu`.'
@@ -201,7 +213,8 @@ spec:
                       arguments:
                         description: The arguments, in the kernel's order.
                         items:
-                          description: An array, with `shape`, or a scalar, with `value`.
+                          description: An array, with `shape`, or a scalar, with `value`. In CUDA also
+                            a `struct` or `tensorMap`.
                           properties:
                             name:
                               description: What `expect`, `fill`, `check` and further launches call it.
@@ -209,7 +222,6 @@ spec:
                               pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                               type: string
                             dtype:
-                              description: Its type, or that of its elements.
                               enum:
                               - bool
                               - int8
@@ -225,6 +237,7 @@ spec:
                               - float32
                               - float64
                               type: string
+                              description: A scalar's type, or that of an array's elements.
                             shape:
                               items:
                                 x-kubernetes-int-or-string: true
@@ -266,12 +279,76 @@ spec:
                                 input is copied.'
                             pass:
                               description: Whether the first launch takes it. False for one that only
-                                `symbol` or `then` uses.
+                                `symbol`, `then`, a struct or a tensor map uses.
                               type: boolean
                               default: true
+                            struct:
+                              items:
+                                maxLength: 128
+                                pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                                type: string
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                              description: 'CUDA: a struct that is passed by value. These other arguments
+                                are its members, in order. An array is a pointer there.'
+                            align:
+                              maximum: 128
+                              minimum: 1
+                              type: integer
+                              description: A struct's alignment in bytes, if it is more than its members
+                                need, as `float4`'s is.
+                            tensorMap:
+                              description: 'CUDA: a TMA descriptor that is passed by value.'
+                              properties:
+                                of:
+                                  description: The array.
+                                  maxLength: 128
+                                  pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                                  type: string
+                                box:
+                                  description: The extents of what one instruction copies, in elements.
+                                  items:
+                                    x-kubernetes-int-or-string: true
+                                  maxItems: 5
+                                  minItems: 1
+                                  type: array
+                                shape:
+                                  items:
+                                    x-kubernetes-int-or-string: true
+                                  maxItems: 5
+                                  minItems: 1
+                                  type: array
+                                  description: The extents that the array is seen to have. If absent,
+                                    its own.
+                                strides:
+                                  items:
+                                    x-kubernetes-int-or-string: true
+                                  maxItems: 4
+                                  minItems: 1
+                                  type: array
+                                  description: Elements between neighbours on each axis but the last.
+                                    If absent, there are no gaps.
+                                swizzle:
+                                  description: 'The span, in bytes, over which a box is swizzled in shared
+                                    memory: 0, 32, 64 or 128.'
+                                  x-kubernetes-int-or-string: true
+                                l2Promotion:
+                                  description: 'How many bytes the L2 fetches at a time: 0, 64, 128 or
+                                    256.'
+                                  x-kubernetes-int-or-string: true
+                                outOfBounds:
+                                  enum:
+                                  - zeros
+                                  - nan
+                                  type: string
+                                  description: What a box holds beyond the array's edge. If absent, zeros.
+                              required:
+                              - of
+                              - box
+                              type: object
                           required:
                           - name
-                          - dtype
                           type: object
                         maxItems: 64
                         minItems: 1
@@ -307,6 +384,18 @@ spec:
                               description: Bytes of dynamic shared memory. In OpenCL, a last, `__local`
                                 argument. Not for C.
                               x-kubernetes-int-or-string: true
+                            cluster:
+                              items:
+                                x-kubernetes-int-or-string: true
+                              maxItems: 3
+                              minItems: 1
+                              type: array
+                              description: 'CUDA: blocks of a thread-block cluster on each axis: numbers,
+                                or expressions.'
+                            cooperative:
+                              type: boolean
+                              description: 'CUDA: whether all blocks must be on the GPU at once, so that
+                                they can wait for each other.'
                             arguments:
                               items:
                                 maxLength: 128
@@ -351,6 +440,18 @@ spec:
                             description: Bytes of dynamic shared memory. In OpenCL, a last, `__local`
                               argument. Not for C.
                             x-kubernetes-int-or-string: true
+                          cluster:
+                            items:
+                              x-kubernetes-int-or-string: true
+                            maxItems: 3
+                            minItems: 1
+                            type: array
+                            description: 'CUDA: blocks of a thread-block cluster on each axis: numbers,
+                              or expressions.'
+                          cooperative:
+                            type: boolean
+                            description: 'CUDA: whether all blocks must be on the GPU at once, so that
+                              they can wait for each other.'
                           arguments:
                             items:
                               maxLength: 128
@@ -391,6 +492,18 @@ spec:
                                   description: Bytes of dynamic shared memory. In OpenCL, a last, `__local`
                                     argument. Not for C.
                                   x-kubernetes-int-or-string: true
+                                cluster:
+                                  items:
+                                    x-kubernetes-int-or-string: true
+                                  maxItems: 3
+                                  minItems: 1
+                                  type: array
+                                  description: 'CUDA: blocks of a thread-block cluster on each axis: numbers,
+                                    or expressions.'
+                                cooperative:
+                                  type: boolean
+                                  description: 'CUDA: whether all blocks must be on the GPU at once, so
+                                    that they can wait for each other.'
                                 arguments:
                                   items:
                                     maxLength: 128
@@ -561,7 +674,7 @@ spec:
                     type: array
                   constraints:
                     description: Python-style expressions over the parameters, all of which a configuration
-                      must satisfy.
+                      must satisfy. For a CUDA kernel they may also use `SM_COUNT` and `MAX_SHARED_MEMORY`.
                     items:
                       maxLength: 4096
                       minLength: 1
@@ -880,12 +993,19 @@ spec:
                       rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?)(ms|s|m|h))+$') && duration(self)
                         > duration('0s')
                     default: 60s
+                  allowMps:
+                    type: boolean
+                    description: Whether `Report` may use a GPU that is shared through MPS, where a candidate
+                      that faults or hangs can end other clients' jobs. If absent, false.
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .policy
                   message: defines the measurement, so it can't change; make a new run under another name
                   rule: has(self.policy) == has(oldSelf.policy) && (!has(self.policy) || self.policy ==
                     oldSelf.policy)
+                - fieldPath: .allowMps
+                  message: 'Strict never uses a shared GPU; set policy: Report too, or remove it'
+                  rule: '!has(self.allowMps) || !self.allowMps || self.policy == ''Report'''
                 default: {}
               files:
                 description: 'Files for the workload: the text of each, by its relative path.'
@@ -1506,6 +1626,15 @@ spec:
                     driver:
                       type: string
                       description: The driver's version.
+                    architecture:
+                      type: string
+                      description: What CUDA source is compiled for, such as `sm_90a`.
+                    smCount:
+                      type: integer
+                      description: 'A CUDA device''s multiprocessors: `SM_COUNT` in expressions.'
+                    maxSharedMemory:
+                      type: integer
+                      description: 'The bytes of shared memory that one of its blocks may have: `MAX_SHARED_MEMORY`.'
                     node:
                       type: string
                       description: The machine that has it.

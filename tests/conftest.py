@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("tests.support.device_contract", "tests.support.g
 TIERS = ("tests/unit", "tests/integration", "tests/gpu", "tests/cluster")
 # These time nothing and lock no device.
 FREE = (
+    "cuda_environments",
     "evolutionary",
     "limits",
     "routes",
@@ -19,6 +20,7 @@ FREE = (
     "storage",
     "tvm_cuda",
     "tvm_on_devices",
+    "validate_build",
     "watches",
 )
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from pydantic import TypeAdapter
 
-from isotune.api.trial import Device
 from isotune.api.verbs import Grant
 from isotune_runner.devices import host
 from isotune_runner.devices.base import DeviceInfo
@@ -30,10 +29,6 @@ class Assignment:
 
     def borrowers(self) -> Borrowers:
         return Borrowers() if self.gate is None else BorrowersAndLedger(self.gate)
-
-    def public(self) -> Device:
-        info = self.device
-        return Device(id=info.id, kind=info.kind, model=info.model, driver=info.driver or None)
 
     def seats(self, borrowers: Borrowers) -> list[Seat]:
         """One for each builder, the least disturbed first."""

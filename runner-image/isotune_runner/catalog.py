@@ -12,6 +12,7 @@ from isotune.api.model import FieldError
 from isotune.api.protocol import Definition, Registration
 from isotune.api.run_space import space_of
 from isotune.api.trial import Candidate
+from isotune_runner.compilers import nvrtc
 from isotune_runner.devices import backend
 from isotune_runner.devices.base import Backend, DeviceInfo
 from isotune_runner.errors import Unavailable, WorkloadError
@@ -37,6 +38,9 @@ class Catalog:
         """`folder` holds the run's files."""
         # A user's reference would open GPU 0. NVRTC and TVM are told the architecture.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        if device.cuda_version and (definition.workload.kernel or definition.workload.tvm):
+            # Before a user's code can import PyTorch, which would load its own NVRTC.
+            nvrtc.require_driver(device.cuda_version)
         if definition.workload.kernel:
             from isotune_runner.workloads import kernel
 

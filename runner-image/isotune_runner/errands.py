@@ -7,7 +7,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from isotune.api.model import Model
-from isotune.api.verbs import Checks, DeviceQuery, Experiment, Grant, Refusal, Shipment
+from isotune.api.verbs import BuildQuery, Checks, DeviceQuery, Experiment, Grant, Refusal, Shipment
 from isotune_runner.errors import Unavailable, WorkloadError
 
 VERBS = {
@@ -15,6 +15,7 @@ VERBS = {
     "versions": "compare the NVIDIA driver's version with NVRTC's",
     "examine": "check a device's timer and guard",
     "interference": "time candidates alone and together",
+    "build": "build a run's default configuration, with no GPU",
     "ship": "write a run's winner into a folder",
 }
 
@@ -64,6 +65,12 @@ def _interference(question: str) -> Model:
         return _on(experiment.grant, conduct(experiment, granted(experiment.grant), Path(folder)))
 
 
+def _build(question: str) -> Model:
+    from isotune_runner.validation.default_build import build_default
+
+    return build_default(BuildQuery.model_validate_json(question))
+
+
 def _ship(question: str) -> Model:
     from isotune_runner.shipping.shipment import ship
 
@@ -102,5 +109,6 @@ _ANSWERS = {
     "versions": _versions,
     "examine": _examine,
     "interference": _interference,
+    "build": _build,
     "ship": _ship,
 }

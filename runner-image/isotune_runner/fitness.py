@@ -4,12 +4,16 @@ import os
 
 from isotune.api.names import MODEL_BY_LABEL_VARIABLE
 from isotune.api.products import same_product
-from isotune.api.protocol import Definition
+from isotune.api.protocol import Definition, Limits
 from isotune_runner.devices import nvml
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import Unavailable
 
-REMEDY = "give the run a whole GPU, or set isolation.policy: Report to accept labelled timings"
+_REMEDY = "give the run a whole GPU, or set isolation.policy: Report to accept labelled timings"
+_MPS_REMEDY = (
+    "a candidate that faults or hangs there can end other clients' jobs. Give the run a whole GPU, "
+    "or set isolation: {policy: Report, allowMps: true} to accept that"
+)
 
 
 def sharing(device: DeviceInfo, reading: nvml.Reading) -> str | None:
@@ -20,14 +24,22 @@ def sharing(device: DeviceInfo, reading: nvml.Reading) -> str | None:
         return "a MIG slice"
     if reading.vgpu:
         return "a vGPU"
+    return "shared through MPS" if is_under_mps(device, reading) else None
+
+
+def is_under_mps(device: DeviceInfo, reading: nvml.Reading) -> bool:
     by_variable = device.kind == "cuda" and os.environ.get("CUDA_MPS_PIPE_DIRECTORY")
     has_clients = any(each.kind == "mps" for each in reading.processes or ())
-    if by_variable or reading.mps_server or has_clients:
-        return "shared through MPS"
-    return None
+    return bool(device.mps or by_variable or reading.mps_server or has_clients)
 
 
-def check(device: DeviceInfo, definition: Definition) -> list[str]:
+def refusal(id: str, shared: str, *, mps: bool) -> Unavailable:
+    if mps:
+        return Unavailable(f"a whole GPU: {id} is shared through MPS, and {_MPS_REMEDY}")
+    return Unavailable(f"a whole GPU: {id} is {shared}; {_REMEDY}")
+
+
+def check(device: DeviceInfo, definition: Definition, limits: Limits) -> list[str]:
     """Labels may be absent or stale, so each runner looks for itself. Returns any warning."""
     if definition.workload.replay:
         return []
@@ -38,8 +50,10 @@ def check(device: DeviceInfo, definition: Definition) -> list[str]:
             f"device.model is {wanted}, but this runner was given {device.model}; label the nodes "
             "with their GPUs' models, or choose them with runner.nodeSelector"
         )
-    if device.on_host or not (shared := sharing(device, nvml.read(device.id))):
+    if device.on_host or not (shared := sharing(device, reading := nvml.read(device.id))):
         return []
-    if definition.sampling.policy == "Strict":
-        raise Unavailable(f"a whole GPU: {device.id} is {shared}; {REMEDY}")
-    return [f"{device.id} is {shared}, so others may slow it unseen."]
+    mps = is_under_mps(device, reading)
+    if definition.sampling.policy == "Strict" or (mps and not limits.allow_mps):
+        raise refusal(device.id, shared, mps=mps)
+    harm = ", and a faulty candidate may end their jobs" if mps else ""
+    return [f"{device.id} is {shared}, so others may slow it unseen{harm}."]

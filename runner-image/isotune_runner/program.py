@@ -13,6 +13,7 @@ Read = Callable[[str, NDArray[Any]], None]
 """Copies the buffer of that name into the array."""
 GUARD_ZONE = 16 * 1024
 """What the largest block writes if each thread stores a vector of four floats."""
+TENSOR_MAP_SIZE, TENSOR_MAP_ALIGNMENT = 128, 64
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,38 @@ class Launch:
 
     kernel: str
     arguments: tuple[str, ...]
-    """In the kernel's order, each the name of a problem's argument, scratch buffer or scalar."""
+    """In the kernel's order, each the name of a buffer, scalar, tensor map or struct."""
     grid: Extents = (1, 1, 1)
     """In blocks, for OpenCL too."""
     block: Extents = (1, 1, 1)
     shared_memory: int = 0
     """Dynamic shared memory, in bytes."""
+    cluster: Extents | None = None
+    """In blocks."""
+    cooperative: bool = False
+
+
+@dataclass(frozen=True)
+class TensorMap:
+    """Describes a buffer to TMA. Axes are in row-major order."""
+
+    source: str
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    """In bytes, of every axis but the last."""
+    box: tuple[int, ...]
+    swizzle: int = 0
+    l2_promotion: int = 0
+    fills_with_nan: bool = False
+
+
+@dataclass(frozen=True)
+class Struct:
+    members: tuple[tuple[str, int], ...]
+    """Each is a name, as a launch's argument is, and its offset."""
+    size: int
+    alignment: int
 
 
 @dataclass(frozen=True)
@@ -52,6 +79,9 @@ class Program:
     scalars: Mapping[str, bytes] = field(default_factory=dict)
     """Arguments that are passed by value. A function on a CPU gets the address of each."""
     symbols: tuple[Symbol, ...] = ()
+    tensor_maps: Mapping[str, TensorMap] = field(default_factory=dict)
+    structs: Mapping[str, Struct] = field(default_factory=dict)
+    """Each comes after those that are its members."""
     mangled: Mapping[str, str] = field(default_factory=dict)
     """What a cubin calls a kernel or symbol, where that may not be its name in the source."""
     filled: Mapping[str, NDArray[Any]] = field(default_factory=dict)

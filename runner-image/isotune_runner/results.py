@@ -20,12 +20,14 @@ def timed(timing: Timing, started: datetime, policy: IsolationPolicy) -> Result:
         )
         return result.model_copy(update={"isolation": isolation})
     outcome = Outcome.PRUNED if timing.pruned else Outcome.MEASURED
-    result = measured(timing.samples, started, isolation)
+    result = measured(timing.samples, started, isolation, timing.step)
     return result.model_copy(update={"outcome": outcome, "metrics": timing.metrics})
 
 
-def measured(samples: list[float], started: datetime, isolation: Isolation = _NOT_TIMED) -> Result:
-    found = estimate(samples)
+def measured(
+    samples: list[float], started: datetime, isolation: Isolation = _NOT_TIMED, step: float = 0.0
+) -> Result:
+    found = estimate(samples, step)
     low, high = found.interval or (None, None)
     return Result(
         outcome=Outcome.MEASURED,

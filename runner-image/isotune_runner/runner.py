@@ -84,7 +84,9 @@ class Runner:
         preparing.add_done_callback(lambda done: done.cancelled() or done.exception())
         assignment = self.assignment or await self._find_device(await preparing, registration)
         device, borrowers = assignment.device, assignment.borrowers()
-        doubts = await asyncio.to_thread(fitness.check, device, definition)
+        definition = definition.on(device.public())
+        registration = registration.model_copy(update={"definition": definition})
+        doubts = await asyncio.to_thread(fitness.check, device, definition, registration.limits)
         seats = assignment.seats(borrowers)
         _log.info("on %s (%s); builders: %d", device.id, device.model, len(seats))
         host.pin(assignment.spare or device.cores)
@@ -114,7 +116,7 @@ class Runner:
         executor = await self.catalog.start_executor(site)
         await self.ledger.announce(
             Announcement(
-                device=executor.device if isinstance(executor, Recorded) else assignment.public(),
+                device=executor.device if isinstance(executor, Recorded) else device.public(),
                 node=self.node,
                 versions=_versions(),
                 checked_against=executor.checked_against,

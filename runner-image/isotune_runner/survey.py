@@ -59,9 +59,10 @@ def _fitting(found: list[Found], query: DeviceQuery) -> list[Found]:
             )
     # A run doesn't move from a GPU to the host because the GPU is shared or busy.
     found = [each for each in found if each.on_host == found[0].on_host]
-    if query.whole and found[0].shared:
-        raise Unavailable(f"a whole GPU: {found[0].id} is {found[0].shared}; {fitness.REMEDY}")
-    return [each for each in found if not (query.whole and each.shared)]
+    fit = [e for e in found if not (query.whole and e.shared) and (query.mps or not e.mps)]
+    if not fit:
+        raise fitness.refusal(found[0].id, found[0].shared or "", mps=found[0].mps)
+    return fit
 
 
 def _described(devices: Sequence[DeviceInfo]) -> list[Found]:
@@ -77,6 +78,7 @@ def _describe(device: DeviceInfo) -> Found:
         model=device.model,
         on_host=device.on_host,
         shared=fitness.sharing(device, reading),
+        mps=fitness.is_under_mps(device, reading),
         utilization=reading.utilization,
         memory_used=reading.memory_used,
         memory_total=reading.memory_total,

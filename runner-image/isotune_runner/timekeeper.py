@@ -19,7 +19,7 @@ from isotune_runner.executors.base import Site
 from isotune_runner.measure import heat
 from isotune_runner.measure.bench import BEST, CANDIDATE, Bench, Setting
 from isotune_runner.measure.finals import Fell, hold_finals
-from isotune_runner.measure.pruning import Best
+from isotune_runner.measure.pruning import Best, Timed
 from isotune_runner.measure.quiet import Patience, insist
 from isotune_runner.measure.timing import Timing
 from isotune_runner.processes.nursery import Seat
@@ -170,7 +170,7 @@ class Timekeeper:
 
     async def _trial(self, entry: Entry, limits: Limits, started: datetime) -> Result:
         best, start = self._best.to_beat(entry.candidate), self._clock()
-        at_once = best if self._first_run_tells() else None
+        at_once = best if self._first_run_tells() else ()
         timing = await self._run(limits, limits.timeout, Bench.check, CANDIDATE, at_once)
         left = limits.timeout - (self._clock() - start)
 
@@ -196,6 +196,7 @@ class Timekeeper:
             leads = False
         self._worker.loaded.discard(CANDIDATE)
         if seconds is not None:
+            self._best.note(entry.candidate, Timed(seconds, timing.watch.findings.speed))
             self._note(entry, seconds, leads)
         return result.model_copy(update={"finished_at": datetime.now(UTC)})
 
@@ -212,7 +213,6 @@ class Timekeeper:
         return is_needed and (self._leader is None or seconds < self._leader[0])
 
     def _note(self, entry: Entry, seconds: float, leads: bool) -> None:
-        self._best.note(entry.candidate, seconds)
         if leads:
             self._leader = seconds, entry
             self._worker.loaded.add(BEST)

@@ -86,6 +86,16 @@ def test_the_doctor_names_a_stranger(isotune, gpu):
     assert checks["guard"][0] == "Skipped"
 
 
+@pytest.mark.parametrize(("mode", "why"), [("exclusive", "exclusive-process"), ("mps", "MPS")])
+def test_the_doctor_sends_no_intruder_where_it_cannot_or_must_not(isotune, gpu, mode, why):
+    state = gpu(conditions=Conditions(**{mode: True}))
+    checks = examined(isotune, "cuda")
+    assert {name for name, (result, _) in checks.items() if result == "Failed"} <= {"timer"}
+    assert checks["guard"][0] == "Skipped"
+    assert why in checks["guard"][1]
+    assert len(gpu_driver.read_state(state)[0].contexts) == 1
+
+
 def test_a_wrong_timer_and_a_blind_guard_fail():
     device = DeviceInfo("cuda", "GPU-0", "any")
     results = [timer_check(device, 0.002, [ratio]).result for ratio in (0.9, 1.01, 1.1)]

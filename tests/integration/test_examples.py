@@ -22,7 +22,7 @@ RUN_HERE = {
     "transpose.yaml": "Baseline",
 }
 RUN_ELSEWHERE = {"matmul.yaml": "test_installing.py", "t1/smooth.json": "test_formats.py"}
-NEED_A_GPU = {"conv2d-two-gpus.yaml", "saxpy.yaml", "triton/softmax.yaml"}
+NEED_A_GPU = {"conv2d-two-gpus.yaml", "hopper/matmul.yaml", "saxpy.yaml", "triton/softmax.yaml"}
 DATA = {"replay/transpose.t4.json"}
 
 

@@ -214,6 +214,7 @@ def test_the_short_cuts_leave_the_machine_code_as_it_was(operator, dtype, compil
 
     monkeypatch.setattr(gpu_program, "_LEFT_TO_NVRTC", {})
     monkeypatch.setattr(gpu_program, "_NVRTC_OPTIONS", ())
+    monkeypatch.setattr(gpu_program, "_FIRST_WITH_MINIMAL", (99, 0))
     monkeypatch.setattr(cuda_source, "repair", cuda_source._with_eight_lanes)
     assert first == second == machine_code(workload.build(candidate).binary)
     assert "cse_v" not in compiled[0][0] and "cse_v" in compiled[-1][0]

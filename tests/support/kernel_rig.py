@@ -1,4 +1,4 @@
-"""Builders of `kernel` manifests, and the real executor with no ledger or search around it."""
+"""The real executor of `kernel` workloads, with no ledger or search around it."""
 
 import asyncio
 import contextlib
@@ -19,36 +19,6 @@ from isotune_runner.processes.nursery import Seat, nursery
 from isotune_runner.processes.pauses import Borrowers
 from isotune_runner.worker import discover
 from isotune_runner.workloads import kernel as workload
-from tests.support.runs import manifest
-
-_FILES = {"c": "k.c", "opencl": "k.cl", "cuda": "k.cu"}
-
-
-def array(name, shape=(64,), dtype="float32", **more):
-    return {"name": name, "dtype": dtype, "shape": list(shape)} | more
-
-
-def output(name="out", shape=(64,), dtype="float32", **more):
-    return array(name, shape, dtype, role="output", **more)
-
-
-def scalar(name, value, dtype="int32", **more):
-    return {"name": name, "dtype": dtype, "value": value} | more
-
-
-def kernel(source, *arguments, language="c", values=None, files=None, spec=None, **fields):
-    """A manifest. `values` has the list of each parameter."""
-    fields = {"file": _FILES[language], "name": "f", "arguments": list(arguments)} | fields
-    spec = {"measurement": {"maxSamples": 2}} | (spec or {})
-    spec["measurement"] = {"prune": False} | spec["measurement"]
-    parameters = [{"name": name, "values": each} for name, each in (values or {}).items()]
-    return manifest(
-        "kernel",
-        workload={"kernel": {"language": language} | fields},
-        space={"parameters": parameters},
-        files={fields["file"]: source} | (files or {}),
-        **spec,
-    )
 
 
 class Rig:
@@ -103,6 +73,7 @@ class Rig:
         await self._workers.prepare(backend, kind)
         if kind not in self._devices:
             self._devices[kind] = (await discover(self._workers, seat))[0]
+        definition = definition.on(self._devices[kind].public())
         folder = Path(tempfile.mkdtemp(dir=self._folder))
         write_files(spec.files, folder / "files")
         await self._builders.prepare(

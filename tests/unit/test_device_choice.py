@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from isotune.api.protocol import Definition
+from isotune.api.protocol import Definition, Limits
 from isotune.api.verbs import DeviceQuery, Found
 from isotune.local.booking import pick_cores, pick_gpus, share_out
 from isotune_runner import fitness, survey
@@ -93,9 +93,9 @@ def test_a_shared_gpu_ranks_last_and_strict_leaves_it_out(machine, what):
     assert (devices, what in why, "policy: Report" in why) == ([], True, True)
 
 
-def checked(policy, **device):
-    spec = tuning_run(isolation={"policy": policy}, device=device).spec
-    return fitness.check(GPUS[0], Definition.of(spec, {}, "cuda"))
+def checked(policy, allow_mps=False, **device):
+    spec = tuning_run(isolation={"policy": policy, "allowMps": allow_mps}, device=device).spec
+    return fitness.check(GPUS[0], Definition.of(spec, {}, "cuda"), Limits.of(spec))
 
 
 @pytest.mark.parametrize("what", SHARED)
@@ -104,7 +104,15 @@ def test_a_runner_refuses_a_shared_gpu_or_labels_it(machine, what):
     machine.readings["GPU-0"] = SHARED[what]
     with pytest.raises(Unavailable, match=what):
         checked("Strict")
-    assert what in checked("Report")[0]
+    assert what in checked("Report", allow_mps="MPS" in what)[0]
+
+
+@pytest.mark.parametrize("mig", [False, True])
+def test_report_alone_does_not_put_other_clients_of_mps_at_risk(machine, mig):
+    machine.readings["GPU-0"] = nvml.Reading(mig=mig, mps_server=True)
+    with pytest.raises(Unavailable, match=r"can end other clients' jobs.*allowMps: true"):
+        checked("Report")
+    assert offered(mps=False)[0] == ["GPU-1", "GPU-2"]
 
 
 def test_mps_shows_in_a_pods_environment(machine, monkeypatch):

@@ -17,7 +17,7 @@ from isotune_runner.guard.nvidia import NvidiaGuard
 from isotune_runner.guard.vigil import vigil
 from isotune_runner.measure import energy, warm_up
 from isotune_runner.measure.bench import Bench
-from isotune_runner.measure.pruning import Bar
+from isotune_runner.measure.pruning import Bar, Timed
 from isotune_runner.measure.sampling import time_subject
 from isotune_runner.measure.subject import Subject
 from isotune_runner.measure.timing import Timing, Watch
@@ -69,7 +69,7 @@ def test_only_a_lasting_throttle_reaches_a_timing(gpu, seconds):
     guard = NvidiaGuard(INFO)
     guard.after()
     gpu.hot_until = gpu.now + seconds
-    subject, bar = Subject(gpu.run, lambda: None), Bar(98e-6, False, 0.01)
+    subject, bar = Subject(gpu.run, shortest=0), Bar([Timed(98e-6)], False, 0.01)
     timing = time_subject(subject, guard, SAMPLING, 60, bar, lambda: gpu.now)
     lasting = seconds > 3
     assert (timing.pruned, min(timing.samples) > 100e-6) == (lasting, lasting)

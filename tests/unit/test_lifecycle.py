@@ -25,6 +25,7 @@ MAY_CHANGE = {
     *("suspend", "activeDeadlineSeconds", "ttlSecondsAfterFinished", "device.count"),
     *(f"search.{each}" for each in ("maxTrials", "maxDuration", "patience", "target")),
     *("measurement.timeout", "measurement.buildTimeout", "isolation.timeout"),
+    "isolation.allowMps",
     *(f"runner.{each}" for each in ("resources", "nodeSelector", "affinity", "tolerations")),
     *(f"runner.{each}" for each in ("runtimeClassName", "priorityClassName", "imagePullSecrets")),
     *("runner.labels", "runner.annotations"),

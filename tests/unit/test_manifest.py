@@ -11,7 +11,7 @@ from isotune.api import crd
 from isotune.api.documents import read_documents
 from isotune.api.manifest import ManifestError, parse_manifests
 from isotune.cli.exits import Stop
-from isotune.cli.manifests import validate_file
+from isotune.cli.validating import validate_file
 from isotune.formats.manifest_yaml import manifest_yaml
 from tests.support import cases
 from tests.support.recordings import cache

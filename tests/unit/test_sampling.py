@@ -9,7 +9,7 @@ from isotune_runner.errors import CandidateError, NotExclusive
 from isotune_runner.guard.base import Findings
 from isotune_runner.measure import warm_up
 from isotune_runner.measure.first_runs import FirstRuns
-from isotune_runner.measure.pruning import Bar, Best
+from isotune_runner.measure.pruning import Bar, Best, Timed
 from isotune_runner.measure.quiet import Patience, insist
 from isotune_runner.measure.sampling import time_subject
 from isotune_runner.results import timed
@@ -20,7 +20,7 @@ from tests.support.runs import START, tuning_run
 def sample(times, device=None, allowance=60, bar=None, prepare=None, **settings):
     device = device or PaperDevice()
     sampling = Sampling(**{"precision": 0.02, "max_samples": 100} | settings)
-    subject = device.subject(times, prepare=prepare)
+    subject = device.subject(times, prepare=prepare, shortest=0 if prepare else 1e-3)
     return time_subject(subject, device, sampling, allowance, bar, device.clock)
 
 
@@ -140,19 +140,21 @@ def test_what_the_guard_says_against_itself_labels_real_numbers(findings, verdic
 
 @pytest.mark.parametrize(("ratio", "samples"), [(1.06, 1), (1.03, 2), (1.015, 3), (1.005, None)])
 def test_on_a_gpu_the_margin_narrows_with_each_sample(ratio, samples):
-    timing = sample(repeat(0.01 * ratio), PaperDevice(stretch=0.1), bar=Bar(0.01, False, 0.001))
+    timing = sample(
+        repeat(0.01 * ratio), PaperDevice(stretch=0.1), bar=Bar([Timed(0.01)], False, 0.001)
+    )
     assert (timing.pruned, len(timing.samples)) == (bool(samples), samples or 6)
 
 
 @pytest.mark.parametrize(("best_now", "pruned"), [(0.01, True), (0.0135, False), (None, False)])
 def test_on_a_cpu_a_close_call_needs_the_best_timed_again(best_now, pruned):
-    bar = Bar(0.01, True, 0.02, best_now and (lambda: best_now))
+    bar = Bar([Timed(0.01)], True, 0.02, best_now and (lambda: best_now))
     assert sample(repeat(0.014), bar=bar).pruned == pruned
 
 
 def test_a_disturbed_sample_prunes_nothing():
     device = PaperDevice(lambda now: now < 0.05)
-    assert not sample(repeat(0.01), device, bar=Bar(0.01, False, 0.02)).pruned
+    assert not sample(repeat(0.01), device, bar=Bar([Timed(0.01)], False, 0.02)).pruned
 
 
 @pytest.mark.parametrize(
@@ -169,13 +171,13 @@ def test_who_may_be_pruned_and_by_whom(spec, to_beat):
     plain, baseline = Candidate(key="a"), Candidate(key="b", baseline=True)
     told = [(plain, 3.0), (baseline, 1.0), (plain, 2.0), (plain, None)]
     best.tell([Lesson(arrival=1, candidate=each, value=value) for each, value in told])
-    assert best.to_beat(plain) == to_beat
-    assert best.to_beat(baseline) is best.to_beat(Candidate(key="c", default=True)) is None
+    assert [each.seconds for each in best.to_beat(plain)] == ([to_beat] if to_beat else [])
+    assert best.to_beat(baseline) == best.to_beat(Candidate(key="c", default=True)) == ()
 
 
 @pytest.mark.parametrize(("on_host", "limit"), [(False, 0.13), (True, 0.32)])
 def test_a_first_run_has_an_allowance_beyond_its_ratio(on_host, limit):
-    bar = Bar(0.1, on_host, 0.01)
+    bar = Bar([Timed(0.1)], on_host, 0.01)
     assert not bar.rules_out_first_run(limit - 0.001, 0.02)
     assert bar.rules_out_first_run(limit + 0.001, 0.02)
 
@@ -198,5 +200,29 @@ def test_the_allowance_is_twice_what_first_runs_have_lately_cost(costs, allowanc
 
 
 def test_one_fast_sample_spares_a_candidate_only_until_its_interval_leaves_that_out():
-    timing = sample(chain([0.01], cycle([0.012, 0.013])), bar=Bar(0.01, False, 0.02))
+    timing = sample(chain([0.01], cycle([0.012, 0.013])), bar=Bar([Timed(0.01)], False, 0.02))
     assert (timing.pruned, len(timing.samples)) == (True, 9)
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "ratio", "pruned", "doubted"),
+    [
+        (1.0, 0.5, 1.8, False, True),
+        (1.0, 0.5, 2.2, True, False),
+        (0.5, 0.5, 1.1, True, False),
+        (0.5, 1.0, 0.9, False, False),
+    ],
+)
+def test_a_candidate_does_not_pay_for_the_gpus_slowing_down(then, now, ratio, pruned, doubted):
+    device = PaperDevice(stretch=0.1, findings=Findings(speed=now))
+    timing = sample(repeat(0.01 * ratio), device, bar=Bar([Timed(0.01, then)], False, 0.02))
+    assert timing.pruned == pruned
+    assert ("had slowed down" in timing.watch.isolation().reason) == doubted
+
+
+def test_another_runners_best_may_have_been_timed_at_full_speed():
+    best, plain = Best(Definition.of(tuning_run().spec, {}, "cuda")), Candidate(key="a")
+    best.tell([Lesson(arrival=1, candidate=plain, value=1.0)])
+    assert Bar(best.to_beat(plain), False, 0.02, speed=0.5).best == 2.0
+    best.note(plain, Timed(1.5, speed=0.5))
+    assert Bar(best.to_beat(plain), False, 0.02, speed=0.5).best == 1.5

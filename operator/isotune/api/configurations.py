@@ -32,6 +32,8 @@ class Configurations:
         self._rows = rows
         self.warnings: Sequence[str] = ()
         """Doubts about the file that they were read from."""
+        self.depends_on_device = False
+        """Whether a GPU's own limits will rule out some of them."""
 
     @classmethod
     def listed(cls, rows: Sequence[Parameters]) -> Self:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from isotune.api import device_values
 from isotune.api.expressions import Expression, ExpressionError, template_names
 from isotune.api.model import FieldError, Input
 from isotune.api.scalars import unquoted
@@ -33,18 +34,39 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=128)
 Template = Annotated[str, Field(min_length=1, max_length=1024)]
 Code = Annotated[str, Field(min_length=1, max_length=16384)]
 Extents = Annotated[list[int | str], Field(min_length=1, max_length=3)]
+TensorExtents = Annotated[list[int | str], Field(min_length=1, max_length=5)]
 
 _KINDS: dict[Language, DeviceKind] = {"cuda": "cuda", "opencl": "opencl", "c": "cpu"}
 _GIVEN_TO_CODE = ("np", "rng")
 
 
+class KernelTensorMap(Input):
+    """A `CUtensorMap`, with which TMA copies boxes of an array. Axes are in row-major order, the
+    reverse of CUDA's. Each number may be an expression."""
+
+    of: Name
+    """The array."""
+    box: TensorExtents
+    """The extents of what one instruction copies, in elements."""
+    shape: TensorExtents | None = None
+    """The extents that the array is seen to have. If absent, its own."""
+    strides: Annotated[list[int | str], Field(min_length=1, max_length=4)] | None = None
+    """Elements between neighbours on each axis but the last. If absent, there are no gaps."""
+    swizzle: int | str | None = None
+    """The span, in bytes, over which a box is swizzled in shared memory: 0, 32, 64 or 128."""
+    l2_promotion: int | str | None = None
+    """How many bytes the L2 fetches at a time: 0, 64, 128 or 256."""
+    out_of_bounds: Literal["zeros", "nan"] | None = None
+    """What a box holds beyond the array's edge. If absent, zeros."""
+
+
 class KernelArgument(Input):
-    """An array, with `shape`, or a scalar, with `value`."""
+    """An array, with `shape`, or a scalar, with `value`. In CUDA also a `struct` or `tensorMap`."""
 
     name: Name
     """What `expect`, `fill`, `check` and further launches call it."""
-    dtype: Dtype
-    """Its type, or that of its elements."""
+    given_dtype: Annotated[Dtype | None, Field(alias="dtype")] = None
+    """A scalar's type, or that of an array's elements."""
     shape: Annotated[list[int | str], Field(min_length=1, max_length=8)] | None = None
     """An array's extents in row-major order: numbers, or expressions over the parameters."""
     value: bool | int | float | str | None = None
@@ -61,7 +83,25 @@ class KernelArgument(Input):
     symbol: Template | None = None
     """CUDA: a `__constant__` or `__device__` variable to which this input is copied."""
     passed: Annotated[bool, Field(alias="pass")] = True
-    """Whether the first launch takes it. False for one that only `symbol` or `then` uses."""
+    """Whether the first launch takes it. False for one that only `symbol`, `then`, a struct or a
+    tensor map uses."""
+    struct: Annotated[list[Name], Field(min_length=1, max_length=64)] | None = None
+    """CUDA: a struct that is passed by value. These other arguments are its members, in order. An
+    array is a pointer there."""
+    align: Annotated[int, Field(ge=1, le=128)] | None = None
+    """A struct's alignment in bytes, if it is more than its members need, as `float4`'s is."""
+    tensor_map: KernelTensorMap | None = None
+    """CUDA: a TMA descriptor that is passed by value."""
+
+    @property
+    def dtype(self) -> Dtype:
+        """Only an array or a scalar has one."""
+        assert self.given_dtype
+        return self.given_dtype
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.value is not None
 
     @property
     def is_result(self) -> bool:
@@ -71,6 +111,13 @@ class KernelArgument(Input):
     def _is_consistent(self) -> Self:
         if keyword.iskeyword(self.name) or self.name in _GIVEN_TO_CODE:
             raise FieldError("name", f"{self.name} has a meaning in NumPy code; choose another")
+        if self.align and not (self.struct and self.align.bit_count() == 1):
+            raise FieldError("align", "applies to a struct, and is a power of two, such as 16")
+        if self.struct or self.tensor_map:
+            self._check_made_of_others()
+            return self
+        if self.given_dtype is None:
+            raise FieldError("dtype", "is required for an array or a scalar; add it")
         if (self.shape is None) == (self.value is None):
             raise ValueError("give exactly one of shape, for an array, and value, for a scalar")
         if self.shape is None and self.role != "input":
@@ -85,6 +132,13 @@ class KernelArgument(Input):
         _check_code("fill", self.fill)
         return self
 
+    def _check_made_of_others(self) -> None:
+        kind = "struct" if self.struct else "tensorMap"
+        given = self.model_dump(exclude_defaults=True).keys() - {"name", "pass", "align", kind}
+        if given:
+            advice = f"does not apply to a {kind}; give it to the argument that the {kind} names"
+            raise FieldError(min(given), advice)
+
 
 class _Geometry(Input):
     name: Template
@@ -95,6 +149,10 @@ class _Geometry(Input):
     """Threads of a block on each axis: numbers, or expressions. Not for C."""
     shared_memory: int | str | None = None
     """Bytes of dynamic shared memory. In OpenCL, a last, `__local` argument. Not for C."""
+    cluster: Extents | None = None
+    """CUDA: blocks of a thread-block cluster on each axis: numbers, or expressions."""
+    cooperative: bool | None = None
+    """CUDA: whether all blocks must be on the GPU at once, so that they can wait for each other."""
 
 
 class KernelLaunch(_Geometry):
@@ -136,6 +194,12 @@ class KernelWorkload(_Geometry, WorkloadModel):
     def only_kind(self) -> DeviceKind:
         return _KINDS[self.language]
 
+    def knows_device(self) -> bool:
+        return self.language == "cuda"
+
+    def argument(self, name: str) -> KernelArgument:
+        return next(each for each in self.arguments if each.name == name)
+
     def has_baseline(self) -> bool:
         return self.baseline is not None
 
@@ -150,8 +214,9 @@ class KernelWorkload(_Geometry, WorkloadModel):
         return {prefix: first} | {f"{prefix}then[{n}].": each for n, each in enumerate(then)}
 
     def check_names(self, parameters: Collection[str]) -> None:
+        known = {*parameters, *(device_values.NAMES if self.knows_device() else ())}
         for field, names in self._references():
-            if unknown := sorted(set(names) - set(parameters)):
+            if unknown := sorted(set(names) - known):
                 raise FieldError(field, f"{unknown[0]} is no parameter; add it to spec.space")
         for index, argument in enumerate(self.arguments):
             if argument.name in parameters and argument.value != argument.name:
@@ -166,8 +231,10 @@ class KernelWorkload(_Geometry, WorkloadModel):
         for index, argument in enumerate(self.arguments):
             if argument.name in names[:index]:
                 raise FieldError(f"arguments[{index}].name", "is given twice; rename one")
-            if argument.symbol and self.language != "cuda":
-                raise FieldError(f"arguments[{index}].symbol", "applies to CUDA only; remove it")
+            self._check_cuda_only(f"arguments[{index}].", argument, "symbol", "struct", "tensorMap")
+            self._check_members(index, argument.struct or ())
+            if argument.tensor_map:
+                self._check_tensor_map(f"arguments[{index}].tensorMap.", argument.tensor_map)
         for prefix, launch in self._all_launches().items():
             self._check_geometry(prefix, launch)
             if unknown := [name for name in launch.arguments or () if name not in names]:
@@ -177,7 +244,31 @@ class KernelWorkload(_Geometry, WorkloadModel):
         list(self._references())  # Parsing them finds their mistakes.
         return self
 
+    def _check_cuda_only(self, prefix: str, given: Input, *fields: str) -> None:
+        if self.language != "cuda" and (found := given.to_json().keys() & set(fields)):
+            raise FieldError(prefix + min(found), "applies to CUDA only; remove it")
+
+    def _check_members(self, index: int, members: Collection[str]) -> None:
+        usable = [e.name for n, e in enumerate(self.arguments) if n < index or not e.struct]
+        if unknown := [name for name in members if name not in usable]:
+            advice = f"{unknown[0]} is no array, scalar, tensor map or earlier struct"
+            raise FieldError(f"arguments[{index}].struct", f"{advice}; add it, with pass: false")
+
+    def _check_tensor_map(self, prefix: str, given: KernelTensorMap) -> None:
+        arrays = {each.name: each for each in self.arguments if each.shape}
+        if not (array := arrays.get(given.of)):
+            advice = f"{given.of} is no array; choose from {', '.join(arrays) or 'none'}"
+            raise FieldError(f"{prefix}of", advice)
+        axes = len(given.shape or array.shape or ())
+        if len(given.box) != axes:
+            raise FieldError(f"{prefix}box", f"needs an extent for each of the {axes} axes")
+        if given.strides and len(given.strides) != axes - 1:
+            raise FieldError(f"{prefix}strides", f"needs {axes - 1}, as the last axis has none")
+        if given.out_of_bounds == "nan" and "float" not in array.dtype:
+            raise FieldError(f"{prefix}outOfBounds", f"{array.dtype} has no NaN; remove it")
+
     def _check_geometry(self, prefix: str, launch: KernelLaunch) -> None:
+        self._check_cuda_only(prefix, launch, "cluster", "cooperative")
         given = {"grid": launch.grid, "block": launch.block, "sharedMemory": launch.shared_memory}
         for field, value in given.items():
             if self.language == "c" and value is not None:
@@ -196,11 +287,18 @@ class KernelWorkload(_Geometry, WorkloadModel):
         for prefix, launch in self._all_launches().items():
             templates[f"{prefix}name"] = launch.name
             sizes |= {f"{prefix}grid": launch.grid, f"{prefix}block": launch.block}
+            sizes[f"{prefix}cluster"] = launch.cluster
             expressions[f"{prefix}sharedMemory"] = launch.shared_memory
         for index, argument in enumerate(self.arguments):
             templates[f"arguments[{index}].symbol"] = argument.symbol or ""
             sizes[f"arguments[{index}].shape"] = argument.shape
             expressions[f"arguments[{index}].value"] = argument.value
+            if tensor := argument.tensor_map:
+                start = f"arguments[{index}].tensorMap."
+                sizes |= {f"{start}box": tensor.box, f"{start}shape": tensor.shape}
+                sizes[f"{start}strides"] = tensor.strides
+                expressions[f"{start}swizzle"] = tensor.swizzle
+                expressions[f"{start}l2Promotion"] = tensor.l2_promotion
         for field, extents in sizes.items():
             for axis, extent in enumerate(extents or ()):
                 if isinstance(extent, int) and extent < 1:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
+from isotune.api.device_values import device_values, substitute
 from isotune.api.duration import seconds
 from isotune.api.model import FieldError, Model
 from isotune.api.objective import TIME, Metric, Objective
@@ -56,6 +57,22 @@ class Definition(Model):
     warm_start: list[str] = []
     objective: Objective = Objective()
     metrics: list[Metric] = []
+    device_values: dict[str, int] = {}
+    """Only in a copy from `on`, which is never stored."""
+
+    def on(self, device: Device) -> Self:
+        """With that device's numbers in its expressions."""
+        taken = {*self.space.names(), *(each.name for each in self.metrics)}
+        values = {name: n for name, n in device_values(device).items() if name not in taken}
+        if not (values and self.workload.chosen.knows_device()):
+            return self
+        constraints = [substitute(each, values) for each in self.space.constraints]
+        metrics = [
+            each.model_copy(update={"expression": substitute(each.expression, values)})
+            for each in self.metrics
+        ]
+        space = self.space.model_copy(update={"constraints": constraints})
+        return self.model_copy(update={"space": space, "metrics": metrics, "device_values": values})
 
     @property
     def is_timed(self) -> bool:
@@ -118,6 +135,7 @@ class Limits(Model):
     timeout: float
     build_timeout: float
     isolation_timeout: float = 60
+    allow_mps: bool = False
     max_duration: float | None = None
     patience: int | None = None
     target: float | None = None
@@ -130,6 +148,7 @@ class Limits(Model):
             timeout=seconds(spec.measurement.timeout),
             build_timeout=seconds(spec.measurement.build_timeout),
             isolation_timeout=seconds(spec.isolation.timeout),
+            allow_mps=bool(spec.isolation.allow_mps),
             max_duration=seconds(spec.search.max_duration) if spec.search.max_duration else None,
             patience=spec.search.patience,
             target=spec.search.target,

@@ -19,6 +19,7 @@ def space_of(workload: Workload, space: Space, files: Mapping[str, str]) -> Conf
         recorded = Configurations.listed([{**row.parameters} for row in recording.rows])
         recorded.warnings = [f"{workload.replay.file}: {each}" for each in recording.warnings]
         return recorded
-    configurations = Configurations(space)
+    configurations = Configurations(space.without_device())
+    configurations.depends_on_device = configurations.space != space
     configurations.check()
     return configurations

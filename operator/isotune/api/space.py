@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
+from isotune.api import device_values
 from isotune.api.expressions import Expression, ExpressionError, Scalar
 from isotune.api.model import FieldError, Input
 
@@ -160,10 +161,17 @@ class Space(Input):
     constraints: Annotated[
         list[Annotated[str, Field(min_length=1, max_length=4096)]], Field(max_length=128)
     ] = []
-    """Python-style expressions over the parameters, all of which a configuration must satisfy."""
+    """Python-style expressions over the parameters, all of which a configuration must satisfy.
+    For a CUDA kernel they may also use `SM_COUNT` and `MAX_SHARED_MEMORY`."""
 
     def names(self) -> list[str]:
         return [parameter.name for parameter in self.parameters]
+
+    def without_device(self) -> Self:
+        """With each constraint that depends on the GPU taken to hold."""
+        names = self.names()
+        kept = ["True" if device_values.named_in(e, names) else e for e in self.constraints]
+        return self.model_copy(update={"constraints": kept})
 
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
@@ -173,7 +181,7 @@ class Space(Input):
                 raise FieldError(f"parameters[{at}].name", f"{name} is given twice; rename one")
         for at, text in enumerate(self.constraints):
             try:
-                unknown = sorted(Expression(text).names - set(names))
+                unknown = sorted(Expression(text).names - {*names, *device_values.NAMES})
             except ExpressionError as error:
                 reserved = [name for name in names if keyword.iskeyword(name) and name in text]
                 advice = f". Python reserves {reserved[0]}; rename it" if reserved else ""

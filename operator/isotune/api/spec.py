@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from isotune.api import device_values
 from isotune.api.duration import Duration
 from isotune.api.expressions import Expression, ExpressionError
 from isotune.api.files import FileSource, check_names
@@ -18,6 +19,7 @@ Strategy = Literal["auto", "model", "random", "grid", "evolutionary"]
 IsolationPolicy = Literal["Strict", "Report"]
 
 _CORES = "applies to cpu devices only; set kind: cpu, or remove it"
+_MPS = "Strict never uses a shared GPU; set policy: Report too, or remove it"
 
 
 class DeviceRequest(Input):
@@ -115,12 +117,24 @@ class Measurement(Input):
 class IsolationRequest(Input):
     """What to do about other users of the device."""
 
-    model_config = with_rules(fixed("policy"))
+    model_config = with_rules(
+        fixed("policy"),
+        cel("!has(self.allowMps) || !self.allowMps || self.policy == 'Report'", _MPS, "allowMps"),
+    )
 
     policy: IsolationPolicy = "Strict"
     """Under `Strict` a disturbed timing never counts. Under `Report` it counts, labelled."""
     timeout: Duration = "60s"
     """How long `Strict` waits for a quiet device."""
+    allow_mps: bool | None = None
+    """Whether `Report` may use a GPU that is shared through MPS, where a candidate that faults or
+    hangs can end other clients' jobs. If absent, false."""
+
+    @model_validator(mode="after")
+    def _allows_mps_only_under_report(self) -> Self:
+        if self.allow_mps and self.policy != "Report":
+            raise FieldError("allowMps", _MPS)
+        return self
 
 
 class Spec(Input):
@@ -178,6 +192,11 @@ class Spec(Input):
             raise FieldError("space", f"a {workload.kind} workload makes its own; remove it")
         if self.device.kind not in ("auto", self.device_kind):
             raise FieldError("device.kind", f"this workload needs {self.device_kind}, or auto")
+        for index, text in enumerate(self.space.constraints):
+            named = device_values.named_in(text, self.space.names())
+            if named and not workload.chosen.knows_device():
+                advice = f"only a CUDA kernel is given {named[0]}; make it a parameter"
+                raise FieldError(f"space.constraints[{index}]", advice)
         try:
             workload.chosen.check_names(self.space.names())
         except FieldError as error:
@@ -197,12 +216,13 @@ class Spec(Input):
 
     def _check_metrics(self) -> None:
         known = {TIME, *self.space.names()}
+        of_device = set(device_values.NAMES if self.workload.chosen.knows_device() else ())
         for index, metric in enumerate(self.metrics):
             field = f"metrics[{index}]"
             if metric.name in known:
                 raise FieldError(f"{field}.name", f"{metric.name} is taken; choose another")
             try:
-                unknown = Expression(metric.expression).names - known
+                unknown = Expression(metric.expression).names - known - of_device
             except ExpressionError as error:
                 raise FieldError(f"{field}.expression", str(error)) from None
             # A replay's parameters are in its file.

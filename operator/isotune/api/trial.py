@@ -68,6 +68,12 @@ class Device(Model):
     """The product name, as its driver gives it."""
     driver: str | None = None
     """The driver's version."""
+    architecture: str | None = None
+    """What CUDA source is compiled for, such as `sm_90a`."""
+    sm_count: int | None = None
+    """A CUDA device's multiprocessors: `SM_COUNT` in expressions."""
+    max_shared_memory: int | None = None
+    """The bytes of shared memory that one of its blocks may have: `MAX_SHARED_MEMORY`."""
 
 
 class Isolation(Model):

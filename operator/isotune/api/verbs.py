@@ -8,7 +8,7 @@ from pydantic import JsonValue
 from isotune.api.model import Model
 from isotune.api.protocol import Definition, Limits
 from isotune.api.reasons import Cause, Reason
-from isotune.api.trial import Candidate, DeviceKind, Parameters
+from isotune.api.trial import Candidate, Device, DeviceKind, Parameters
 
 EXIT_UNAVAILABLE = os.EX_UNAVAILABLE
 
@@ -23,6 +23,8 @@ class DeviceQuery(Model):
     model: str | None = None
     whole: bool = False
     """Whether to leave out MIG slices, vGPUs and GPUs under MPS."""
+    mps: bool = True
+    """Whether a GPU under MPS may be used at all."""
     cores: int | None = None
     """How many the caller has, if it started this process on fewer."""
 
@@ -37,6 +39,7 @@ class Found(Model):
     """If so, it stands for any of the host's cores."""
     shared: str | None = None
     """What it is, if it is not a whole GPU."""
+    mps: bool = False
     utilization: int | None = None
     memory_used: int | None = None
     memory_total: int | None = None
@@ -132,6 +135,21 @@ class Observations(Model):
     """Why so many at once did not work, such as for lack of memory."""
     busy: str | None = None
     """Who else was seen on the device, before or after."""
+
+
+class BuildQuery(Model):
+    """The input of `build`."""
+
+    definition: Definition
+    architecture: str | None = None
+
+
+class BuildReport(Model):
+    """The output of `build`, if it found no fault."""
+
+    device: Device
+    parameters: Parameters
+    notes: list[str] = []
 
 
 class Timing(Model):

@@ -15,6 +15,10 @@ class WorkloadModel(Input):
         """The one kind of device that can run it, if there is only one."""
         return None
 
+    def knows_device(self) -> bool:
+        """Whether expressions may use the names of `device_values`."""
+        return False
+
     def has_baseline(self) -> bool:
         return False
 

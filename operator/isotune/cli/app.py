@@ -75,13 +75,25 @@ def run(
 
 
 @app.command()
-def validate(file: File, output: Output = "text") -> None:
+def validate(
+    file: File,
+    build: Annotated[
+        bool, typer.Option("--build", help="Also compile the default configuration, with no GPU.")
+    ] = False,
+    arch: Annotated[
+        str | None,
+        typer.Option(
+            "--arch", metavar="sm_NN", help="The GPU to build for. If absent, this one's or sm_90."
+        ),
+    ] = None,
+    output: Output = "text",
+) -> None:
     """Check a manifest without running it."""
-    # Else pydantic reads every installed package's metadata. Here no child inherits this.
+    # Else pydantic reads every installed package's metadata. No run inherits this.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
-    from isotune.cli.manifests import validate_file
+    from isotune.cli.validating import validate_file
 
-    validate_file(file, as_json=output == "json")
+    validate_file(file, build=build, architecture=arch, as_json=output == "json")
 
 
 @app.command()

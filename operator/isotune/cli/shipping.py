@@ -76,9 +76,10 @@ def _make(
                 "device is to TVM; let it run a little longer",
                 FAILED,
             )
+    definition, devices = source.definition(run), run.status.devices if run.status else []
     shipment = Shipment(
         format=format,
-        definition=source.definition(run),
+        definition=definition.on(devices[-1]) if devices else definition,
         winner=winner,
         default=default,
         timings=_timings(source, run) if format == "metaschedule" else [],

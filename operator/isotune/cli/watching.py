@@ -22,7 +22,8 @@ _DIGEST_SECONDS = 30
 
 
 def exact_size(manifest: Manifest) -> int | None:
-    size = manifest.space.size() if manifest.space else None
+    space = manifest.space
+    size = space.size() if space and not space.depends_on_device else None
     return size.count if size and size.exact else None
 
 

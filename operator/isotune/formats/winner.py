@@ -7,7 +7,7 @@ from pydantic import JsonValue
 
 from isotune.api.objective import TIME
 from isotune.api.status import Status
-from isotune.api.trial import Candidate, Outcome, Result, Trial
+from isotune.api.trial import Candidate, Device, Outcome, Result, Trial
 
 FILE = "best.json"
 
@@ -18,7 +18,6 @@ def description(
     """The parameters are the candidate's, since a status sheds large ones."""
     assert status.best
     numbers = ("metric", "unit", "value", "low", "high", "speedup")
-    device = status.devices[-1] if status.devices else None
     return {
         "formatVersion": 1,
         "run": title,
@@ -27,10 +26,15 @@ def description(
         "trial": winner.number,
         "parameters": winner.parameters,
         **{name: getattr(status.best, name) for name in numbers},
-        "device": device.model_dump(include={"kind", "model", "driver"}) if device else None,
+        "device": _device(status.devices[-1]) if status.devices else None,
         "versions": {**status.versions},
         "warnings": [*status.warnings],
     }
+
+
+def _device(device: Device) -> dict[str, JsonValue]:
+    of_cuda = {"architecture", "sm_count", "max_shared_memory"} if device.architecture else set()
+    return device.model_dump(include={"kind", "model", "driver", *of_cuda})
 
 
 def as_text(value: JsonValue, indent: str = "") -> str:

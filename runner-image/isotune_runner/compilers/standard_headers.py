@@ -5,6 +5,8 @@ Most of what a kernel uses from these is built in, and libcu++ has the rest.
 
 import math
 
+from isotune_runner.program import TENSOR_MAP_ALIGNMENT, TENSOR_MAP_SIZE
+
 # nvcc brings these into every source, by way of the host's own headers.
 IMPLICIT = "typedef unsigned int uint; typedef unsigned short ushort;\n"
 
@@ -67,6 +69,14 @@ _C_HEADERS = {
     "string": (_BUILT_IN, "size_t memcpy memset"),
 }
 
+_DRIVER_TYPES = f"""\
+#pragma once
+#define CUDA_VERSION (__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)
+typedef struct alignas({TENSOR_MAP_ALIGNMENT}) CUtensorMap_st {{
+    unsigned long long opaque[{TENSOR_MAP_SIZE // 8}];
+}} CUtensorMap;
+"""
+
 
 def _in_std(names: str) -> str:
     return f"namespace std {{ {' '.join(f'using ::{name};' for name in names.split())} }}\n"
@@ -78,5 +88,5 @@ STANDARD_HEADERS = {
     "limits": "#include <cuda/std/limits>\nnamespace std { using ::cuda::std::numeric_limits; }\n",
     "type_traits": "#include <cuda/std/type_traits>\nnamespace std {using namespace cuda::std;}\n",
     # The real one declares the driver's host functions, which NVRTC refuses.
-    "cuda.h": "#define CUDA_VERSION (__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)\n",
+    "cuda.h": _DRIVER_TYPES,
 }

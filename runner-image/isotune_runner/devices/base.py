@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
+from isotune.api import trial
 from isotune.api.trial import DeviceKind
 from isotune_runner.program import Program
 
@@ -28,7 +29,7 @@ class DeviceInfo:
     cores: tuple[int, ...] = ()
     """The cores of a device on the host. The runner chooses them after `discover`."""
     architecture: str = ""
-    """For CUDA, such as `sm_90`."""
+    """What CUDA source is compiled for, such as `sm_86` or `sm_90a`."""
     max_threads_per_block: int = 0
     max_shared_memory_per_block: int = 0
     """In bytes, with what a CUDA kernel may opt in to."""
@@ -36,6 +37,27 @@ class DeviceInfo:
     supports_float16: bool = True
     driver: str = ""
     """The driver's version, where there is a driver and it tells."""
+    cuda_version: int = 0
+    """The latest that the driver supports. 12040 is CUDA 12.4."""
+    multiprocessors: int = 0
+    top_clock: int = 0
+    """The clock at which a GPU is rated, in MHz."""
+    exclusive: bool = False
+    """Whether the driver gives a context to only one process at a time."""
+    mps: bool = False
+    """Whether CUDA says that contexts would be shared through MPS."""
+
+    def public(self) -> trial.Device:
+        is_cuda = self.kind == "cuda"
+        return trial.Device(
+            id=self.id,
+            kind=self.kind,
+            model=self.model,
+            driver=self.driver or None,
+            architecture=self.architecture or None,
+            sm_count=self.multiprocessors or None,
+            max_shared_memory=self.max_shared_memory_per_block if is_cuda else None,
+        )
 
 
 class Buffer(Protocol):
@@ -51,6 +73,9 @@ class Buffer(Protocol):
 class Executable(Protocol):
     """A program, loaded and bound to its buffers."""
 
+    host_seconds: float
+    """For up to so long of the last `run`'s time, the device may have waited for the host."""
+
     def run(self, repeats: int) -> float:
         """Runs all launches `repeats` times and waits. Returns the device's seconds for it all."""
 
@@ -64,6 +89,9 @@ class Device(Protocol):
 
     def load(self, program: Program, buffers: Mapping[str, Buffer]) -> Executable:
         """`buffers` holds every name that the launches use, scratch included, but no scalar."""
+
+    def tick(self) -> float:
+        """The step, in seconds, in which the device's timer counts."""
 
     def flush_cache(self) -> None:
         """Evicts every buffer from the device's caches, so that the next run starts cold."""

@@ -1,6 +1,7 @@
 """Checks that all back ends make alike, so that one fault reads the same on every device."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -46,6 +47,14 @@ def check_argument_count(launch: Launch, parameters: int) -> None:
         raise launch_failure(
             launch, f"it takes {parameters} arguments, and was given {len(launch.arguments)}"
         )
+
+
+def check_argument_sizes(launch: Launch, taken: Sequence[int], given: Mapping[str, int]) -> None:
+    check_argument_count(launch, len(taken))
+    for name, size in zip(launch.arguments, taken, strict=True):
+        if given[name] != size:
+            reason = f"it takes {size} bytes where {name} gives {given[name]}"
+            raise launch_failure(launch, f"{reason}; check its type and place")
 
 
 def missing_kernel(launch: Launch) -> CandidateError:

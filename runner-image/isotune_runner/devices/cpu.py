@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import time
 from collections.abc import Callable, Mapping
 from importlib import resources
 from typing import Any, cast
@@ -84,6 +85,8 @@ class CpuBuffer:
 
 
 class CpuExecutable:
+    host_seconds = 0.0
+
     def __init__(
         self, program: Program, buffers: Mapping[str, CpuBuffer], time_calls: Callable[..., float]
     ) -> None:
@@ -129,6 +132,9 @@ class CpuDevice:
 
     def load(self, program: Program, buffers: Mapping[str, Buffer]) -> CpuExecutable:
         return CpuExecutable(program, cast(Mapping[str, CpuBuffer], buffers), self._time_calls)
+
+    def tick(self) -> float:
+        return time.clock_getres(time.CLOCK_MONOTONIC)
 
     def flush_cache(self) -> None:
         self._evictor.evict()

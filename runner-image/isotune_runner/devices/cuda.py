@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 from isotune.api.trial import Outcome
+from isotune_runner.compilers.nvrtc import architecture_for
 from isotune_runner.devices import nvml
 from isotune_runner.devices.base import Buffer, DeviceInfo
 from isotune_runner.devices.cuda_driver import (
@@ -21,6 +22,8 @@ from isotune_runner.devices.cuda_memory import CudaBuffer
 from isotune_runner.devices.cuda_timer import Timer
 from isotune_runner.errors import Unavailable
 from isotune_runner.program import Program
+
+_FIRST_TO_TELL_OF_MPS = 12030
 
 
 def discover() -> list[DeviceInfo]:
@@ -52,9 +55,10 @@ def open_device(info: DeviceInfo) -> "CudaDevice":
                 return CudaDevice(driver, device, info)
     except DriverError as error:
         if error.name != "CUDA_ERROR_NO_DEVICE":
+            mode = "it is in exclusive-process mode, so " if info.exclusive else ""
             raise Unavailable(
-                f"the GPU {info.id} does not open: {error}; see in nvidia-smi if another process "
-                "holds it or its memory"
+                f"the GPU {info.id} does not open: {error}; {mode}see in nvidia-smi if another "
+                "process holds it or its memory"
             ) from None
     raise no_device(f"the GPU {info.id} is no longer there")
 
@@ -77,14 +81,14 @@ def _attribute(driver: Any, device: Any, name: str) -> int:
 def _describe(driver: Any, device: Any) -> DeviceInfo:
     attribute = functools.partial(_attribute, driver, device)
     unique = _uuid(driver, device)
-    name = checked(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
-    identity = nvml.identify(unique) or nvml.Identity(f"GPU-{unique}", name, driver="")
+    name = checked(driver.cuDeviceGetName(256, device)).partition(b"\0")[0]
+    identity = nvml.identify(unique)
     capability = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
     return DeviceInfo(
         kind="cuda",
         id=identity.id,
-        model=identity.model,
-        architecture=f"sm_{capability[0]}{capability[1]}",
+        model=identity.model or name.decode(errors="replace"),
+        architecture=architecture_for(10 * capability[0] + capability[1]),
         max_threads_per_block=attribute("MAX_THREADS_PER_BLOCK"),
         max_shared_memory_per_block=max(
             attribute("MAX_SHARED_MEMORY_PER_BLOCK"), attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
@@ -92,6 +96,11 @@ def _describe(driver: Any, device: Any) -> DeviceInfo:
         warp_size=attribute("WARP_SIZE"),
         supports_float16=capability >= (5, 3),
         driver=identity.driver,
+        cuda_version=(version := checked(driver.cuDriverGetVersion())),
+        multiprocessors=attribute("MULTIPROCESSOR_COUNT"),
+        top_clock=attribute("CLOCK_RATE") // 1000,
+        exclusive=attribute("COMPUTE_MODE") == nvml.EXCLUSIVE_PROCESS,
+        mps=version >= _FIRST_TO_TELL_OF_MPS and bool(attribute("MPS_ENABLED")),
     )
 
 
@@ -110,6 +119,10 @@ class CudaDevice:
     def load(self, program: Program, buffers: Mapping[str, Buffer]) -> CudaExecutable:
         ours = cast(Mapping[str, CudaBuffer], buffers)
         return CudaExecutable(self._driver, self._timer, self._info, program, ours)
+
+    def tick(self) -> float:
+        with failing_as(self._driver, Outcome.CRASHED, "trying the timer"):
+            return self._timer.tick
 
     def flush_cache(self) -> None:
         """Overwrites as much memory as the L2 holds. It waits, or a wall clock would count it."""

@@ -1,14 +1,15 @@
 """A cubin, loaded on an NVIDIA GPU and bound to its buffers."""
 
 import functools
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from isotune.api.trial import Outcome
-from isotune_runner.devices import checks
+from isotune_runner.devices import checks, cuda_limits, cuda_tensor_map
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.devices.cuda_driver import checked, failing_as
 from isotune_runner.devices.cuda_memory import CudaBuffer
@@ -27,23 +28,20 @@ class CudaExecutable:
         buffers: Mapping[str, CudaBuffer],
     ) -> None:
         self._driver, self._timer = driver, timer
-        self._has_run = False
-        self._calls: list[tuple[Launch, tuple[Any, ...]]] = []
+        self._has_run, self.host_seconds = False, 0.0
+        self._calls: list[tuple[Launch, Callable[[], Any]]] = []
         self._parameters: list[NDArray[np.uint64]] = []
         self._mangled = program.mangled
         self._copies: list[tuple[int, int, int]] = []
-        # The bytes that a launch passes for each name.
-        self._values = {name: np.array([b.address], np.uint64) for name, b in buffers.items()} | {
-            name: np.frombuffer(value, np.uint8) for name, value in program.scalars.items()
-        }
+        cuda_limits.check_program(program, info)
+        self._values = _passed_bytes(driver, program, buffers)
         with failing_as(driver, Outcome.BUILD_FAILED, f"loading the cubin on {info.architecture}"):
             # The driver reads an image that is not a cubin as text, up to a zero.
             self._module = checked(driver.cuModuleLoadData(program.binary + b"\0"))
         try:
             for launch in program.launches:
-                checks.check_geometry(launch, info)
                 with failing_as(driver, Outcome.LAUNCH_FAILED, _cannot(launch)):
-                    self._bind(launch, self._function(launch, program))
+                    self._bind(launch, self._function(launch, program, info))
             for symbol in program.symbols:
                 with failing_as(driver, Outcome.LAUNCH_FAILED, f"can't fill {symbol.name}"):
                     self._bind_symbol(symbol, buffers)
@@ -54,7 +52,7 @@ class CudaExecutable:
     def _name(self, name: str) -> bytes:
         return self._mangled.get(name, name).encode()
 
-    def _function(self, launch: Launch, program: Program) -> Any:
+    def _function(self, launch: Launch, program: Program, info: DeviceInfo) -> Any:
         driver = self._driver
         result = driver.cuModuleGetFunction(self._module, self._name(launch.kernel))
         if result[0] == driver.CUresult.CUDA_ERROR_NOT_FOUND:
@@ -62,27 +60,37 @@ class CudaExecutable:
         function = checked(result)
         # Given too few arguments, the driver would read past their end.
         if (sizes := _parameter_sizes(driver, function)) is not None:
-            checks.check_argument_count(launch, len(sizes))
-            for name, size in zip(launch.arguments, sizes, strict=True):
-                if (given := self._values[name].nbytes) != size:
-                    reason = f"it takes {size} bytes where {name} gives {given}"
-                    raise checks.launch_failure(launch, f"{reason}; check its dtype and place")
+            given = {name: value.nbytes for name, value in self._values.items()}
+            checks.check_argument_sizes(launch, sizes, given)
         # Beyond 48 KB, static memory included, a kernel must opt in. The limit belongs to the
         # function, which several launches may share.
         own = self._name(launch.kernel)
         largest = max(o.shared_memory for o in program.launches if self._name(o.kernel) == own)
-        if launch.shared_memory and launch.shared_memory == largest:
-            limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        attributes = driver.CUfunction_attribute
+        if largest:
+            limit = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             checked(driver.cuFuncSetAttribute(function, limit, largest))
+        if math.prod(launch.cluster or ()) > cuda_limits.PORTABLE_CLUSTER:
+            allowed = attributes.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+            checked(driver.cuFuncSetAttribute(function, allowed, 1))
+        if launch.cooperative:
+            occupancy = driver.cuOccupancyMaxActiveBlocksPerMultiprocessor
+            blocks = checked(occupancy(function, math.prod(launch.block), launch.shared_memory))
+            cuda_limits.check_cooperative(launch, blocks, info)
         return function
 
     def _bind(self, launch: Launch, function: Any) -> None:
         # Packed once, because the bindings would convert a tuple again for each launch.
         pointers = np.array([self._values[n].ctypes.data for n in launch.arguments], np.uint64)
         self._parameters.append(pointers)
-        geometry = (*launch.grid, *launch.block, launch.shared_memory)
-        parameters = pointers.ctypes.data if launch.arguments else 0
-        self._calls.append((launch, (function, *geometry, self._timer.stream, parameters, 0)))
+        parameters, stream = pointers.ctypes.data if launch.arguments else 0, self._timer.stream
+        if launch.cluster or launch.cooperative:
+            config = _launch_config(self._driver, launch, stream)
+            call = functools.partial(self._driver.cuLaunchKernelEx, config, function, parameters, 0)
+        else:
+            plain = (function, *launch.grid, *launch.block, launch.shared_memory, stream)
+            call = functools.partial(self._driver.cuLaunchKernel, *plain, parameters, 0)
+        self._calls.append((launch, call))
 
     def _bind_symbol(self, symbol: Symbol, buffers: Mapping[str, CudaBuffer]) -> None:
         address, room = checked(
@@ -108,18 +116,19 @@ class CudaExecutable:
             # A kernel's first launch may load it or grow the stack, which waits for the whole GPU.
             hold = self._has_run and len(self._calls) <= MOST_HELD_LAUNCHES
             at_once = MOST_HELD_LAUNCHES // max(len(self._calls), 1) if hold else max(repeats, 1)
-            seconds = 0.0
+            seconds = self.host_seconds = 0.0
             for done in range(0, repeats, at_once):
                 queue = functools.partial(self._queue, min(at_once, repeats - done))
-                seconds += self._timer.time(queue, hold=hold)
+                reading = self._timer.time(queue, hold=hold)
+                seconds += reading.seconds
+                self.host_seconds += reading.host_seconds
                 self._has_run = True
             return seconds
 
     def _queue(self, repeats: int) -> None:
-        launch_kernel = self._driver.cuLaunchKernel
         for _ in range(repeats):
             for launch, call in self._calls:
-                result = launch_kernel(*call)
+                result = call()
                 if result[0] != 0:
                     self._timer.release()  # Finding out what went wrong waits for the stream.
                     with failing_as(self._driver, Outcome.LAUNCH_FAILED, _cannot(launch)):
@@ -131,9 +140,45 @@ class CudaExecutable:
         self._module, self._calls, self._copies = None, [], []
 
 
+def _passed_bytes(
+    driver: Any, program: Program, buffers: Mapping[str, CudaBuffer]
+) -> dict[str, NDArray[np.uint8]]:
+    """What a launch passes for each name."""
+    values = {n: np.array([each.address], np.uint64).view(np.uint8) for n, each in buffers.items()}
+    values |= {name: np.frombuffer(value, np.uint8) for name, value in program.scalars.items()}
+    for name, described in program.tensor_maps.items():
+        address = buffers[described.source].address
+        with failing_as(driver, Outcome.LAUNCH_FAILED, f"can't make the tensor map {name}"):
+            values[name] = cuda_tensor_map.encode(driver, described, address)
+    for name, struct in program.structs.items():
+        values[name] = np.zeros(struct.size, np.uint8)
+        for member, offset in struct.members:
+            values[name][offset : offset + values[member].size] = values[member]
+    return values
+
+
+def _launch_config(driver: Any, launch: Launch, stream: Any) -> Any:
+    config, attributes = driver.CUlaunchConfig(), []
+    config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
+    config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
+    config.sharedMemBytes, config.hStream = launch.shared_memory, stream
+    if launch.cluster:
+        attributes.append(cluster := driver.CUlaunchAttribute())
+        cluster.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+        extents = cluster.value.clusterDim
+        extents.x, extents.y, extents.z = launch.cluster
+    if launch.cooperative:
+        attributes.append(cooperative := driver.CUlaunchAttribute())
+        cooperative.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
+        cooperative.value.cooperative = 1
+    config.attrs, config.numAttrs = attributes, len(attributes)
+    return config
+
+
 def _cannot(launch: Launch) -> str:
+    cluster = f", cluster {launch.cluster}" if launch.cluster else ""
     return (
-        f"can't launch {launch.kernel} with grid {launch.grid}, block {launch.block} and "
+        f"can't launch {launch.kernel} with grid {launch.grid}{cluster}, block {launch.block} and "
         f"{launch.shared_memory} bytes of dynamic shared memory"
     )
 

@@ -8,6 +8,8 @@ import os
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
+from isotune_runner.devices.nvml_processes import has_wide_entries, read_wide_entries
+
 ProcessKind = Literal["compute", "graphics", "mps"]
 
 _LISTS: dict[ProcessKind, str] = {
@@ -16,14 +18,16 @@ _LISTS: dict[ProcessKind, str] = {
     "mps": "nvmlDeviceGetMPSComputeRunningProcesses",
 }
 _VGPU_GUEST = 2
+EXCLUSIVE_PROCESS = 3
+"""The compute mode, as CUDA numbers it too."""
 MPS_SERVER = "nvidia-cuda-mps-server"
 
 
 @dataclass(frozen=True)
 class Identity:
     id: str
-    model: str
-    driver: str
+    model: str = ""
+    driver: str = ""
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class Reading:
     """Whether it is a MIG slice, or is cut into them."""
     vgpu: bool | None = None
     mps_server: bool = False
+    exclusive: bool = False
+    """Whether it is in exclusive-process mode."""
 
 
 class _NoLibrary:
@@ -95,7 +101,8 @@ class Gpu:
         call = getattr(self._nvml, name, None)  # Old bindings lack the newer names.
         try:
             return call(*arguments) if call else None
-        except self._nvml.NVMLError:
+        # Driver 555 under WSL gives a name that is not UTF-8, and a process's may be any bytes.
+        except (self._nvml.NVMLError, UnicodeDecodeError):
             return None
 
     def _ask(self, name: str, *arguments: object) -> Any:
@@ -124,7 +131,7 @@ class Gpu:
         """None if compute processes can't be listed. It holds a driver lock for milliseconds."""
         found: dict[int, Process] = {}
         for kind, call in _LISTS.items():
-            listed = self._ask(call)
+            listed = read_wide_entries(call, self._handle) if self._is_wide else self._ask(call)
             if listed is None and kind == "compute":
                 return None
             for each in listed or ():
@@ -132,11 +139,12 @@ class Gpu:
                 found.setdefault(each.pid, Process(each.pid, kind, each.usedGpuMemory or None))
         return tuple(found.values())
 
+    @functools.cached_property
+    def _is_wide(self) -> bool:
+        return has_wide_entries(self.driver() or "")
+
     def process_name(self, pid: int) -> str | None:
-        try:
-            return self._call("nvmlSystemGetProcessName", pid) or None
-        except UnicodeDecodeError:
-            return None
+        return self._call("nvmlSystemGetProcessName", pid) or None
 
     def activity(self, since: float) -> tuple[Activity, ...] | None:
         """The samples taken after `since`, in seconds since 1970, that show a process at work."""
@@ -159,11 +167,8 @@ class Gpu:
         """Of the multiprocessors, in MHz."""
         return self._number("nvmlDeviceGetClockInfo", self._nvml.NVML_CLOCK_SM)
 
-    def default_clock(self) -> int | None:
-        """GeForce cards name no default, so theirs is the highest, which they seldom reach."""
-        which = self._nvml.NVML_CLOCK_SM
-        default = self._number("nvmlDeviceGetDefaultApplicationsClock", which)
-        return default or self._number("nvmlDeviceGetMaxClockInfo", which)
+    def top_clock(self) -> int | None:
+        return self._number("nvmlDeviceGetMaxClockInfo", self._nvml.NVML_CLOCK_SM)
 
     def clock_reasons(self) -> int | None:
         """A bit for each reason why the clocks are lower than they could be."""
@@ -206,7 +211,8 @@ class Gpu:
         if used is None and memory is not None:
             used = int(memory.used)
         total = None if memory is None else int(memory.total)
-        sharing = self.mig(), self.vgpu(), self.has_mps_server()
+        exclusive = self._number("nvmlDeviceGetComputeMode") == EXCLUSIVE_PROCESS
+        sharing = self.mig(), self.vgpu(), self.has_mps_server(), exclusive
         return Reading(self.utilization(), used, total, self.processes(), *sharing)
 
 
@@ -216,13 +222,13 @@ def read(uuid: str) -> Reading:
     return gpu.read() if gpu else Reading()
 
 
-def identify(uuid: str) -> Identity | None:
+def identify(uuid: str) -> Identity:
     """Looks a GPU up by its bare UUID."""
     # CUDA gives sixteen bytes, and does not say whether they name a whole GPU or a slice.
     for name in (f"GPU-{uuid}", f"MIG-{uuid}"):
-        if (gpu := Gpu.of(name)) and (model := gpu.model()):
-            return Identity(name, model, gpu.driver() or "")
-    return None
+        if gpu := Gpu.of(name):
+            return Identity(name, gpu.model() or "", gpu.driver() or "")
+    return Identity(f"GPU-{uuid}")
 
 
 @functools.cache

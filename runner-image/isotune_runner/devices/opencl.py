@@ -137,6 +137,8 @@ class OpenClBuffer:
 
 
 class OpenClExecutable:
+    host_seconds = 0.0
+
     def __init__(
         self,
         cl: Any,
@@ -228,6 +230,9 @@ class OpenClDevice:
     def load(self, program: Program, buffers: Mapping[str, Buffer]) -> OpenClExecutable:
         ours = cast(Mapping[str, OpenClBuffer], buffers)
         return OpenClExecutable(self._cl, self._queue, self._info, program, ours)
+
+    def tick(self) -> float:
+        return 1e-9 * int(self._queue.device.profiling_timer_resolution)
 
     def flush_cache(self) -> None:
         if self._info.on_host:

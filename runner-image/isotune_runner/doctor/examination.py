@@ -7,9 +7,9 @@ import time
 from collections.abc import Sequence
 
 from isotune.api.verbs import Check, CheckResult
-from isotune_runner import confinement
+from isotune_runner import confinement, fitness
 from isotune_runner.assignment import Assignment
-from isotune_runner.devices import backend
+from isotune_runner.devices import backend, nvml
 from isotune_runner.devices.base import Backend, DeviceInfo
 from isotune_runner.doctor import known_kernel
 from isotune_runner.doctor.known_kernel import Spinner
@@ -41,6 +41,8 @@ async def examine(assignment: Assignment) -> list[Check]:
                 why = "it needs a quiet device"
                 return [*checks, *(_check(device, name, "Skipped", why) for name in _NAMES[1:])]
             checks.append(timer_check(device, length, ratios))
+            if reason := _no_intruder(device):
+                return [*checks, _check(device, "guard", "Skipped", reason)]
             intruder = await _spinner(workers, seat, device, binary, guarded=False)
             timing = await _time_beside(worker, intruder, device.kind == "cuda")
             checks.append(guard_check(device, timing))
@@ -53,6 +55,17 @@ async def examine(assignment: Assignment) -> list[Check]:
         remedy = "see that the device's driver or compiler works for other programs"
         checks.append(_check(device, _NAMES[len(checks)], "Failed", detail, remedy))
     return checks
+
+
+def _no_intruder(device: DeviceInfo) -> str | None:
+    if device.on_host:
+        return None
+    reading = nvml.read(device.id)
+    if fitness.is_under_mps(device, reading):
+        return "under MPS, ending our intruder could end other clients' jobs"
+    if device.exclusive or reading.exclusive:
+        return "in exclusive-process mode, the driver itself keeps every intruder out"
+    return None
 
 
 def quiet_check(device: DeviceInfo, timing: Timing) -> Check:

@@ -71,11 +71,14 @@ class Commands:
         self._latest_guard: Guard | None = None
         self._prunes = definition.sampling.prune and not self._timed
         self.window = 1 if self._timed else template.workload.trials_per_device
+        self.warnings: list[str] = []
+        if self.window > 1 and device.exclusive and not device.mps:
+            self.window = 1
+            self.warnings.append("the GPU is in exclusive-process mode, so trials are not packed")
         self._gpu = gpu = GpuMemory.of(device)
         self._packing = Packing(self.window, watch.spare, gpu.free if gpu else lambda: None)
         self._told: deque[Curve] = deque(maxlen=_CURVES_REMEMBERED)
         self._untold: dict[str, Curve] = {}
-        self.warnings: list[str] = []
         if self.window > 1 and not (gpu or device.on_host):
             self.warnings.append(
                 "NVML does not know this device, so trials are packed without regard to its memory"

@@ -136,7 +136,7 @@ class Kernels:
         file.answered = True
 
     def _identity(self, parameters: Parameters) -> Hashable:
-        return problems.identity(Configuration(self._spec, parameters))
+        return problems.identity(Configuration.of(self._site.definition, parameters))
 
     def _is_valid(self, parameters: Parameters) -> bool:
         constraints = self._site.definition.space.constraints

@@ -14,7 +14,7 @@ from isotune_runner import confinement
 from isotune_runner.by_turns import finals_by_turns
 from isotune_runner.errors import CandidateError, WorkloadError
 from isotune_runner.executors.base import Site
-from isotune_runner.measure.pruning import Best
+from isotune_runner.measure.pruning import Best, Timed
 from isotune_runner.measure.quiet import Patience, insist
 from isotune_runner.measure.timing import Timing
 from isotune_runner.memory.gpu import GpuMemory
@@ -120,9 +120,10 @@ class Functions:
                     result = timed(timing, started, sampling.policy)
                     await asyncio.to_thread(peaks.sample, child.pid)
                     # One that can't win is not worth a second check.
-                    if result.outcome is Outcome.MEASURED:
+                    if result.outcome is Outcome.MEASURED and result.value is not None:
                         await _build(child, limits, FunctionBench.check_again, standard)
-                        self._best.note(candidate, result.value)
+                        speed = timing.watch.findings.speed
+                        self._best.note(candidate, Timed(result.value, speed))
                     self._standard = standard
             except CandidateError as error:
                 result = failed(error.outcome, str(error), started)
@@ -137,7 +138,7 @@ class Functions:
             async with self._worker() as child:
                 await _build(child, limits, FunctionBench.load, candidate)
                 await _build(child, limits, FunctionBench.first_call)
-                return await self._time(child, sampling.model_copy(update=one), limits, None)
+                return await self._time(child, sampling.model_copy(update=one), limits, ())
 
         async def confirm(candidate: Candidate) -> None:
             await self._answer(candidate, limits)
@@ -176,7 +177,7 @@ class Functions:
         await _build(child, limits, FunctionBench.judge, self._standard_for(candidate))
 
     async def _time(
-        self, child: Child[FunctionBench], sampling: Sampling, limits: Limits, best: float | None
+        self, child: Child[FunctionBench], sampling: Sampling, limits: Limits, best: Sequence[Timed]
     ) -> Timing:
         timeout = limits.timeout
 

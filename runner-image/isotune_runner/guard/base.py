@@ -19,6 +19,8 @@ class Findings:
     """Small, with camelCase keys."""
     caveat: str = ""
     """What a reader should know of a timing that counts, such as that the clock stayed low."""
+    speed: float = 1.0
+    """How fast a GPU ran at its slowest, as a share of its rated speed."""
 
 
 class Guard(Protocol):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from isotune_runner.devices.nvml import Activity
 from isotune_runner.guard.gpu_family import Kin
+from isotune_runner.guard.gpu_tenants import Tenancy
 
 LAG = 1.5
 """Seconds for which work that has ended may still show, with a margin. NVIDIA says up to one."""
@@ -32,9 +33,8 @@ class Sightings:
         self._sampled: set[int] = set()
         self._alone_since = now
 
-    def judge(
-        self, samples: Sequence[Activity], kin: Kin, proxies: Collection[int], now: float
-    ) -> str | None:
+    def judge(self, samples: Sequence[Activity], tenancy: Tenancy, now: float) -> str | None:
+        kin, proxies = tenancy.kin, tenancy.proxies
         latest: dict[int, Activity] = {
             each.pid: each for each in sorted(samples, key=lambda each: each.taken)
         }
@@ -52,7 +52,7 @@ class Sightings:
         # By the driver's clock too, which may be ahead of ours.
         lasting = [e for e in unknown if outlasts(e, first[e.pid].when, first[e.pid].taken)]
         if certain := [each for each in lasting if first[each.pid].we_had_no_context]:
-            return _at_work(certain)
+            return _at_work(certain, tenancy)
         # Nothing of ours has died lately, so these need not be seen twice.
         lasting += [
             each
@@ -64,7 +64,7 @@ class Sightings:
         if len(lasting) <= ours:
             return None
         if not ours:
-            return _at_work(lasting)
+            return _at_work(lasting, tenancy)
         return f"{len(lasting)} processes ran kernels on the GPU, and at most {ours} can be ours"
 
     def _note_holders(self, sampled: Collection[int], kin: Kin, now: float) -> None:
@@ -78,6 +78,7 @@ class Sightings:
                 self._unsampled[pid] = now
 
 
-def _at_work(samples: Sequence[Activity]) -> str:
+def _at_work(samples: Sequence[Activity], tenancy: Tenancy) -> str:
     busiest = max(samples, key=lambda each: each.utilization)
-    return f"another process (PID {busiest.pid}) kept the GPU {busiest.utilization}% busy"
+    who = tenancy.bystanders.get(busiest.pid, f"another process (PID {busiest.pid})")
+    return f"{who} kept the GPU {busiest.utilization}% busy"

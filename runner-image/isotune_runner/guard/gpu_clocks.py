@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from pydantic import JsonValue
 
+from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.devices.nvml import Gpu
 
 _IDLE = 0x1
@@ -29,14 +30,20 @@ _throttled_in_a_row = Counter[str]()
 
 
 class Clocks:
-    def __init__(self, gpu: Gpu, uuid: str) -> None:
-        self._gpu, self._uuid, self._default = gpu, uuid, gpu.default_clock()
+    def __init__(self, gpu: Gpu, device: DeviceInfo) -> None:
+        self._gpu, self._uuid = gpu, device.id
+        # Not NVML's default application clock, which on a T4 is 585 MHz of 1,590.
+        self._rated = device.top_clock or gpu.top_clock()
         self._stays_slow = False
+        self._first_reference: tuple[float, float] | None = None
+        """The reference kernel's first time, and the clock's share of its rating then."""
         self.reset()
 
     def reset(self) -> None:
         self._lowest: int | None = None
         self._reasons: int | None = None
+        self.drift: float | None = None
+        """By what share the reference kernel now takes longer than it first did."""
         self._accepted = 0
         """The reasons that stood during stretches that count."""
 
@@ -77,6 +84,20 @@ class Clocks:
             self._lowest = min(clock, self._lowest or clock)
         return None
 
+    def note_reference(self, seconds: float) -> None:
+        self._first_reference = self._first_reference or (seconds, self._share() or 1.0)
+        self.drift = seconds / self._first_reference[0] - 1
+
+    def speed(self) -> float:
+        """By the clock, or by the reference kernel if that shows a slowdown that NVML does not."""
+        speeds = [self._share()]
+        if self._first_reference and self.drift is not None:
+            speeds.append(self._first_reference[1] / (1 + self.drift))
+        return min(filter(None, speeds), default=1.0)
+
+    def _share(self) -> float | None:
+        return self._lowest / self._rated if self._lowest and self._rated else None
+
     @property
     def reasons_known(self) -> bool:
         return self._reasons is not None
@@ -86,22 +107,25 @@ class Clocks:
         throttles = ", ".join(_names(self._accepted, _REJECTED))
         if self._is_slow(self._lowest):
             why = throttles or ", ".join(_names(self._accepted, _RECORDED))
-            slow = f"the GPU's clock stayed low, at {self._lowest} of {self._default} MHz"
+            slow = f"the GPU's clock stayed low, at {self._lowest} of {self._rated} MHz"
             return f"{slow}, with {why}" if why else slow
+        if self.drift and self.drift > 1 / _SLOW_SHARE - 1:
+            return f"the GPU slowed down: a fixed kernel took {1 + self.drift:.1f} times as long"
         return f"the GPU stayed throttled: {throttles}" if throttles else ""
 
     def evidence(self) -> dict[str, JsonValue]:
         watts = self._gpu.watts()
         return {
+            "referenceDrift": None if self.drift is None else round(self.drift, 4),
             "clockMHz": self._lowest,
-            "defaultClockMHz": self._default,
+            "defaultClockMHz": self._rated,
             "clockReasons": [*_names(self._reasons, _REJECTED | _RECORDED)] or None,
             "celsius": self._gpu.celsius(),
             "watts": watts and round(watts),
         }
 
     def _is_slow(self, clock: int | None) -> bool:
-        return bool(clock and self._default and clock < _SLOW_SHARE * self._default)
+        return bool(clock and self._rated and clock < _SLOW_SHARE * self._rated)
 
 
 def _names(reasons: int | None, table: dict[int, str]) -> list[str]:

@@ -3,7 +3,7 @@
 import platform
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from isotune_runner.devices.nvml import MPS_SERVER, Gpu, Process
@@ -17,7 +17,7 @@ _LEAST_FOR_A_SCREEN = 16 * MIB
 _DISPLAY_SERVERS = ("xorg", "xwayland", "gnome-shell", "kwin", "mutter", "sway", "hyprland")
 # There the GPU's memory may also serve the host, as on Grace Hopper and Jetson.
 _HOST_USES_GPU_MEMORY = platform.machine() == "aarch64"
-_MOST_NAMED = 3
+MOST_NAMED = 3
 # In seconds: how long the driver and /proc may disagree about a process that starts or ends.
 _SETTLING, _NAP = 0.5, 0.05
 
@@ -30,8 +30,10 @@ class Tenancy:
     unaccounted: int | None = None
     """Bytes that no listed process holds. None if some might be ours."""
     trouble: str | None = None
-    bystanders: tuple[str, ...] = ()
-    """Listed, and harmless while they stay idle."""
+    bystanders: dict[int, str] = field(default_factory=dict)
+    """Graphics processes, described, by PID. They are harmless while they stay idle."""
+    screen: str | None = None
+    """One of them that may draw with this GPU."""
     proxies: frozenset[int] = frozenset()
     """Processes to which our own work may be charged."""
 
@@ -62,16 +64,18 @@ class Tenants:
         names = {each.pid: self._name(each.pid) for each in unknown}
         # It runs its clients' kernels, ours too. They are listed by themselves.
         proxies = frozenset(pid for pid, name in names.items() if name == MPS_SERVER)
-        idle = [each for each in unknown if _draws_nothing(each)]
-        suspects = [each for each in unknown if each not in idle and each.pid not in proxies]
+        drawing = [e for e in unknown if e.kind == "graphics" or _is_display_server(names[e.pid])]
+        suspects = [each for each in unknown if each not in drawing and each.pid not in proxies]
         trouble = self._accuse(suspects, _unlisted(kin, listed or ()), names)
         if not trouble and allocated and unaccounted and _is_too_much(unaccounted, allocated, kin):
             trouble = (
                 f"{unaccounted // MIB} MiB of the GPU's memory is held by a process that NVML "
                 "does not list, as one in another container would be"
             )
-        bystanders = tuple(_described(each, names[each.pid]) for each in idle[:_MOST_NAMED])
-        return Tenancy(kin, listed is not None, unaccounted, trouble, bystanders, proxies)
+        drawing.sort(key=lambda each: not _is_display_server(names[each.pid]))
+        bystanders = {each.pid: _described(each, names[each.pid]) for each in drawing}
+        screen = next((bystanders[each.pid] for each in drawing if _may_draw(each)), None)
+        return Tenancy(kin, listed is not None, unaccounted, trouble, bystanders, screen, proxies)
 
     def _name(self, pid: int) -> str:
         return PurePath((self._gpu.process_name(pid) or "").partition(" ")[0]).name[:40]
@@ -83,14 +87,8 @@ class Tenants:
         # One that was there while we had no context is a stranger still, once we have one.
         lasting = {pid for pid, start in since.items() if now - start > _SETTLING / 2}
         self._unexplained_since, self._strangers = since, (self._strangers & pids) | lasting
-        certain = [
-            each
-            for each in suspects
-            if not ours or each.pid in self._strangers or _is_display_server(names[each.pid])
-        ]
-        if certain:
-            certain.sort(key=lambda each: not _is_display_server(names[each.pid]))
-            named = [_described(each, names[each.pid]) for each in certain[:_MOST_NAMED]]
+        if certain := [each for each in suspects if not ours or each.pid in self._strangers]:
+            named = [_described(each, names[each.pid]) for each in certain[:MOST_NAMED]]
             more = f" and {len(certain) - len(named)} more" if len(certain) > len(named) else ""
             return f"the GPU is also used by {', '.join(named)}{more}"
         if len(suspects) > ours:
@@ -121,9 +119,8 @@ def _is_too_much(unaccounted: int, allocated: int, kin: Kin) -> bool:
     return excess > 0 and not _HOST_USES_GPU_MEMORY and excess > managed_memory(kin)
 
 
-def _draws_nothing(process: Process) -> bool:
-    size = process.memory
-    return process.kind == "graphics" and size is not None and size < _LEAST_FOR_A_SCREEN
+def _may_draw(process: Process) -> bool:
+    return process.memory is None or process.memory >= _LEAST_FOR_A_SCREEN
 
 
 def _is_display_server(name: str) -> bool:

@@ -1,6 +1,7 @@
 """The guard of an NVIDIA GPU. No one kind of evidence sees every stranger, so it gathers all."""
 
 import time
+from itertools import islice
 
 from pydantic import JsonValue
 
@@ -13,7 +14,7 @@ from isotune_runner.guard.gpu_activity import LAG, Sightings
 from isotune_runner.guard.gpu_clocks import Clocks
 from isotune_runner.guard.gpu_family import Census, Kin
 from isotune_runner.guard.gpu_probes import Probes
-from isotune_runner.guard.gpu_tenants import MIB, Tenancy, Tenants
+from isotune_runner.guard.gpu_tenants import MIB, MOST_NAMED, Tenancy, Tenants
 
 # No threshold here has been tried on a real GPU. Each is set high, against false alarms.
 LONGEST_GAP = 500e-6
@@ -34,14 +35,13 @@ class NvidiaGuard:
         self._device, self._census = device, Census()
         self._gpu = Gpu.of(device.id) or Gpu.absent()
         self._tenants = Tenants(self._gpu, self._census)
-        self._clocks = Clocks(self._gpu, device.id)
+        self._clocks = Clocks(self._gpu, device)
         self._sightings = Sightings(time.time())
         self._is_virtual = self._gpu.vgpu()
         reading = Reading(mig=self._gpu.mig(), mps_server=self._gpu.has_mps_server())
         self._shared = sharing(device, reading)
         self._probes: Probes | None = None
         self._probes_tried = False
-        self._first_reference: float | None = None
         self._tenancy = Tenancy(self._census.take())
         self._checks: set[str] = set()
         self._peaks: dict[str, float] = {}
@@ -101,7 +101,7 @@ class NvidiaGuard:
             self._checks.add("clockReasons")
         evidence: dict[str, JsonValue] = {
             "checks": [*sorted(self._checks)],
-            "bystanders": [*self._tenancy.bystanders] or None,
+            "bystanders": [*islice(self._tenancy.bystanders.values(), MOST_NAMED)] or None,
             **self._before_us,
             **self._peaks,
             **self._clocks.evidence(),
@@ -109,7 +109,7 @@ class NvidiaGuard:
         known: dict[str, JsonValue] = {
             key: value for key, value in evidence.items() if value is not None
         }
-        return Findings(self._unverified(), known, self._clocks.caveat())
+        return Findings(self._unverified(), known, self._clocks.caveat(), self._clocks.speed())
 
     def _unverified(self) -> str:
         if self._is_virtual:
@@ -117,6 +117,8 @@ class NvidiaGuard:
         if self._shared:
             return f"this is {self._shared}, and not all who use the same GPU can be seen"
         checks = self._checks
+        if (screen := self._tenancy.screen) and not checks & {"samples", "gap"}:
+            return f"{screen} uses this GPU, and nothing here shows whether it drew meanwhile"
         # An empty list shows nothing by itself, as it may leave out other containers.
         if checks & {"memory", "samples"} or checks >= {"processes", "gap"}:
             return ""
@@ -141,8 +143,10 @@ class NvidiaGuard:
         # Samples come seldom, so one speaks for the stretches that follow it too.
         if (samples := self._gpu.activity(min(since, time.time() - LAG))) is not None:
             self._checks.add("samples")
-            at_work = self._sightings.judge(samples, tenancy.kin, tenancy.proxies, time.time())
+            at_work = self._sightings.judge(samples, tenancy, time.time())
         gap = self._find_gap(tenancy.kin)
+        if gap and tenancy.screen:
+            gap += f", perhaps {tenancy.screen}"
         seen = tenancy.trouble or at_work or gap
         self._quiet_until = 0.0 if seen else time.monotonic() + _FRESH
         return seen
@@ -166,7 +170,7 @@ class NvidiaGuard:
         nobody_has_a_context = (
             tenancy.unaccounted is not None
             and tenancy.unaccounted < _LEAST_FOR_A_CONTEXT
-            and not tenancy.trouble
+            and not (tenancy.trouble or tenancy.screen)
         )
         if nobody_has_a_context or tenancy.kin.other_holders:
             return
@@ -186,11 +190,9 @@ class NvidiaGuard:
         return self._probes
 
     def _time_reference(self) -> None:
-        if "referenceDrift" in self._peaks or not (probes := self._ready_probes()):
-            return
-        if seconds := probes.reference():
-            self._first_reference = self._first_reference or seconds
-            self._peaks["referenceDrift"] = round(seconds / self._first_reference - 1, 4)
+        probes = self._ready_probes() if self._clocks.drift is None else None
+        if probes and (seconds := probes.reference()):
+            self._clocks.note_reference(seconds)
 
     def _note(self, key: str, value: float) -> None:
         self._peaks[key] = max(value, self._peaks.get(key, value))

@@ -38,7 +38,9 @@ _TRIES_FOR_EACH = 4
 
 
 async def conduct(experiment: Experiment, assignment: Assignment, folder: Path) -> Observations:
-    definition, device = experiment.definition, assignment.device
+    device = assignment.device
+    definition = experiment.definition.on(device.public())
+    experiment = experiment.model_copy(update={"definition": definition})
     preparation.write_files(definition.files, files := folder / "files")
     async with nursery() as for_workers, nursery() as for_builders:
         workers = await for_workers.prepare(backend, device.kind)

@@ -18,7 +18,7 @@ from isotune_runner.measure import heat, warm_up
 from isotune_runner.measure.energy import in_joules
 from isotune_runner.measure.entrant import Entrant
 from isotune_runner.measure.first_runs import FirstRuns
-from isotune_runner.measure.pruning import Bar
+from isotune_runner.measure.pruning import Bar, Timed
 from isotune_runner.measure.sampling import ENOUGH_SECONDS, time_subject
 from isotune_runner.measure.table import Table
 from isotune_runner.measure.timing import Timing, Watch
@@ -83,21 +83,24 @@ class Bench:
             self._turn.give(name)
             entrant.close()
 
-    def check(self, name: str, best: float | None = None) -> Timing | None:
+    def check(self, name: str, best: Sequence[Timed] = ()) -> Timing | None:
         """Runs once, and judges the result. Gives a timing if that one run has ruled it out."""
         entrant, guard = self._on_device(name), self._guard
         arguments = entrant.table.problem.arguments
         entrant.set_up(arguments)
         self._first_run = None
-        if best is None:
+        if not best:
             entrant.launch()
             entrant.judge(arguments)
             return None
         guard.begin()
         guard.before()
-        seconds = self._first_run = entrant.launch()
-        is_slow = self._bar(best).rules_out_first_run(seconds, self._first_runs.allowance())
-        is_out = is_slow and not guard.after()
+        seconds, bar, allowance = entrant.launch(), self._bar(best), self._first_runs.allowance()
+        # A first launch can't be held, so only the time that was surely the device's counts.
+        self._first_run = surely = entrant.last_launch
+        if is_out := bar.rules_out_first_run(surely, allowance) and not guard.after():
+            bar.speed = guard.findings().speed
+            is_out = bar.rules_out_first_run(surely, allowance)
         entrant.judge(arguments)
         return Timing([seconds], Watch(guard.findings()), pruned=True) if is_out else None
 
@@ -106,13 +109,13 @@ class Bench:
         if entrant.last_launch < _WAKING_RUN:
             warm_up.wake(entrant.subject, self._info.on_host, allowance, self._clock)
 
-    def time(self, allowance: float, best: float | None) -> Timing:
+    def time(self, allowance: float, best: Sequence[Timed]) -> Timing:
         subject, bar = self._on_device(CANDIDATE).subject, self._bar(best) if best else None
         sampling = self._sampling
         qualifies = sampling.prune and sampling.finalists
         enough = _ENOUGH_TO_QUALIFY[self._info.on_host] if qualifies else ENOUGH_SECONDS
         timing = time_subject(subject, self._guard, sampling, allowance, bar, self._clock, enough)
-        if self._first_run and not timing.watch.spoiled:
+        if self._first_run is not None and not timing.watch.spoiled:
             self._first_runs.note(self._first_run, min(timing.samples))
         return timing
 
@@ -172,7 +175,7 @@ class Bench:
         self._turn.give(name)
         return self._entrants[name]
 
-    def _bar(self, best: float) -> Bar:
+    def _bar(self, best: Sequence[Timed]) -> Bar:
         bar = Bar(best, self._info.on_host, self._sampling.precision)
         return replace(bar, retime=self._retime) if BEST in self._entrants else bar
 

@@ -16,11 +16,12 @@ from isotune_runner.measure.comparison import difference
 from isotune_runner.measure.guard_zone import GuardedBuffer
 from isotune_runner.measure.subject import Subject
 from isotune_runner.measure.table import Table
+from isotune_runner.measure.timer_error import Ticks
 from isotune_runner.program import Argument, Program
 
-# Restoring may take far longer than the kernel, so a sample stops repeating after this long.
+# Restoring or flushing may take far longer than the kernel, so a sample's repeats end after this.
 _LONGEST_ONE_BY_ONE = 0.01
-# A GPU's events are good to a microsecond. On the host, an interrupt takes ten.
+# On a GPU, and on the host, where an interrupt takes ten microseconds.
 _SHORTEST_SAMPLE = {False: 1e-4, True: 1e-3}
 
 
@@ -31,7 +32,9 @@ class Entrant:
         self.table, self._device, self._program = table, device, program
         self._buffers = dict(table.arrays)
         self.last_launch = 0.0
-        """The device's seconds for the last checked run."""
+        """The device's seconds for the last checked run, less any in which it may have waited."""
+        self._by_wall = sampling.clock == "wall"
+        self._ticks = Ticks(0.0 if self._by_wall else device.tick())
         with ExitStack() as held:
             for name, size in program.scratch.items():
                 buffer = GuardedBuffer(device, name, size, table.problem.guard_zone)
@@ -45,14 +48,13 @@ class Entrant:
         arguments = table.problem.arguments
         self._restored = {each.name: each.initial for each in arguments if each.restored}
         self._restored |= program.filled
-        self._by_wall = sampling.clock == "wall"
-        shortest = _SHORTEST_SAMPLE[on_host or self._by_wall]
-        if (sampling.cache or ("warm" if on_host else "cold")) == "cold":
-            self.subject = Subject(lambda _: self._run_once(), self._make_cold)
-        elif self._restored or self._by_wall:
-            self.subject = Subject(self._run_one_by_one, shortest=shortest)
-        else:
-            self.subject = Subject(self._executable.run, shortest=shortest)
+        self._is_cold = (sampling.cache or ("warm" if on_host else "cold")) == "cold"
+        shortest = self._ticks.shortest_sample(sampling.precision)
+        if not self._is_cold:
+            shortest = max(shortest, _SHORTEST_SAMPLE[on_host or self._by_wall])
+        singly = self._is_cold or self._restored or self._by_wall
+        run = self._run_one_by_one if singly else self._run_batch
+        self.subject = Subject(run, self._prepare if self._is_cold else None, shortest, self._ticks)
 
     def run_in_a_row(self, repeats: int) -> float:
         """With no flush between runs, whose energy would count as theirs."""
@@ -75,8 +77,9 @@ class Entrant:
             self._buffers[name].memory.write(junk if contents is None else contents)
 
     def launch(self) -> float:
-        self.last_launch = self._executable.run(1)
-        return self.last_launch
+        seconds = self._executable.run(1)
+        self.last_launch = seconds - self._executable.host_seconds
+        return seconds
 
     def judge(self, arguments: Sequence[Argument]) -> None:
         """Makes every check that there is, of a run that started from these contents."""
@@ -147,22 +150,28 @@ class Entrant:
         for name, contents in self._restored.items():
             self._buffers[name].memory.write(contents)
 
-    def _make_cold(self) -> None:
+    def _prepare(self) -> None:
         self._restore()
-        self._device.flush_cache()
+        if self._is_cold:
+            self._device.flush_cache()
 
-    def _run_once(self) -> float:
-        start = time.perf_counter()
-        seconds = self._executable.run(1)
-        return time.perf_counter() - start if self._by_wall else seconds
+    def _run_batch(self, repeats: int) -> float:
+        seconds = self._executable.run(repeats)
+        self._ticks.note([seconds], repeats, self._executable.host_seconds)
+        return seconds
 
     def _run_one_by_one(self, repeats: int) -> float:
-        """Times each run by itself, so that the copies between runs don't count."""
-        deadline, seconds, done = time.monotonic() + _LONGEST_ONE_BY_ONE, 0.0, 0
-        while done < repeats and (not done or time.monotonic() < deadline):
-            self._restore()
-            seconds, done = seconds + self._run_once(), done + 1
-        return seconds * repeats / done
+        """Times each run by itself, so that the copies and flushes between runs don't count."""
+        deadline, readings, waited = time.monotonic() + _LONGEST_ONE_BY_ONE, list[float](), 0.0
+        while len(readings) < repeats and (not readings or time.monotonic() < deadline):
+            if readings or not self._is_cold:  # `Subject.get_ready` has made the first one cold.
+                self._prepare()
+            start = time.perf_counter()
+            seconds = self._executable.run(1)
+            readings.append(time.perf_counter() - start if self._by_wall else seconds)
+            waited += self._executable.host_seconds
+        self._ticks.note(readings, len(readings), waited)
+        return sum(readings) * repeats / len(readings)
 
 
 def _wrong(message: str) -> NoReturn:

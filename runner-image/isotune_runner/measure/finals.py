@@ -44,10 +44,11 @@ async def hold_finals(
     started, ranking = datetime.now(UTC), Ranking(candidates)
     standings: dict[str, Standing] = {}
     watch, tainted, spent, waiting = Watch(), set[str](), 0.0, patience()
-    dropped = Counter[str]()
+    dropped, steps = Counter[str](), dict[str, float]()
 
     def standing(key: str, samples: list[float], spoiled: bool, tied: bool = False) -> Standing:
-        timing = Timing(samples, replace(watch, dropped=dropped[key], spoiled=spoiled))
+        own = replace(watch, dropped=dropped[key], spoiled=spoiled)
+        timing = Timing(samples, own, step=steps.get(key, 0.0))
         return Standing(key=key, result=timed(timing, started, policy), tied_with_best=tied)
 
     while True:
@@ -66,6 +67,7 @@ async def hold_finals(
 
         watch = _with_heat(watch, heat)
         dropped.update(heat.dropped)
+        steps |= heat.steps
         for each in heat.rounds:
             ranking.record(each)
         if heat.rounds:

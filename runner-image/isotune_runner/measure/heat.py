@@ -25,6 +25,8 @@ class Heat:
     findings: Findings = field(default_factory=Findings)
     dropped: Counter[str] = field(default_factory=Counter)
     """How many samples of each finalist were disturbed, and don't count."""
+    steps: dict[str, float] = field(default_factory=dict)
+    """Each finalist's samples differ only by multiples of this."""
     seen: str = ""
     disturbed: set[str] = field(default_factory=set)
     """Finalists of which no clean sample could be had. Under `Strict` that ended the heat, and
@@ -45,7 +47,7 @@ def play(
     def get_ready(key: str) -> Subject:
         announce(key)
         subject = subjects[key]
-        if subject.repeats > 1:
+        if subject.repeats > 1 and not subject.prepare:
             subject.run(1)  # The last finalist has left its own code and data in the caches.
         subject.get_ready()
         return subject
@@ -90,4 +92,5 @@ def play(
             break
         heat.rounds += rounds
     heat.findings = guard.findings()
+    heat.steps = {key: subjects[key].ticks.error.step for each in heat.rounds for key in each}
     return heat

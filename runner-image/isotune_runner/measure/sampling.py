@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from isotune.api.protocol import Sampling
 from isotune_runner.guard.base import Guard
@@ -19,6 +19,7 @@ ENOUGH_SECONDS = 1.0
 _HOPELESS_RUN, _HOPELESS_SECONDS = 4, 0.25
 # The same for a whole attempt, in which a clean sample comes now and then.
 _MOST_DISTURBED, _LONGEST_DISTURBED = 20, 2.0
+_SLOWED = "the GPU had slowed down since the best was timed, by more than a candidate lost by"
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,13 @@ class _Rule:
             samples = warm_up.steady(samples, self.sampling.precision)
         return list(samples[: self.sampling.max_samples])
 
-    def is_met(self, samples: Sequence[float]) -> bool:
+    def is_met(self, samples: Sequence[float], step: float) -> bool:
         kept = self.kept(samples)
         if len(kept) >= self.sampling.max_samples:
             return True
         if len(kept) < FEWEST_FOR_AN_INTERVAL:
             return False
-        return self.spent() > self.enough or estimate(kept).is_within(self.sampling.precision)
+        return self.spent() > self.enough or estimate(kept, step).is_within(self.sampling.precision)
 
 
 def time_subject(
@@ -82,17 +83,24 @@ def time_subject(
         else:
             clean += taken
             in_a_row, last_clean = 0, clock()
-            if (pruned := bool(bar and bar.rules_out(clean))) or rule.is_met(clean):
+            if bar and guard.stretch:  # Only a GPU's guard knows its speed.
+                bar.speed = guard.findings().speed
+            error = subject.ticks.error
+            pruned = bool(bar and bar.rules_out(clean, error.margin))
+            if pruned or rule.is_met(clean, error.step):
                 break
         late = rule.has_no_time_for(taken[-1] * subject.repeats)
 
     # A candidate too slow for five samples is judged by those that it had time for.
     needed = 1 if pruned or late else min(_FEWEST_SURVIVORS, sampling.max_samples)
+    findings, step = guard.findings(), subject.ticks.error.step
     if len(clean) < needed:
         samples = (clean + disturbed)[: sampling.max_samples]
         dropped = len(clean) + len(disturbed) - len(samples)
-        return Timing(samples, Watch(guard.findings(), dropped, seen, spoiled=True))
-    return Timing(rule.kept(clean), Watch(guard.findings(), len(disturbed), seen), pruned)
+        return Timing(samples, Watch(findings, dropped, seen, spoiled=True), step=step)
+    if bar and not findings.caveat and bar.may_be_beaten_by(estimate(clean).median):
+        findings = replace(findings, caveat=_SLOWED)
+    return Timing(rule.kept(clean), Watch(findings, len(disturbed), seen), pruned, step=step)
 
 
 def _stretch(
@@ -103,8 +111,8 @@ def _stretch(
     end, taken = rule.clock() + guard.stretch, [subject.sample()]
     while rule.clock() < end and not (
         rule.has_no_time_for(taken[-1] * subject.repeats)
-        or rule.is_met(clean + taken)
-        or (bar and bar.rules_out(clean + taken))
+        or rule.is_met(clean + taken, subject.ticks.error.step)
+        or (bar and bar.rules_out(clean + taken, subject.ticks.error.margin))
     ):
         subject.get_ready()
         taken.append(subject.sample())

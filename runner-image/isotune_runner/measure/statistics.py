@@ -21,14 +21,21 @@ class Estimate:
         return max(self.median - low, high - self.median) <= precision * self.median
 
 
-def estimate(samples: Sequence[float]) -> Estimate:
-    """The median, and its 95% interval by order statistics, which assume no distribution."""
+def estimate(samples: Sequence[float], step: float = 0.0) -> Estimate:
+    """The median, and its 95% interval by order statistics, which assume no distribution.
+
+    Samples that come in steps can agree and yet all be a `step` from the truth.
+    """
     ordered = sorted(samples)
     median = statistics.median(ordered)
     if len(ordered) < FEWEST_FOR_AN_INTERVAL:
         return Estimate(median, None)
     rank = _outermost_rank(len(ordered))
-    return Estimate(median, (ordered[rank], ordered[-1 - rank]))
+    low, high = ordered[rank], ordered[-1 - rank]
+    if step:
+        # A time stays above zero.
+        low, high = min(low, max(median - step, median / 100)), max(high, median + step)
+    return Estimate(median, (low, high))
 
 
 def _outermost_rank(count: int) -> int:

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from isotune.api.trial import Outcome
 from isotune_runner.errors import CandidateError
+from isotune_runner.measure.timer_error import Ticks
 
 _MOST_REPEATS = 10_000
 
@@ -15,9 +16,11 @@ class Subject:
     run: Callable[[int], float]
     """Runs the candidate that many times, and gives the seconds for them all."""
     prepare: Callable[[], None] | None = None
-    """Must precede every timed run, as a cache's flush does. A sample is then a single run."""
+    """Must precede every sample, as a cache's flush does."""
     shortest: float = 1e-3
     """A shorter kernel is repeated within each sample, so that the timer's own error is small."""
+    ticks: Ticks = field(default_factory=lambda: Ticks(0.0))
+    """Told of its readings by `run`."""
     repeats: int = 1
     _sized: bool = False
 
@@ -31,6 +34,7 @@ class Subject:
         while not self._sized and self._is_too_short(elapsed):
             growth = math.ceil(1.2 * self.shortest / max(elapsed, self.shortest / 100))
             self.repeats = min(self.repeats * growth, _MOST_REPEATS)
+            self.get_ready()
             elapsed = self.run(self.repeats)
         # A first run that was slow for being cold or disturbed must not fix the size for good.
         self._sized = self.repeats > 1
@@ -39,4 +43,4 @@ class Subject:
         return elapsed / self.repeats
 
     def _is_too_short(self, elapsed: float) -> bool:
-        return not self.prepare and elapsed < self.shortest and self.repeats < _MOST_REPEATS
+        return elapsed < self.shortest and self.repeats < _MOST_REPEATS

@@ -42,3 +42,5 @@ class Timing:
     watch: Watch
     pruned: bool = False
     metrics: dict[str, float] = field(default_factory=dict)
+    step: float = 0.0
+    """Samples differ only by multiples of this."""

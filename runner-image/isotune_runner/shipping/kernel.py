@@ -13,6 +13,7 @@ from isotune.api.trial import Candidate
 from isotune.api.verbs import Shipped
 from isotune_runner.errors import WorkloadError
 from isotune_runner.shipping import launches
+from isotune_runner.workloads.kernel import by_value, dtypes
 from isotune_runner.workloads.kernel.configuration import Configuration
 from isotune_runner.workloads.kernel.preamble import configured
 
@@ -22,7 +23,7 @@ _COMPUTED_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]+\w", re.M)
 def ship(definition: Definition, winner: Candidate, folder: Path) -> Shipped:
     spec = definition.workload.kernel
     assert spec
-    configuration = Configuration(spec, winner.parameters)
+    configuration = Configuration.of(definition, winner.parameters)
     main = spec.file.removeprefix("./")
     files = definition.files | {main: configured(definition.files[main], configuration)}
     try:
@@ -70,6 +71,10 @@ def _needed(main: str, files: Mapping[str, str], options: Iterable[str]) -> set[
 
 
 def _argument(argument: KernelArgument, configuration: Configuration) -> JsonValue:
+    if argument.struct:
+        return {"name": argument.name, "struct": [*argument.struct]}
+    if argument.tensor_map:
+        return {"name": argument.name, "tensorMap": _tensor_map(argument, configuration)}
     found: dict[str, JsonValue] = {"name": argument.name, "dtype": argument.dtype}
     if argument.shape:
         found |= {"shape": [*configuration.shape(argument)], "role": argument.role}
@@ -80,3 +85,18 @@ def _argument(argument: KernelArgument, configuration: Configuration) -> JsonVal
     if argument.symbol:
         found["symbol"] = configuration.filled_in(argument.symbol)
     return found
+
+
+def _tensor_map(argument: KernelArgument, configuration: Configuration) -> JsonValue:
+    """As a manifest has it, with every field given."""
+    made = by_value.tensor_maps(configuration)[argument.name]
+    width = dtypes.stored(configuration.spec.argument(made.source).dtype).itemsize
+    return {
+        "of": made.source,
+        "box": [*made.box],
+        "shape": [*made.shape],
+        "strides": [each // width for each in made.strides],
+        "swizzle": made.swizzle,
+        "l2Promotion": made.l2_promotion,
+        "outOfBounds": "nan" if made.fills_with_nan else "zeros",
+    }

@@ -14,5 +14,9 @@ def described(launches: Iterable[Launch], *, geometry: bool = True) -> list[Json
         if geometry:
             call |= {"grid": [*each.grid], "block": [*each.block]}
             call |= {"sharedMemory": each.shared_memory}
+        if each.cluster:
+            call["cluster"] = [*each.cluster]
+        if each.cooperative:
+            call["cooperative"] = True
         found.append(call)
     return found

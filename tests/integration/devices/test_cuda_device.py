@@ -16,7 +16,7 @@ from tests.support.device_contract.bench import (
     over_elements,
 )
 from tests.support.device_contract.fresh_process import FreshProcess
-from tests.support.gpu_driver import DEFAULT_GPUS, Gpu
+from tests.support.gpu_driver import DEFAULT_GPUS, WSL_DRIVER, Gpu
 
 FIRST, SECOND = (gpu.uuid for gpu in DEFAULT_GPUS)
 
@@ -28,7 +28,7 @@ class TestStandIn(suite.CudaContract):
         return make_stand_in().environment
 
 
-class TestStandInsGuard(suite.GuardContract):
+class TestStandInsFaultsAndGuard(suite.CudaFaultContract, suite.GuardContract):
     @pytest.fixture
     def environment(self, stand_in):
         return stand_in.environment
@@ -53,7 +53,7 @@ def test_discovery_describes_each_gpu_and_makes_no_context(make_stand_in):
     )
     found = discover("cuda", stand_in.environment)
     assert [(i.id, i.model, i.architecture, i.max_shared_memory_per_block) for i in found] == [
-        (FIRST, "isotune stand-in GPU", "sm_90", 227 * 1024),
+        (FIRST, "isotune stand-in GPU", "sm_90a", 227 * 1024),
         ("GPU-00ff10e0-0000-4a00-8000-00c000000100", "older", "sm_86", 99 * 1024),
     ]
     assert {info.driver for info in found} == {"581.2"}
@@ -141,3 +141,28 @@ def test_memory_is_shared_between_processes_and_freed_by_death(make_stand_in):
         hog.kill()
         assert [context.live for context in stand_in.read()[0].contexts] == [False, True]
         assert increment(bench, scratch={"more": 700_000}).arrays["x"][0] == 1
+
+
+def test_a_name_that_nvml_garbles_is_taken_from_cuda(stand_in):
+    stand_in.set_quirks(**WSL_DRIVER)
+    info = discover("cuda", stand_in.environment)[0]
+    assert info.model == "isotune stand-in GPU"
+    assert info.driver == "580.0.0-stand-in"
+
+
+@pytest.mark.parametrize(
+    ("capability", "architecture"), [((8, 9), "sm_89"), ((9, 0), "sm_90a"), ((10, 0), "sm_100a")]
+)
+def test_a_gpu_is_compiled_for_with_all_its_features(make_stand_in, capability, architecture):
+    stand_in = make_stand_in([Gpu.numbered(0, capability=capability)])
+    [info] = discover("cuda", stand_in.environment)
+    assert info.architecture == architecture
+    with Bench(info, stand_in.environment) as bench:
+        assert increment(bench).arrays["x"][0] == 1
+
+
+def test_a_gpu_that_another_process_holds_exclusively_says_so(stand_in):
+    stand_in.set_conditions(exclusive=True)
+    info = discover("cuda", stand_in.environment)[0]
+    with Bench(info, stand_in.environment), pytest.raises(Unavailable, match="exclusive-process"):
+        Bench(info, stand_in.environment)

@@ -56,3 +56,18 @@ def test_energy_is_refused_without_a_counter_that_moves(stand_in):
         stand_in.set_conditions(watts=0)
         with pytest.raises(Unavailable, match="does not advance"):
             process.call(joules_per_run, INFO, float)
+
+
+@pytest.mark.parametrize("tick", [32e-9, 0.5e-6, 1.024e-6, 2.048e-6])
+def test_the_tick_of_the_gpus_events_is_found(stand_in, tick):
+    stand_in.set_conditions(tick=tick)
+    with Bench(INFO, stand_in.environment) as bench:
+        assert bench.call(watching.tick) == pytest.approx(tick, rel=0.01)
+
+
+def test_only_an_unheld_run_may_hold_the_hosts_time(stand_in):
+    stand_in.set_conditions(stall=0.05)
+    with Bench(INFO, stand_in.environment) as bench:
+        first, second = bench.call(watching.host_seconds, INFO)
+    assert first >= 0.05
+    assert second == 0

@@ -9,14 +9,24 @@ from isotune_runner.devices import nvml
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.guard.gpu_activity import LAG
 from tests.support.device_contract import process_facts, watching
-from tests.support.device_contract.bench import Bench
+from tests.support.device_contract.bench import Bench, discover_here
 from tests.support.device_contract.fresh_process import FreshProcess
-from tests.support.gpu_driver import DEFAULT_GPUS, DRIVERS, EVERY_CALL, MODEL, Stranger
+from tests.support.gpu_driver import (
+    DEFAULT_GPUS,
+    DRIVERS,
+    EVERY_CALL,
+    MODEL,
+    T4_CLOCKS,
+    WSL_DESKTOP,
+    WSL_DRIVER,
+    Stranger,
+)
 
 MIB = 2**20
 INFO = DeviceInfo(
     "cuda", DEFAULT_GPUS[0].uuid, MODEL, architecture="sm_90", max_threads_per_block=1024
 )
+OPENCL = dataclasses.replace(INFO, kind="opencl")
 LIFELIKE = {"lag": 1.0, "reserved": 300 * MIB, "context_memory": 280 * MIB, "own_gap": 1e-6}
 SAMPLES = "nvmlDeviceGetProcessUtilization"
 QUIRKS = DRIVERS | {"without memory": {"no_memory": True}}
@@ -74,7 +84,8 @@ def test_each_kind_of_evidence_suffices_alone(stand_in, worker):
     for stranger, words in [
         (Stranger(memory=40 * MIB), "also used by python3 (PID 6000001, 40 MiB)"),
         (Stranger(kind="mps"), "also used by python3"),
-        (Stranger(name="/usr/lib/xorg/Xorg", kind="graphics"), "the display server Xorg"),
+        (Stranger(7, "Xorg", "graphics", gap=0.002), "perhaps the display server Xorg (PID 7)"),
+        (Stranger(8, "Xorg", "graphics", utilization=9), "Xorg (PID 8) kept the GPU 9% busy"),
         (dataclasses.replace(hidden, memory=400 * MIB), "400 MiB of the GPU's memory"),
         (dataclasses.replace(hidden, gap=0.002), "took the GPU away for 2.0 ms"),
         (dataclasses.replace(hidden, utilization=5), "(PID 6000001) kept the GPU 5% busy"),
@@ -200,3 +211,53 @@ def test_an_mps_server_without_clients_is_sharing(stand_in, process):
     assert fitness.sharing(INFO, process.call(nvml.read, INFO.id)) == "shared through MPS"
     process.call(watching.watch, INFO)
     assert "MPS" in process.call(watching.stretch)[1].unverified
+
+
+@pytest.mark.parametrize("kind", ["cuda", "opencl"])
+def test_a_t4_that_is_capped_near_its_application_clock_is_called_slow(stand_in, process, kind):
+    stand_in.set_conditions(**T4_CLOCKS, clock=600)
+    info = process.call(discover_here, "cuda")[0] if kind == "cuda" else OPENCL
+    process.call(watching.watch, info)
+    findings = process.call(watching.stretch)[1]
+    assert findings.caveat == "the GPU's clock stayed low, at 600 of 1590 MHz"
+    assert findings.speed == pytest.approx(600 / 1590)
+
+
+def test_a_slowdown_that_nvml_does_not_show_is_seen_by_the_reference_kernel(stand_in, worker):
+    stand_in.set_quirks(unsupported=["nvmlDeviceGetClockInfo"])
+    assert worker.call(watching.stretch, INFO)[1].speed == 1
+    stand_in.set_conditions(clock=750)
+    findings = worker.call(watching.stretch, INFO)[1]
+    assert findings.speed == pytest.approx(0.5, rel=0.01)
+    assert findings.caveat == "the GPU slowed down: a fixed kernel took 2.0 times as long"
+
+
+def test_an_idle_desktop_is_no_disturbance_and_hides_no_stranger(stand_in, worker):
+    desktop = [Stranger(7, "Xorg", "graphics", memory=300 * MIB), Stranger(8, "gnome-shell")]
+    stand_in.set_conditions(strangers=desktop)
+    seen, findings = worker.call(watching.stretch, INFO)
+    assert seen is None
+    assert findings.unverified == ""
+    stand_in.set_conditions(strangers=[*desktop, Stranger()])
+    assert "also used by python3" in worker.call(watching.first_alarm, 30, INFO)
+
+
+def test_a_desktop_whose_work_cannot_be_seen_leaves_timings_unverified(stand_in, process):
+    stand_in.set_quirks(**WSL_DRIVER | {"no_memory": False})
+    stand_in.set_conditions(**WSL_DESKTOP)
+    process.call(watching.watch, OPENCL)
+    seen, findings = process.call(watching.stretch)
+    assert seen is None
+    assert "Xwayland (PID 23) uses this GPU" in findings.unverified
+
+
+@pytest.mark.parametrize(
+    ("driver", "wide"), [("535.43.02", True), ("535.86.10", True), ("535.104.05", False)]
+)
+def test_every_listed_process_is_read_right(make_stand_in, driver, wide):
+    stand_in = make_stand_in(driver_version=driver)
+    stand_in.set_quirks(wide_entries=wide)
+    stand_in.set_conditions(strangers=[Stranger(pid, memory=pid * MIB) for pid in (11, 12, 13)])
+    with FreshProcess(stand_in.environment) as process:
+        listed = process.call(nvml.read, INFO.id).processes
+    assert listed == tuple(nvml.Process(pid, "compute", pid * MIB) for pid in (11, 12, 13))

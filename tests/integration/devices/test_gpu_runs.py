@@ -1,13 +1,22 @@
 """Whole runs on the stand-in GPUs, through the `isotune` program."""
 
+import json
 import sys
 import uuid
 
 import pytest
 
 from tests.support import gpu_cases
-from tests.support.gpu_cases import condition, dawdle, suite
-from tests.support.gpu_driver import DRIVERS, EVERY_CALL, Gpu, Stranger, users
+from tests.support.gpu_cases import condition, dawdle, features, suite
+from tests.support.gpu_driver import (
+    DRIVERS,
+    EVERY_CALL,
+    WSL_DESKTOP,
+    WSL_DRIVER,
+    Gpu,
+    Stranger,
+    users,
+)
 from tests.support.runs import manifest
 from tests.support.shell import Shell
 
@@ -44,8 +53,85 @@ class TestStandIn(suite.RunContract):
         stand_in.set_quirks(**DRIVERS["525"])
 
 
-def test_strict_names_the_display_server_and_gives_up(shell, stand_in):
-    desktop = Stranger(name="/usr/lib/xorg/Xorg", kind="graphics", memory=200 * MIB)
+class TestFeatures(suite.FeatureContract):
+    @pytest.fixture
+    def architecture(self):
+        return "sm_90a"
+
+
+def test_a_winner_is_exported_with_the_numbers_of_its_gpu(shell):
+    document = features.cooperative([2])
+    document["spec"]["metrics"] = [{"name": "blocks", "expression": "EACH * SM_COUNT"}]
+    [device] = shell.json("run", shell.write(document))["status"]["devices"]
+    assert device["smCount"] == 4
+    assert gpu_cases.trials(shell, "kernel")[0]["metrics"]["blocks"] == 8
+    shell.environment["CUDA_VISIBLE_DEVICES"] = ""
+    shell("export", "kernel", "--format", "best", "--out", "best")
+    [launch] = json.loads((shell.folder / "best/best.json").read_text())["kernel"]["launches"]
+    assert launch["grid"] == [8, 1, 1]
+    assert launch["cooperative"] is True
+
+
+def test_strict_works_beside_wsls_idle_display_server(shell, stand_in):
+    stand_in.set_quirks(**WSL_DRIVER)
+    stand_in.set_conditions(1, **WSL_DESKTOP)
+    shell("run", shell.write(dawdle([100, 400], measurement=NO_FINALS)))
+    fast, slow = gpu_cases.trials(shell, "dawdle")
+    assert fast["isolation"]["verdict"] == "Clean"
+    assert fast["isolation"]["evidence"]["bystanders"] == ["the display server Xwayland (PID 23)"]
+    assert slow["outcome"] == "Pruned"
+
+
+def test_mps_needs_its_own_consent(shell, stand_in):
+    stand_in.set_conditions(1, mps=True)
+    for isolation in ({"policy": "Strict"}, {"policy": "Report"}):
+        _, said = shell("run", shell.write(dawdle([100], isolation=isolation)), code=1)
+        assert "allowMps: true" in " ".join(said.split())
+    assert not stand_in.read()[1].contexts
+    file = shell.write(dawdle([100], isolation={"policy": "Report", "allowMps": True}))
+    [warning] = shell.json("run", file)["status"]["warnings"]
+    assert "a faulty candidate may end their jobs" in warning
+
+
+def test_exclusive_process_mode_outlasts_a_crash_and_packs_nothing(shell, stand_in):
+    stand_in.set_conditions(1, exclusive=True)
+    shell("run", shell.write(gpu_cases.unruly([0, 2, 11], measurement=NO_FINALS)))
+    outcomes = [each["outcome"] for each in gpu_cases.trials(shell, "unruly")]
+    assert outcomes == ["Measured", "Crashed", "Measured"]
+    script = users.OPEN_CONTEXT + "import time; time.sleep(0.3); print('{\"loss\": 1}')"
+    packed = manifest(
+        "packed",
+        workload={"command": {"args": [sys.executable, "-S", "user.py"], "trialsPerDevice": 3}},
+        space={"parameters": [{"name": "x", "values": [1, 2, 3, 4]}]},
+        objective={"metric": "loss"},
+        files={"user.py": script},
+        device={"kind": "cuda"},
+    )
+    status = shell.json("run", shell.write(packed))["status"]
+    assert status["trials"]["byOutcome"] == {"Measured": 4}
+    assert "the GPU is in exclusive-process mode, so trials are not packed" in status["warnings"]
+
+
+def test_short_kernels_are_told_apart_through_a_coarse_tick(shell, stand_in):
+    stand_in.set_conditions(1, tick=1.024e-6)
+    status = shell.json("run", shell.write(gpu_cases.linger([8000, 7700, 12000])))["status"]
+    assert status["best"]["parameters"] == {"NANOSECONDS": 7700}
+    first, second, third = gpu_cases.trials(shell, "linger")
+    for result, truth in ((first, 8e-6), (second, 7.7e-6), (second["finals"], 7.7e-6)):
+        assert result["low"] < result["high"]
+        assert result["value"] == pytest.approx(truth, rel=0.02)
+    assert third["outcome"] == "Pruned"
+
+
+def test_a_stall_of_the_host_in_a_first_launch_prunes_nothing(shell, stand_in):
+    stand_in.set_conditions(1, stall=0.03)
+    lengths = [500_000 + n for n in range(8)]
+    shell("run", shell.write(gpu_cases.linger([*lengths, 400_000], measurement=NO_FINALS)))
+    assert {each["outcome"] for each in gpu_cases.trials(shell, "linger")} == {"Measured"}
+
+
+def test_strict_names_a_display_server_that_draws_and_gives_up(shell, stand_in):
+    desktop = Stranger(name="/usr/lib/xorg/Xorg", kind="graphics", memory=200 * MIB, gap=0.002)
     stand_in.set_conditions(1, strangers=[desktop])
     file = shell.write(dawdle([100], isolation={"timeout": "1s"}))
     status = shell.json("run", file, code=1)["status"]

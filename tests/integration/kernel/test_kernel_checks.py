@@ -5,7 +5,7 @@ import re
 import pytest
 
 from isotune_runner.errors import WorkloadError
-from tests.support.kernel_rig import array, kernel, output, scalar
+from tests.support.kernel_manifests import array, kernel, output, scalar
 
 RIGHT, WRONG = "Measured", "WrongResult"
 EACH = "for (int i = 0; i < 64; i++)"

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.kernel_rig import array, kernel, output, scalar
+from tests.support.kernel_manifests import array, kernel, output, scalar
 
 REDUCE = """#include "add.h"
 __kernel void f(__global float* partial, __global const float* xs, float scale, __local float* s) {

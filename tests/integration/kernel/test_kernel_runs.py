@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from tests.support.kernel_rig import kernel, output
+from tests.support.kernel_manifests import kernel, output
 from tests.support.runs import REPOSITORY
 from tests.support.shell import Shell
 

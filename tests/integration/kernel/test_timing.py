@@ -5,7 +5,7 @@ import pytest
 from isotune_runner.devices import host
 from isotune_runner.errors import NotExclusive
 from tests.support.intruder import intruder
-from tests.support.kernel_rig import array, kernel, scalar
+from tests.support.kernel_manifests import array, kernel, scalar
 
 CORE = host.allowed_cores()[-1]
 SPIN = "for (long i = 0; i < steps; i++) state = (state ^ (state >> 9)) * 6364136223846793005UL;"

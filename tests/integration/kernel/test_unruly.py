@@ -1,6 +1,6 @@
 """Every way in which a kernel can misbehave costs its own trial, and no other."""
 
-from tests.support.kernel_rig import array, kernel, output, scalar
+from tests.support.kernel_manifests import array, kernel, output, scalar
 from tests.support.processes import is_gone
 
 IN_C = """

@@ -116,6 +116,7 @@ class DeviceContract:
         self.expect(bench, bench.program(scratch={"vast": 2**50}), Outcome.OUT_OF_MEMORY)
 
     def test_a_stray_write_ends_or_spoils_only_its_own_process(self, bench, info, environment):
+        _need_two_contexts(info)
         with Bench(info, environment) as doomed:
             try:
                 failed = doomed.attempt(bench.program(Launch("stray", ("x",))), x=np.zeros(1))
@@ -190,16 +191,13 @@ class CudaContract(GridContract):
         assert info.max_shared_memory_per_block > 48 * 1024, info
 
     def test_a_cubin_for_another_architecture_is_refused(self, bench):
-        other = "sm_80" if bench.info.architecture == "sm_90" else "sm_90"
+        other = "sm_80" if bench.info.architecture == "sm_90a" else "sm_90"
         program = Program(remote.kernels("cuda", other), (over_elements("increment", "x"),))
         failed = bench.attempt(program, x=np.zeros(LENGTH, np.float32))
         assert "NO_BINARY_FOR_GPU" in failed.message and not failed.spoils_process, failed
 
-    def test_a_fault_stays_with_the_process(self, info, environment):
-        with Bench(info, environment) as bench:
-            for kernel in ("stray", "increment"):
-                failed = bench.attempt(bench.program(Launch(kernel, ("x",))), x=np.zeros(1))
-                assert "ILLEGAL_ADDRESS" in failed.message and failed.spoils_process, failed
+    def test_the_timer_has_a_tick_of_at_most_some_microseconds(self, bench):
+        assert 0 < bench.call(watching.tick) < 5e-6
 
     def test_held_launches_beyond_the_queues_length_all_run(self, bench):
         seconds, count = bench.call(watching.time_increments, bench.info, [1, 3000, 1])
@@ -211,6 +209,20 @@ class CudaContract(GridContract):
 
     def test_flushing_the_cache_changes_no_buffer(self, bench):
         assert bench.call(watching.time_increments, bench.info, [1, 1], True)[1] == 2
+
+
+class CudaFaultContract:
+    """Apart from the rest, whose shared bench would hold a GPU in exclusive-process mode."""
+
+    @pytest.fixture
+    def environment(self):
+        return {}
+
+    def test_a_fault_stays_with_the_process(self, environment):
+        with Bench(discover("cuda", environment)[0], environment) as bench:
+            for kernel in ("stray", "increment"):
+                failed = bench.attempt(bench.program(Launch(kernel, ("x",))), x=np.zeros(1))
+                assert "ILLEGAL_ADDRESS" in failed.message and failed.spoils_process, failed
 
 
 class GuardContract:
@@ -227,11 +239,17 @@ class GuardContract:
             assert (seen, findings.unverified) == (None, ""), findings
             assert "gap" in findings.evidence["checks"], findings
             assert "referenceDrift" in findings.evidence, findings
+            _need_two_contexts(info)
             with watching.intruder(info, environment):
                 seen, findings = bench.call(watching.stretch, info)
                 assert seen and bench.call(watching.look), findings
                 assert findings.evidence["longestGapMicroseconds"] > 500, findings
             assert bench.call(watching.becomes_quiet)
+
+
+def _need_two_contexts(info):
+    if info.exclusive:
+        pytest.skip("the GPU is in exclusive-process mode")
 
 
 def _offset_copies():

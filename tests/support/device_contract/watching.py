@@ -1,6 +1,7 @@
 """What the tests of the timer and the guard call in a bench's process."""
 
 import contextlib
+import ctypes
 import mmap
 import os
 import threading
@@ -39,13 +40,28 @@ def time_increments(info, batches, cold=False):
     return seconds, x[0]
 
 
+def tick():
+    return remote.device.tick()
+
+
+def host_seconds(info):
+    """Of a first run, and of a second."""
+    launch, found = over_elements("increment", "x"), []
+    with _loaded(info, launch, np.zeros(LENGTH, np.float32)) as (executable, _):
+        for _ in range(2):
+            executable.run(1)
+            found.append(executable.host_seconds)
+    return found
+
+
 def refusal_behind_a_hold(info):
     x = np.zeros(LENGTH, np.float32)
     with _loaded(info, over_elements("increment", "x"), x) as (executable, _):
         executable.run(1)
         # No manifest can make a launch work once and then be refused, so this empties its grid.
-        ((launch, (function, _, *rest)),) = executable._calls
-        executable._calls[:] = [(launch, (function, 0, *rest))]
+        ((launch, call),) = executable._calls
+        function, _, *rest = call.args
+        executable._calls[:] = [(launch, lambda: call.func(function, 0, *rest))]
         try:
             executable.run(1)
         except CandidateError as error:
@@ -94,7 +110,7 @@ def first_alarm(seconds, info=None):
 
 def map_managed_memory(size):
     """As a driver does for cuMemAllocManaged, until `let_go`."""
-    with os.fdopen(os.memfd_create("/dev/nvidia-uvm"), "r+b") as file:
+    with os.fdopen(ctypes.CDLL(None).memfd_create(b"/dev/nvidia-uvm", 1), "r+b") as file:
         file.truncate(size)
         _held.enter_context(mmap.mmap(file.fileno(), size))
 

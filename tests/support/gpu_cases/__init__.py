@@ -34,6 +34,15 @@ def dawdle(microseconds, twins=(0,), **spec):
     return _case("dawdle", arguments, {"MICROSECONDS": microseconds, "TWIN": twins}, spec)
 
 
+def linger(nanoseconds, **spec):
+    """On the stand-in it moves only the GPU's clock, and by more the lower that is clocked."""
+    arguments = [
+        _array("counts", role="inout", expect="counts + 1"),
+        {"name": "length", "dtype": "int32", "value": "NANOSECONDS"},
+    ]
+    return _case("linger", arguments, {"NANOSECONDS": nanoseconds}, spec)
+
+
 def trials(shell, name):
     return [json.loads(line) for line in shell("trials", name, "-o", "jsonl")[0].splitlines()]
 

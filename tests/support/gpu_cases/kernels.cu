@@ -24,6 +24,11 @@ extern "C" __global__ void dawdle(float *counts, int microseconds) {
     counts[blockIdx.x * blockDim.x + threadIdx.x] += 1;
 }
 
+extern "C" __global__ void linger(float *counts, int length) {
+    for (auto end = nanoseconds() + length; nanoseconds() < end;) {}
+    counts[blockIdx.x * blockDim.x + threadIdx.x] += 1;
+}
+
 extern "C" __global__ void unruly(float *out, float *xs, int fault) {
     unsigned i = blockIdx.x * blockDim.x + threadIdx.x, count = gridDim.x * blockDim.x;
     unsigned earlier = launches[i]++;

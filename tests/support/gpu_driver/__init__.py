@@ -5,7 +5,15 @@ of that name in twins.c. Their timings are the host's, and say nothing of any GP
 """
 
 from tests.support.gpu_driver.libraries import build, environment
-from tests.support.gpu_driver.settings import DRIVERS, EVERY_CALL, Conditions, Stranger
+from tests.support.gpu_driver.settings import (
+    DRIVERS,
+    EVERY_CALL,
+    T4_CLOCKS,
+    WSL_DESKTOP,
+    WSL_DRIVER,
+    Conditions,
+    Stranger,
+)
 from tests.support.gpu_driver.state import (
     DEFAULT_GPUS,
     MODEL,
@@ -23,6 +31,9 @@ __all__ = [
     "DRIVERS",
     "EVERY_CALL",
     "MODEL",
+    "T4_CLOCKS",
+    "WSL_DESKTOP",
+    "WSL_DRIVER",
     "Conditions",
     "Context",
     "Gpu",

@@ -2,7 +2,8 @@
  *
  * Handles and device pointers are numbers that are never reused and point nowhere on the host.
  * A kernel runs during its launch, but a fault shows only at the next wait, as on a GPU. The
- * GPU's clock is the host's, except behind the holding kernel, where only kernels move it. */
+ * GPU's clock is the host's, except behind the holding kernel, where only kernels move it. A twin
+ * may also move it ahead of the host's, as a kernel that runs after its launch has returned does. */
 
 #include <cuda.h>
 #include <stdarg.h>
@@ -16,6 +17,7 @@
 #include "cubin.h"
 #include "ptx.h"
 #include "state.h"
+#include "tensor_map.h"
 #include "twins.h"
 
 #define TRY(call)                      \
@@ -25,6 +27,7 @@
     } while (0)
 
 enum { MAX_THREADS = 1024, PLAIN_SHARED = 48 * 1024, UNWRITTEN = 0xcd };
+enum { THREADS_PER_MULTIPROCESSOR = 2048, PORTABLE_CLUSTER = 8, LARGEST_CLUSTER = 16 };
 enum { L2_SIZE = 64 * 1024, QUEUE_LENGTH = 1024 };
 
 struct CUctx_st {
@@ -35,7 +38,7 @@ struct CUctx_st {
     uint64_t recorded, awaited; /* Events, counted in the order of their recording. */
     volatile uint32_t *hold;    /* The flags of a holding kernel that has not been waited for. */
     unsigned queued;            /* Behind it. */
-    double held_clock;
+    uint64_t held_clock, ahead; /* In nanoseconds. */
     void *unified_memory;
 };
 
@@ -51,8 +54,9 @@ struct object {
     uint64_t module; /* A function's or variable's. A variable is memory that a module owns. */
     char variable[256];
     unsigned dynamic_shared_limit, launches;
+    bool large_clusters;
     uint64_t sequence; /* An event's; 0 until it is recorded. */
-    double milliseconds;
+    uint64_t nanoseconds;
 };
 
 static pid_t initialized_in;
@@ -96,10 +100,10 @@ static CUresult need_context(void) {
     return current->sticky;
 }
 
-static double milliseconds(clockid_t clock) {
+static uint64_t nanoseconds(clockid_t clock) {
     struct timespec time;
     clock_gettime(clock, &time);
-    return 1e3 * (double)time.tv_sec + 1e-6 * (double)time.tv_nsec;
+    return 1000000000 * (uint64_t)time.tv_sec + (uint64_t)time.tv_nsec;
 }
 
 static bool is_held(void) { return current->hold && !current->hold[0]; }
@@ -208,6 +212,7 @@ CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
 }
 
 static unsigned opt_in_shared(const struct gpu *gpu) {
+    if (gpu->shared_memory) return gpu->shared_memory;
     if (gpu->major < 8) return 64 * 1024;
     if (gpu->minor > 0 || gpu->major == 12) return 99 * 1024;
     return (gpu->major == 8 ? 163 : 227) * 1024;
@@ -226,6 +231,15 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
         break;
     case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: *value = L2_SIZE; break;
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE: *value = 32; break;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = (int)gpu->multiprocessors; break;
+    case CU_DEVICE_ATTRIBUTE_CLOCK_RATE: *value = 1000 * (int)gpu->conditions.top_clock; break;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
+        *value = gpu->conditions.exclusive ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS : CU_COMPUTEMODE_DEFAULT;
+        break;
+    case CU_DEVICE_ATTRIBUTE_MPS_ENABLED:
+        if (shared_state()->cuda_version < 12030) return CUDA_ERROR_INVALID_VALUE;
+        *value = (int)gpu->conditions.mps;
+        break;
     default: return refuse(CUDA_ERROR_INVALID_VALUE, "device attribute %d is not modelled", attribute);
     }
     return CUDA_SUCCESS;
@@ -235,6 +249,10 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     TRY(need_device(device));
+    if (!primary[device].users && gpus.at[device]->conditions.exclusive)
+        EACH_CONTEXT(other, gpus.at[device]) {
+            if (is_live(other)) return CUDA_ERROR_DEVICE_UNAVAILABLE;
+        }
     *context = &primary[device];
     if (!primary[device].users++) {
         primary[device].gpu = gpus.at[device];
@@ -332,7 +350,7 @@ CUresult cuMemFreeHost(void *pointer) {
 }
 
 /* Empty unless the pointer lies in an allocation of the current context. */
-static struct span span_at(CUdeviceptr pointer) {
+static struct span span_at(uint64_t pointer) {
     for (struct object *each = objects; each; each = each->next) {
         uint64_t offset = pointer - each->handle;
         if ((each->kind == MEMORY || each->kind == PINNED) && each->context == current &&
@@ -413,7 +431,8 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
     struct object *object;
     TRY(need_stream(stream));
     TRY(find(EVENT, event, &object));
-    object->milliseconds = is_held() ? current->held_clock : milliseconds(CLOCK_MONOTONIC);
+    uint64_t time = is_held() ? current->held_clock : nanoseconds(CLOCK_MONOTONIC) + current->ahead;
+    object->nanoseconds = time - time % (current->gpu->conditions.tick ?: 1);
     object->sequence = ++current->recorded;
     return CUDA_SUCCESS;
 }
@@ -434,7 +453,7 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
         return refuse(CUDA_ERROR_INVALID_HANDLE, "an event was never recorded");
     if (from->sequence > current->awaited || to->sequence > current->awaited)
         return refuse(CUDA_ERROR_NOT_READY, "an event was not waited for");
-    *milliseconds = (float)(to->milliseconds - from->milliseconds);
+    *milliseconds = (float)(1e-6 * (double)(int64_t)(to->nanoseconds - from->nanoseconds));
     return CUDA_SUCCESS;
 }
 
@@ -513,6 +532,10 @@ CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t *offset, s
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
     struct object *object;
     TRY(find(FUNCTION, function, &object));
+    if (attribute == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED && current->gpu->major >= 9) {
+        object->large_clusters = value;
+        return CUDA_SUCCESS;
+    }
     if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
         return refuse(CUDA_ERROR_INVALID_VALUE, "function attribute %d is not modelled", attribute);
     unsigned fixed = ((struct kernel *)object->data)->static_shared;
@@ -522,7 +545,58 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
     return CUDA_SUCCESS;
 }
 
+CUresult cuTensorMapEncodeTiled(CUtensorMap *encoded, CUtensorMapDataType type, cuuint32_t rank,
+                                void *address, const cuuint64_t *extents, const cuuint64_t *strides,
+                                const cuuint32_t *box, const cuuint32_t *steps,
+                                CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+    TRY(need_context());
+    if (current->gpu->major < 9) return refuse(CUDA_ERROR_NOT_SUPPORTED, "this GPU has no TMA");
+    if ((uintptr_t)encoded % 64 || !rank || rank > MAX_RANK || !strides || interleave)
+        return refuse(CUDA_ERROR_INVALID_VALUE, "a tensor map's place, rank or layout is wrong");
+    struct tensor_map map = {(uint64_t)address, .rank = (uint8_t)rank, .type = type,
+                             .swizzle = swizzle, .promotion = promotion, .fill = fill};
+    for (unsigned axis = 0; axis < rank; axis++) {
+        map.extents[axis] = extents[axis];
+        map.strides[axis] = axis ? strides[axis - 1] : element_size(type);
+        map.box[axis] = box[axis] > UINT16_MAX ? 0 : (uint16_t)box[axis];
+        if (steps[axis] != 1) return refuse(CUDA_ERROR_INVALID_VALUE, "steps are not modelled");
+    }
+    const char *fault = tensor_map_fault(&map);
+    if (fault) return refuse(CUDA_ERROR_INVALID_VALUE, "a tensor map is wrong: %s", fault);
+    memcpy(memset(encoded, 0, sizeof *encoded), &map, sizeof map);
+    return CUDA_SUCCESS;
+}
+
 /* Launches */
+
+/* Registers are not modelled. */
+static unsigned resident_blocks(const struct object *function, unsigned threads, size_t shared) {
+    shared += ((const struct kernel *)function->data)->static_shared;
+    unsigned most = THREADS_PER_MULTIPROCESSOR / threads, fitting = shared ? opt_in_shared(current->gpu) / shared : 32;
+    return most < fitting ? most : fitting < 32 ? fitting : 32;
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads,
+                                                     size_t shared) {
+    struct object *object;
+    TRY(find(FUNCTION, function, &object));
+    if (threads < 1) return refuse(CUDA_ERROR_INVALID_VALUE, "a block needs a thread");
+    *blocks = (int)resident_blocks(object, (unsigned)threads, shared);
+    return CUDA_SUCCESS;
+}
+
+static CUresult check_cluster(const struct object *function, const struct launch *launch) {
+    unsigned size = launch->cluster[0] * launch->cluster[1] * launch->cluster[2];
+    if (!(launch->cluster[0] | launch->cluster[1] | launch->cluster[2])) return CUDA_SUCCESS;
+    if (current->gpu->major < 9) return refuse(CUDA_ERROR_INVALID_VALUE, "this GPU has no clusters");
+    if (!size || size > (function->large_clusters ? LARGEST_CLUSTER : PORTABLE_CLUSTER))
+        return refuse(CUDA_ERROR_INVALID_CLUSTER_SIZE, "a cluster can't have %u blocks", size);
+    for (int axis = 0; axis < 3; axis++)
+        if (launch->grid[axis] % launch->cluster[axis])
+            return refuse(CUDA_ERROR_INVALID_CLUSTER_SIZE, "clusters don't fill axis %d", axis);
+    return CUDA_SUCCESS;
+}
 
 static CUresult check_limits(const struct object *function, const struct launch *launch) {
     static const unsigned grid[] = {0x7fffffff, 65535, 65535}, block[] = {1024, 1024, 64};
@@ -539,7 +613,11 @@ static CUresult check_limits(const struct object *function, const struct launch 
     if (launch->shared > function->dynamic_shared_limit)
         return refuse(CUDA_ERROR_INVALID_VALUE, "%s may have only %u dynamic shared bytes",
                       kernel->name, function->dynamic_shared_limit);
-    return CUDA_SUCCESS;
+    uint64_t blocks = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
+    unsigned room = current->gpu->multiprocessors * resident_blocks(function, threads, launch->shared);
+    if (launch->cooperative && blocks > room)
+        return refuse(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE, "only %u blocks fit at once", room);
+    return check_cluster(function, launch);
 }
 
 /* The list of arguments has no length, so a short one can show only as an entry that leads
@@ -559,11 +637,8 @@ static void fault(const char *kernel, const char *why) {
     current->unseen_fault = refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "%s %s", kernel, why);
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
-                        CUstream stream, void **parameters, void **extra) {
-    struct launch launch = {.grid = {grid_x, grid_y, grid_z}, .block = {block_x, block_y, block_z},
-                            .shared = shared};
+static CUresult run(CUfunction function, struct launch launch, CUstream stream, void **parameters,
+                    void **extra) {
     struct object *object;
     TRY(need_stream(stream));
     TRY(find(FUNCTION, function, &object));
@@ -582,13 +657,15 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
         void *place;
         size_t size = kernel->parameters[n].size;
         bool scalar = twin->scalars >> n & 1;
-        if (scalar ? size > sizeof *launch.scalars : size != sizeof(CUdeviceptr))
+        char *value = launch.by_value + kernel->parameters[n].offset;
+        if (scalar ? value + size > launch.by_value + sizeof launch.by_value : size != sizeof(CUdeviceptr))
             return refuse(CUDA_ERROR_NOT_SUPPORTED, "the twin of %s has another parameter %u",
                           kernel->name, n);
         if (!parameters || !read_bytes(parameters + n, &place, sizeof place) ||
-            !read_bytes(place, &launch.scalars[n], size))
+            !read_bytes(place, value, size))
             return refuse(CUDA_ERROR_INVALID_VALUE, "%s lacks argument %u", kernel->name, n);
-        launch.arguments[n] = scalar ? (struct span){&launch.scalars[n], size} : span_at(launch.scalars[n]);
+        memcpy(&launch.scalars[n], value, size < sizeof *launch.scalars ? size : sizeof *launch.scalars);
+        launch.arguments[n] = scalar ? (struct span){value, size} : span_at(launch.scalars[n]);
         pointers_hold &= launch.arguments[n].data != NULL;
     }
     struct object *variable = twin->variable ? variable_of(object->module, twin->variable) : NULL;
@@ -596,6 +673,10 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
 
     if (is_held() && !object->launches) await_hold("a kernel's first launch, which loads it,");
     if (is_held() && ++current->queued >= QUEUE_LENGTH) await_hold("a launch into a full queue");
+    if (!object->launches) usleep((useconds_t)(current->gpu->conditions.stall / 1000));
+    uint64_t lasts = 0;
+    launch.lasts = &lasts;
+    launch.follow = span_at;
     launch.earlier = object->launches++;
     launch.gpu = current->gpu;
     launch.record = current->record;
@@ -610,13 +691,14 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     }
     current->record->active_at = RUNNING;
     /* Time on a core, so that a loaded machine doesn't stretch a held kernel. */
-    double before = milliseconds(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t before = nanoseconds(CLOCK_THREAD_CPUTIME_ID);
     enum ending ending = twin->run(&launch);
-    current->held_clock += milliseconds(CLOCK_THREAD_CPUTIME_ID) - before;
+    current->held_clock += lasts ?: nanoseconds(CLOCK_THREAD_CPUTIME_ID) - before;
+    current->ahead += lasts;
     current->record->active_at = now();
     if (ending == HOLDING) {
         current->hold = launch.arguments[0].data;
-        current->held_clock = milliseconds(CLOCK_MONOTONIC);
+        current->held_clock = nanoseconds(CLOCK_MONOTONIC) + current->ahead;
         current->queued = 0;
     }
     if (ending == NOT_COVERED)
@@ -624,6 +706,30 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                       kernel->name);
     if (ending == OUT_OF_BOUNDS) fault(kernel->name, "went out of bounds");
     return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
+                        CUstream stream, void **parameters, void **extra) {
+    struct launch launch = {.grid = {grid_x, grid_y, grid_z}, .block = {block_x, block_y, block_z},
+                            .shared = shared};
+    return run(function, launch, stream, parameters, extra);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters,
+                          void **extra) {
+    struct launch launch = {.grid = {config->gridDimX, config->gridDimY, config->gridDimZ},
+                            .block = {config->blockDimX, config->blockDimY, config->blockDimZ},
+                            .shared = config->sharedMemBytes};
+    for (const CUlaunchAttribute *each = config->attrs; each < config->attrs + config->numAttrs; each++) {
+        if (each->id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
+            launch.cooperative = each->value.cooperative;
+        else if (each->id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+            memcpy(launch.cluster, &each->value.clusterDim, sizeof launch.cluster);
+        else
+            return refuse(CUDA_ERROR_INVALID_VALUE, "launch attribute %d is not modelled", each->id);
+    }
+    return run(function, launch, config->hStream, parameters, extra);
 }
 
 /* NVRTC, left to cache, asks for this after cuInit, and crashes if the symbol is absent. */
@@ -679,6 +785,9 @@ CUresult cuGetProcAddress(const char *symbol, void **function, int version, cuui
         SINCE(cuFuncGetParamInfo, 12040),
         SINCE(cuFuncSetAttribute, 9000),
         SINCE(cuLaunchKernel, 4000),
+        SINCE(cuLaunchKernelEx, 11060),
+        SINCE(cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050),
+        SINCE(cuTensorMapEncodeTiled, 12000),
     };
     (void)flags;
     int own;

@@ -32,6 +32,7 @@ enum ending isotune_gap(const struct launch *launch) {
 enum ending isotune_reference(const struct launch *launch) {
     if (launch->arguments[0].size < 3 * sizeof(uint32_t)) return OUT_OF_BOUNDS;
     unsigned megahertz = launch->gpu->conditions.clock;
-    *(uint64_t *)launch->arguments[0].data = launch->scalars[1] * 10 * 1000 / (megahertz ?: 1);
+    *launch->lasts = launch->scalars[1] * 10 * 1000 / (megahertz ?: 1);
+    *(uint64_t *)launch->arguments[0].data = *launch->lasts;
     return FINISHED;
 }

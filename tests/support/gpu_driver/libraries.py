@@ -3,11 +3,15 @@
 import os
 import shlex
 import subprocess
-from importlib import metadata
 from pathlib import Path
 
+from isotune_runner.compilers import nvrtc
+
 _SOURCES = {
-    "libcuda.so.1": ("cuda.c", "cubin.c", "ptx.c", "twins.c", "instruments.c", "state.c"),
+    "libcuda.so.1": (
+        *("cuda.c", "cubin.c", "ptx.c", "tensor_map.c", "state.c"),
+        *("twins.c", "hopper_twins.c", "instruments.c"),
+    ),
     "libnvidia-ml.so.1": ("nvml.c", "state.c"),
 }
 _FLAGS = ("-shared", "-fPIC", "-O2", "-std=gnu11", "-D_GNU_SOURCE", "-Wall", "-Wextra")
@@ -23,7 +27,8 @@ def build(folder):
             [
                 *compiler,
                 *_FLAGS,
-                f"-I{_cuda_headers()}",
+                # NVIDIA's own cuda.h makes the compiler check signatures and constants.
+                *(f"-I{each}" for each in nvrtc.header_folders()),
                 f"-Wl,-soname,{library},-Bsymbolic",
                 *(str(Path(__file__).with_name(source)) for source in sources),
                 *("-lm", "-o", str(folder / library)),
@@ -37,12 +42,3 @@ def build(folder):
 def environment(folder, state):
     """Variables for a new process. The paths are as it sees them, and are not looked at here."""
     return {"LD_LIBRARY_PATH": str(folder), "STANDIN_GPU_STATE": str(state)}
-
-
-def _cuda_headers():
-    """NVIDIA's own cuda.h makes the compiler check the stand-in's signatures and constants."""
-    try:
-        wheel = metadata.distribution("nvidia-cuda-runtime-cu12")
-        return wheel.locate_file("nvidia/cuda_runtime/include")
-    except metadata.PackageNotFoundError:
-        return metadata.distribution("nvidia-cuda-runtime").locate_file("nvidia/cu13/include")

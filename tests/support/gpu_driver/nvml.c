@@ -118,7 +118,7 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, struct gpu **handle) {
 
 int nvmlDeviceGetName(struct gpu *handle, char *name, unsigned length) {
     CHECK(handle);
-    return give(name, length, handle->model);
+    return give(name, length, shared_state()->quirks.garbled_name ? "\xf8\x95\xa0\x81" : handle->model);
 }
 
 int nvmlDeviceGetUUID(struct gpu *handle, char *uuid, unsigned length) {
@@ -157,7 +157,11 @@ static void add_process(uint64_t pid, uint64_t memory, unsigned room, unsigned *
     const struct quirks *quirks = &shared_state()->quirks;
     if (quirks->zero_memory) memory = 0;
     if (quirks->no_memory) memory = UINT64_MAX;
-    if (*count < room) processes[*count] = (struct process){(unsigned)pid, memory, -1u, -1u};
+    size_t stride = sizeof *processes + (quirks->wide_entries ? 8 : 0);
+    if (*count < room) {
+        struct process *entry = memset((char *)processes + *count * stride, 0, stride);
+        *entry = (struct process){(unsigned)pid, memory, -1u, -1u};
+    }
     ++*count;
 }
 
@@ -267,9 +271,15 @@ READING(nvmlDeviceGetCurrentClocksThrottleReasons, unsigned long long, clock_rea
 READING(nvmlDeviceGetPowerUsage, unsigned, power)
 READING(nvmlDeviceGetVirtualizationMode, unsigned, virtualization)
 READING_OF(nvmlDeviceGetClockInfo, CLOCK_SM, clock)
-READING_OF(nvmlDeviceGetDefaultApplicationsClock, CLOCK_SM, default_clock)
-READING_OF(nvmlDeviceGetMaxClockInfo, CLOCK_SM, default_clock)
+READING_OF(nvmlDeviceGetDefaultApplicationsClock, CLOCK_SM, application_clock)
+READING_OF(nvmlDeviceGetMaxClockInfo, CLOCK_SM, top_clock)
 READING_OF(nvmlDeviceGetTemperature, SENSOR_GPU, temperature)
+
+int nvmlDeviceGetComputeMode(struct gpu *handle, unsigned *mode) {
+    CHECK(handle);
+    *mode = handle->conditions.exclusive ? 3 : 0;
+    return SUCCESS;
+}
 
 /* The counter moves in steps, as if the GPU had always drawn its present power. */
 int nvmlDeviceGetTotalEnergyConsumption(struct gpu *handle, unsigned long long *millijoules) {

@@ -26,8 +26,11 @@ class _CStranger(ctypes.Structure):
 class CConditions(ctypes.Structure):
     _fields_ = (
         *_fields(ctypes.c_uint64, "reserved idle_memory context_memory clock_reasons lag own_gap"),
-        *_fields(ctypes.c_uint32, "utilization clock default_clock temperature power"),
-        ("virtualization", ctypes.c_uint32),
+        *_fields(ctypes.c_uint64, "tick stall"),
+        *_fields(
+            ctypes.c_uint32, "utilization clock application_clock top_clock temperature power"
+        ),
+        *_fields(ctypes.c_uint32, "virtualization exclusive mps"),
         ("mig", ctypes.c_int32),
         ("stranger_count", ctypes.c_uint32),
         ("strangers", _CStranger * _MAX_STRANGERS),
@@ -37,7 +40,7 @@ class CConditions(ctypes.Structure):
 class CQuirks(ctypes.Structure):
     _fields_ = (
         *_fields(ctypes.c_uint32, "lists_everyone host_pids_in_lists host_pids_in_samples"),
-        *_fields(ctypes.c_uint32, "thread_ids zero_memory no_memory"),
+        *_fields(ctypes.c_uint32, "thread_ids zero_memory no_memory garbled_name wide_entries"),
         *_fields(ctypes.c_char * 1024, "unsupported missing"),
     )
 
@@ -81,8 +84,14 @@ class Conditions:
     """What each context takes before it allocates anything."""
     own_gap: float = 0.0
     """Seconds between two steps of the GPU's timer, which the gap kernel sees with nobody there."""
+    tick: float = 0.0
+    """Seconds between two times that an event can have."""
+    stall: float = 0.0
+    """Seconds for which the host stands still within each kernel's first launch."""
     clock: int = 1500
-    default_clock: int = 1500
+    application_clock: int = 1500
+    """What NVML calls the default. On a T4 it is far below the top."""
+    top_clock: int = 1500
     clock_reasons: int = 0
     temperature: int = 40
     watts: float = 100.0
@@ -90,13 +99,18 @@ class Conditions:
     """None for a card without MIG. For a slice, give the `Gpu` a UUID that starts with `MIG-`."""
     virtualization: int = 0
     """1 is passthrough, and 2 a vGPU."""
+    exclusive: bool = False
+    """Exclusive-process mode, in which a second process gets no context."""
+    mps: bool = False
+    """Whether CUDA says that contexts go through MPS. NVML shows nothing of it."""
 
     def packed(self):
         return CConditions(
             *(self.reserved, self.idle_memory, self.context_memory, self.clock_reasons),
-            *(round(self.lag * 1e9), round(self.own_gap * 1e9)),
-            *(self.utilization, self.clock, self.default_clock, self.temperature),
-            *(round(self.watts * 1000), self.virtualization, -1 if self.mig is None else self.mig),
+            *(round(each * 1e9) for each in (self.lag, self.own_gap, self.tick, self.stall)),
+            *(self.utilization, self.clock, self.application_clock, self.top_clock),
+            *(self.temperature, round(self.watts * 1000), self.virtualization),
+            *(self.exclusive, self.mps, -1 if self.mig is None else self.mig),
             len(self.strangers),
             (_CStranger * _MAX_STRANGERS)(*(each.packed() for each in self.strangers)),
         )
@@ -114,6 +128,10 @@ class Quirks:
     zero_memory: bool = False
     no_memory: bool = False
     """A listed process's memory is "not available"."""
+    garbled_name: bool = False
+    """The GPU's name is not UTF-8."""
+    wide_entries: bool = False
+    """Each entry of a list of processes is 8 bytes longer than the bindings expect."""
     unsupported: Sequence[str] = ()
     """Names of C functions, such as `nvmlDeviceGetMemoryInfo_v2`, or `EVERY_CALL`."""
     missing: Sequence[str] = ()
@@ -123,6 +141,7 @@ class Quirks:
         return CQuirks(
             *(self.lists_everyone, self.host_pids_in_lists, self.host_pids_in_samples),
             *(self.thread_ids, self.zero_memory, self.no_memory),
+            *(self.garbled_name, self.wide_entries),
             *(f",{','.join(names)},".encode() for names in (self.unsupported, self.missing)),
         )
 
@@ -140,3 +159,13 @@ DRIVERS = {
     "580": {},
 }
 """Arguments of `set_quirks` that make NVML act as these releases do in a container."""
+
+T4_CLOCKS = {"application_clock": 585, "top_clock": 1590}
+"""Arguments of `set_conditions`, as `WSL_DESKTOP` is."""
+WSL_DESKTOP = {"strangers": [Stranger(23, "/Xwayland", "graphics")]}
+WSL_DRIVER = {
+    "no_memory": True,
+    "garbled_name": True,
+    "unsupported": ["nvmlDeviceGetProcessUtilization"],
+}
+"""Arguments of `set_quirks` for driver 555 under WSL2."""

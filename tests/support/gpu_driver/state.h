@@ -36,8 +36,9 @@ struct stranger {
 };
 
 struct conditions {
-    uint64_t reserved, idle_memory, context_memory, clock_reasons, lag, own_gap;
-    uint32_t utilization, clock, default_clock, temperature, power, virtualization;
+    uint64_t reserved, idle_memory, context_memory, clock_reasons, lag, own_gap, tick, stall;
+    uint32_t utilization, clock, application_clock, top_clock, temperature, power, virtualization;
+    uint32_t exclusive, mps;
     int32_t mig;
     uint32_t stranger_count;
     struct stranger strangers[MAX_STRANGERS];
@@ -45,13 +46,13 @@ struct conditions {
 
 struct quirks {
     uint32_t lists_everyone, host_pids_in_lists, host_pids_in_samples, thread_ids;
-    uint32_t zero_memory, no_memory;
+    uint32_t zero_memory, no_memory, garbled_name, wide_entries;
     char unsupported[1024], missing[1024]; /* Names between commas, or a star. */
 };
 
 struct gpu {
     char uuid[48], model[96];
-    uint32_t major, minor;
+    uint32_t major, minor, multiprocessors, shared_memory;
     uint64_t memory;
     struct conditions conditions;
     _Atomic uint64_t initializations, refusals;

@@ -21,6 +21,9 @@ class Gpu:
     capability: tuple[int, int] = (9, 0)
     memory: int = 2**30
     conditions: Conditions = field(default_factory=Conditions)
+    multiprocessors: int = 4
+    shared_memory: int = 0
+    """The most that a block may opt in to. If 0, what is usual for its capability."""
 
     @classmethod
     def numbered(cls, index, **settings):
@@ -91,6 +94,8 @@ class _Gpu(ctypes.Structure):
         ("model", ctypes.c_char * 96),
         ("major", ctypes.c_uint32),
         ("minor", ctypes.c_uint32),
+        ("multiprocessors", ctypes.c_uint32),
+        ("shared_memory", ctypes.c_uint32),
         ("memory", ctypes.c_uint64),
         ("conditions", CConditions),
         ("initializations", ctypes.c_uint64),
@@ -125,6 +130,8 @@ def create_state(path, gpus=DEFAULT_GPUS, *, driver_version="580.0.0-stand-in", 
             gpu.uuid.encode(),
             gpu.model.encode(),
             *gpu.capability,
+            gpu.multiprocessors,
+            gpu.shared_memory,
             gpu.memory,
             gpu.conditions.packed(),
         )

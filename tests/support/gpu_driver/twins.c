@@ -125,6 +125,13 @@ static enum ending dawdle(const struct launch *launch) {
     return increment(launch);
 }
 
+/* Only the GPU's clock moves, by more the lower the GPU is clocked. */
+static enum ending linger(const struct launch *launch) {
+    const struct conditions *now = &launch->gpu->conditions;
+    *launch->lasts = (uint64_t)SCALAR(int, 1) * now->top_clock / now->clock;
+    return increment(launch);
+}
+
 static enum ending isotune_spin(const struct launch *launch) {
     spin(SCALAR(uint64_t, 1) / 1000);
     return FINISHED;
@@ -260,6 +267,12 @@ static const struct twin twins[] = {
     {"saxpy", 5, saxpy, 0x18, NULL},
     {"weigh", 3, weigh, 0x4, "weights"},
     {"dawdle", 2, dawdle, 0x2, NULL},
+    {"linger", 2, linger, 0x2, NULL},
+    {"scale_by_struct", 1, scale_by_struct, 0x1, NULL},
+    {"cluster_ranks", 1, cluster_ranks, 0, NULL},
+    {"rotate_grid", 2, rotate_grid, 0, NULL},
+    {"copy_box", 2, copy_box, 0x2, NULL},
+    {"hopper_matmul", 3, hopper_matmul, 0x6, NULL},
     {"isotune_spin", 2, isotune_spin, 0x2, NULL},
     {"unruly", 3, unruly, 0x4, NULL},
     {"isotune_hold", 2, isotune_hold, 0x2, NULL},

@@ -11,15 +11,20 @@
 
 struct launch {
     unsigned grid[3], block[3], shared;
+    unsigned cluster[3]; /* All 0 unless the launch gave one. */
+    bool cooperative;
     struct span {
         void *data;
         size_t size; /* To the end of its allocation. */
     } arguments[MAX_PARAMETERS];
-    uint64_t scalars[MAX_PARAMETERS]; /* A scalar's span leads here. */
+    uint64_t scalars[MAX_PARAMETERS]; /* The first bytes of each parameter. */
+    _Alignas(16) char by_value[4096]; /* The span of what is no pointer leads here. */
     struct span variable;             /* The one that the twin names; empty if never asked for. */
     unsigned earlier;                 /* Launches of this kernel since its module was loaded. */
     const struct gpu *gpu;
     const struct context_record *record;
+    struct span (*follow)(uint64_t pointer); /* For a pointer within a parameter. */
+    uint64_t *lasts; /* Set to nanoseconds, it replaces the twin's own time on the GPU's clock. */
 };
 
 enum ending {
@@ -40,6 +45,11 @@ struct twin {
 /* Of the runner's cuda_instruments.ptx. */
 enum ending isotune_hold(const struct launch *), isotune_gap(const struct launch *),
     isotune_reference(const struct launch *);
+
+/* Of hopper_twins.c. */
+enum ending scale_by_struct(const struct launch *), cluster_ranks(const struct launch *),
+    rotate_grid(const struct launch *), copy_box(const struct launch *),
+    hopper_matmul(const struct launch *);
 
 const struct twin *find_twin(const char *name);
 

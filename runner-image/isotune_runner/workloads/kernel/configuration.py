@@ -4,13 +4,14 @@ import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from isotune.api.expressions import Expression, ExpressionError, Scalar, fill_in
 from isotune.api.kernel import KernelArgument, KernelLaunch, KernelWorkload
+from isotune.api.protocol import Definition
 from isotune.api.trial import Outcome
 from isotune_runner.errors import CandidateError, WorkloadError
 from isotune_runner.program import Extents, Launch
@@ -28,15 +29,21 @@ def mistake(field: str, message: str) -> WorkloadError:
 class Configuration:
     spec: KernelWorkload
     parameters: Mapping[str, Any]
+    device_values: Mapping[str, int]
+
+    @classmethod
+    def of(cls, definition: Definition, parameters: Mapping[str, Any]) -> Self:
+        assert definition.workload.kernel
+        return cls(definition.workload.kernel, parameters, definition.device_values)
 
     def field(self, argument: KernelArgument, name: str) -> str:
         return f"arguments[{self.spec.arguments.index(argument)}].{name}"
 
     def shape(self, argument: KernelArgument) -> tuple[int, ...]:
         field = self.field(argument, "shape")
-        shape = self._wholes(field, argument.shape or ())
+        shape = self.wholes(field, argument.shape or ())
         if min(shape) < 0:
-            raise self._unfit(field, list(shape), "no extent may be negative")
+            raise self.unfit(field, list(shape), "no extent may be negative")
         if math.prod(shape) > _LARGEST_ARRAY:
             message = f"{argument.name} would have the shape {list(shape)}"
             raise CandidateError(Outcome.OUT_OF_MEMORY, message)
@@ -49,18 +56,19 @@ class Configuration:
 
     def scalars(self) -> dict[str, NDArray[Any]]:
         """As the device gets them."""
-        return {each.name: self._scalar(each) for each in self.spec.arguments if not each.shape}
+        return {each.name: self._scalar(each) for each in self.spec.arguments if each.is_scalar}
 
     def numbers(self) -> dict[str, Any]:
         """The parameters and scalars. As Python's numbers they widen no array and never wrap."""
-        return {**self.parameters, **{n: value.item() for n, value in self.scalars().items()}}
+        scalars = {name: value.item() for name, value in self.scalars().items()}
+        return {**self.device_values, **self.parameters, **scalars}
 
     def options(self) -> list[str]:
         """A parameter that is empty text leaves its option out."""
         return [text for each in self.spec.compiler_options if (text := self.filled_in(each))]
 
     def filled_in(self, template: str) -> str:
-        return fill_in(template, self.macros())
+        return fill_in(template, {**self.device_values, **self.macros()})
 
     def macros(self) -> dict[str, Any]:
         return {n: int(v) if isinstance(v, bool) else v for n, v in self.parameters.items()}
@@ -70,12 +78,15 @@ class Configuration:
 
     def _launch(self, prefix: str, launch: KernelLaunch) -> Launch:
         passed = [each.name for each in self.spec.arguments if each.passed]
+        cluster = self._extents(f"{prefix}cluster", launch.cluster)
         return Launch(
             self.filled_in(launch.name),
             tuple(passed if launch.arguments is None else launch.arguments),
             self._extents(f"{prefix}grid", launch.grid),
             self._extents(f"{prefix}block", launch.block),
-            self._whole(f"{prefix}sharedMemory", launch.shared_memory or 0),
+            self.whole(f"{prefix}sharedMemory", launch.shared_memory or 0),
+            None if cluster == (1, 1, 1) else cluster,
+            bool(launch.cooperative),
         )
 
     def _scalar(self, argument: KernelArgument) -> NDArray[Any]:
@@ -87,38 +98,37 @@ class Configuration:
                 scalar = np.array(float(value)).astype(stored)
             fits = math.isfinite(scalar.item())
         else:
-            value, limits = self._whole(field, argument.value), np.iinfo(stored)
+            value, limits = self.whole(field, argument.value), np.iinfo(stored)
             fits = limits.min <= value <= (1 if argument.dtype == "bool" else limits.max)
             scalar = np.array(value if fits else 0, stored)
         if not fits:
-            raise self._unfit(field, value, f"that does not fit {argument.dtype}")
+            raise self.unfit(field, value, f"that does not fit {argument.dtype}")
         return scalar
 
     def _extents(self, field: str, given: Sequence[Scalar] | None) -> Extents:
-        x, y, z, *_ = *self._wholes(field, given or ()), 1, 1, 1
+        x, y, z, *_ = *self.wholes(field, given or ()), 1, 1, 1
         return x, y, z
 
-    def _wholes(self, field: str, given: Sequence[Scalar]) -> tuple[int, ...]:
-        return tuple(self._whole(f"{field}[{axis}]", each) for axis, each in enumerate(given))
+    def wholes(self, field: str, given: Sequence[Scalar]) -> tuple[int, ...]:
+        return tuple(self.whole(f"{field}[{axis}]", each) for axis, each in enumerate(given))
 
-    def _whole(self, field: str, given: Scalar) -> int:
+    def whole(self, field: str, given: Scalar) -> int:
         value = self._number(field, given)
         if value != int(value):
-            raise self._unfit(field, value, "it must be whole, as cdiv(A, B) and A // B are")
+            raise self.unfit(field, value, "it must be whole, as cdiv(A, B) and A // B are")
         return int(value)
 
     def _number(self, field: str, given: Scalar) -> float:
+        names = {**self.device_values, **self.parameters}
         try:
-            value = (
-                _expression(given).evaluate(self.parameters) if isinstance(given, str) else given
-            )
+            value = _expression(given).evaluate(names) if isinstance(given, str) else given
         except ExpressionError as error:
             raise mistake(field, str(error)) from None
         if isinstance(value, str):
-            raise self._unfit(field, value, "it must be a number")
+            raise self.unfit(field, value, "it must be a number")
         return value
 
-    def _unfit(self, field: str, value: object, rule: str) -> WorkloadError:
+    def unfit(self, field: str, value: object, rule: str) -> WorkloadError:
         shown = ", ".join(f"{name}={each}" for name, each in self.parameters.items())
         where, remedy = (f" where {shown}", ", or add a constraint") if shown else ("", "")
         return mistake(field, f"is {value!r}{where}, but {rule}; correct it{remedy}")

@@ -1,12 +1,14 @@
 """Builds a CUDA kernel. NVRTC tells what the cubin calls each name, mangled or not."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from isotune_runner.compilers.nvrtc import compile_named
+from isotune_runner.compilers.nvrtc import Compilation, compile_named
 from isotune_runner.compilers.standard_headers import IMPLICIT, STANDARD_HEADERS
 from isotune_runner.errors import CandidateError
 from isotune_runner.program import Launch, Program, Symbol
+from isotune_runner.workloads.kernel import by_value
 from isotune_runner.workloads.kernel.configuration import Configuration
 from isotune_runner.workloads.kernel.includes import rooted
 from isotune_runner.workloads.kernel.preamble import configured
@@ -28,20 +30,37 @@ def build(
         for each in spec.arguments
         if each.symbol
     ]
+    unbuilt = Program(
+        b"",
+        tuple(launches),
+        symbols=tuple(symbols),
+        tensor_maps=by_value.tensor_maps(configuration),
+        structs=by_value.structs(configuration),
+    )
     expressions = {each.kernel: each.kernel for each in launches}
     expressions |= {each.name: f"&{each.name}" for each in symbols}
+    compiled = compile_source(configuration, source, folder, architecture, [*expressions.values()])
+    mangled = {name: compiled.lowered[expression] for name, expression in expressions.items()}
+    return replace(unbuilt, binary=compiled.cubin, mangled=mangled)
+
+
+def compile_source(
+    configuration: Configuration,
+    source: str,
+    folder: Path,
+    architecture: str,
+    names: Sequence[str],
+    more_options: Sequence[str] = (),
+) -> Compilation:
     given = [each for each in configuration.options() if each not in _FOR_HOST_CODE]
-    options = [*rooted(given, folder), f"-I{folder}"]
     try:
-        cubin, lowered = compile_named(
+        return compile_named(
             IMPLICIT + configured(source, configuration),
             architecture,
-            options,
-            str(folder / spec.file),
+            [*rooted(given, folder), f"-I{folder}", *more_options],
+            str(folder / configuration.spec.file),
             STANDARD_HEADERS,
-            list(expressions.values()),
+            names,
         )
     except CandidateError as error:
         raise CandidateError(error.outcome, str(error).replace(f"{folder}/", "")) from None
-    mangled = {name: lowered[expression] for name, expression in expressions.items()}
-    return Program(cubin, tuple(launches), symbols=tuple(symbols), mangled=mangled)

@@ -25,7 +25,8 @@ class SourceWorkload:
         self._definition, self._folder, self._device = definition, folder, device
 
     def build(self, candidate: Candidate) -> Program:
-        configuration, seed = Configuration(self._spec, candidate.parameters), self._definition.seed
+        configuration = Configuration.of(self._definition, candidate.parameters)
+        seed = self._definition.seed
         program = self._compile(configuration, configuration.launches(baseline=candidate.baseline))
         scratch = [each for each in self._spec.arguments if each.role == "scratch"]
         contents = Contents(configuration, self._folder, seed, draw=0)
@@ -42,7 +43,7 @@ class SourceWorkload:
 
     def write_problem(self, parameters: Parameters, file: Path) -> list[str]:
         """Returns the doubts about its answers."""
-        configuration = Configuration(self._spec, parameters)
+        configuration = Configuration.of(self._definition, parameters)
         with _within_memory():
             problem = problems.make(configuration, self._folder, self._definition.seed)
             problems.save(with_tolerances(problem, self._spec, self._definition.sampling), file)

@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
 from isotune_runner.guard import guard_for
 from isotune_runner.measure import warm_up
 from isotune_runner.measure.energy import in_joules
-from isotune_runner.measure.pruning import Bar
+from isotune_runner.measure.pruning import Bar, Timed
 from isotune_runner.measure.sampling import time_subject
 from isotune_runner.measure.subject import Subject
 from isotune_runner.measure.timing import Timing
@@ -175,7 +175,7 @@ class FunctionBench:
             spoils = not self._setup.device.on_host
             raise CandidateError(Outcome.WRONG_RESULT, wrong, spoils_process=spoils)
 
-    def time(self, sampling: Sampling, allowance: float, best: float | None) -> Timing:
+    def time(self, sampling: Sampling, allowance: float, best: Sequence[Timed]) -> Timing:
         """One attempt. It is pruned if it is clearly slower than `best`."""
         entrant, device = self._entrant, self._setup.device
         assert entrant

@@ -8,21 +8,19 @@ from tvm import tirx
 from tvm.tirx.build import codegen_build
 
 from isotune.api.trial import Outcome
-from isotune_runner.compilers.nvrtc import compile_cubin
+from isotune_runner.compilers.nvrtc import compile_cubin, version
 from isotune_runner.devices.base import DeviceInfo
+from isotune_runner.devices.cuda_limits import LARGEST_BLOCK, LARGEST_GRID
 from isotune_runner.errors import CandidateError
 from isotune_runner.program import Launch, Program
 from isotune_runner.workloads.tvm import cuda_source, gpu_lowering, launches, stale_loads
 from isotune_runner.workloads.tvm.computation import Computation, nodes
 from isotune_runner.workloads.tvm.targets import CUDA_STATIC_SHARED_MEMORY
 
-# On any NVIDIA GPU.
-_CUDA_GRID = (2**31 - 1, 65535, 65535)
-_CUDA_BLOCK = (1024, 1024, 64)
-
 # TVM leaves unused variables about, and the warnings would bury an error. Nor do its kernels use
 # textures or the device runtime, whose declarations --minimal spares NVRTC.
-_NVRTC_OPTIONS = ("--disable-warnings", "--minimal")
+_NVRTC_OPTIONS = ("--disable-warnings",)
+_FIRST_WITH_MINIMAL = (12, 4)
 # NVRTC finds common subexpressions again by itself, and TVM is slow to in unrolled code.
 _LEFT_TO_NVRTC = {"tirx.disable_cse_tir": True}
 
@@ -38,6 +36,7 @@ def build(
         options = ("-cl-fast-relaxed-math",) if fast_math else ()
         return Program(_source(kernels, target).encode(), calls, scratch, options)
     flags = [*_NVRTC_OPTIONS, *(["--use_fast_math"] if fast_math else [])]
+    flags += ["--minimal"] if version() >= _FIRST_WITH_MINIMAL else []
     source = cuda_source.repair(_source(stale_loads.prevent(kernels), target))
     return Program(compile_cubin(source, device.architecture, flags), calls, scratch)
 
@@ -72,8 +71,8 @@ def _check_limits(launch: Launch, static: int, device: DeviceInfo) -> None:
     if device.kind == "cuda":
         needs.append((static, CUDA_STATIC_SHARED_MEMORY, "bytes of static shared memory"))
         for index, axis in enumerate("xyz"):
-            needs.append((launch.grid[index], _CUDA_GRID[index], f"blocks along {axis}"))
-            needs.append((launch.block[index], _CUDA_BLOCK[index], f"threads along {axis}"))
+            needs.append((launch.grid[index], LARGEST_GRID[index], f"blocks along {axis}"))
+            needs.append((launch.block[index], LARGEST_BLOCK[index], f"threads along {axis}"))
     for needed, limit, what in needs:
         if needed > limit:
             raise CandidateError(

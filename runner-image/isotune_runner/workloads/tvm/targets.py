@@ -24,7 +24,8 @@ def target_for(device: DeviceInfo, fast_math: bool) -> Any:
         "thread_warp_size": device.warp_size if device.kind == "cuda" else 1,
     }
     if device.kind == "cuda":
-        description["arch"] = device.architecture
+        # TVM's schedules use no instruction that needs the suffix.
+        description["arch"] = device.architecture.removesuffix("a")
     return Target(description)
 
 

@@ -1,0 +1,72 @@
+"""`isotune validate`."""
+
+import json
+import sys
+
+from isotune.api.manifest import Manifest
+from isotune.api.model import FieldError
+from isotune.cli.exits import BAD_INPUT, FAILED, Stop, escaped
+from isotune.cli.manifests import environment_of, read_manifests
+from isotune.results.units import counted
+
+
+def validate_file(
+    file: str, *, as_json: bool, build: bool = False, architecture: str | None = None
+) -> None:
+    if architecture is not None and not build:
+        raise Stop("--arch: applies to --build; add that, or remove it")
+    for manifest in read_manifests(file):
+        name, budget = manifest.run.metadata.name, manifest.run.spec.search.max_trials
+        for warning in manifest.space.warnings if manifest.space else ():
+            print(escaped(f"warning: {warning}"), file=sys.stderr)
+        count, exact, space = _space(manifest)
+        data: dict[str, object] = {"name": name, "spaceSize": count, "spaceSizeExact": exact}
+        data["maxTrials"] = budget
+        lines = [f"{name}: valid. Up to {counted(budget, 'trial')}, from {space}."]
+        if build:
+            data["build"], said = _build(file, manifest, architecture)
+            lines += said
+        print(json.dumps(data) if as_json else escaped("\n".join(lines)))
+
+
+def _space(manifest: Manifest) -> tuple[int | None, bool, str]:
+    if manifest.space is None:
+        return None, False, "a space that MetaSchedule makes for the device"
+    count, exact = manifest.space.size()
+    if count is None:
+        return None, False, "a continuous space"
+    words = counted(count, "configuration") if exact else f"about {count:.3g} configurations"
+    if manifest.space.depends_on_device:
+        return count, False, f"{words}, less those that the GPU's limits rule out"
+    return count, exact, words
+
+
+def _build(file: str, manifest: Manifest, architecture: str | None) -> tuple[object, list[str]]:
+    """What was built, for JSON and in words."""
+    # A plain check must start quickly.
+    from isotune.api.protocol import Definition
+    from isotune.api.verbs import BuildQuery, BuildReport
+    from isotune.local.verbs import Refused, ask
+
+    name, spec = manifest.run.metadata.name, manifest.run.spec
+    if not (spec.workload.kernel or spec.workload.tvm):
+        return None, [f"Nothing was built: a {spec.workload.kind} workload has no build step."]
+    # As in a cluster. A laptop that validates is seldom the machine that tunes.
+    kind = "cuda" if spec.device_kind == "auto" else spec.device_kind
+    try:
+        definition = Definition.of(spec, manifest.files, kind)
+        query = BuildQuery(definition=definition, architecture=architecture)
+        report = ask("build", query, BuildReport, environment_of(manifest.run, complete=False))
+    except FieldError as error:
+        raise Stop(f"{file}: {name}: {error.field}: {error}") from None
+    except Refused as error:
+        raise Stop(f"{file}: {name}: {error}", BAD_INPUT if error.bad_input else FAILED) from None
+    device = report.device
+    target = device.model
+    if device.architecture:
+        limits = f"{device.sm_count} SMs, {device.max_shared_memory} bytes of shared memory"
+        target = f"{device.architecture} ({device.model}: {limits})"
+    lines = [f"The default configuration builds for {target}. Nothing was run."]
+    described = device.model_dump(mode="json", exclude={"id", "driver"}, exclude_none=True)
+    data = {"device": described, "parameters": report.parameters, "notes": report.notes}
+    return data, [*lines, *(f"Note: {each}" for each in report.notes)]

@@ -1,0 +1,100 @@
+"""Holds each launch against what the compiler says of its kernel, as a driver would."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from isotune_runner.compilers.nvrtc import Compilation
+from isotune_runner.devices import checks, cuda_limits
+from isotune_runner.devices.base import DeviceInfo
+from isotune_runner.program import Launch, Program
+from isotune_runner.validation import cuda_signatures
+from isotune_runner.workloads.kernel import by_value, cuda_program
+from isotune_runner.workloads.kernel.configuration import Configuration
+
+# Of one multiprocessor, on any GPU that we compile for. A warp gets registers 256 at a time.
+_REGISTERS, _REGISTER_GRAIN = 65536, 256
+_MOST_THREADS, _MOST_BLOCKS = 2048, 32
+
+
+@dataclass(frozen=True)
+class _Kernel:
+    registers: int
+    static_shared_memory: int
+    directives: Mapping[str, tuple[int, ...]]
+    """Those of its PTX, such as `maxntid` for `__launch_bounds__`."""
+
+
+def check(
+    program: Program,
+    configuration: Configuration,
+    files: Mapping[str, str],
+    folder: Path,
+    info: DeviceInfo,
+) -> None:
+    """Raises `CandidateError`."""
+    cuda_limits.check_program(program, info)
+    spec, structs = configuration.spec, dict(program.structs)
+    questions = {each.kernel: cuda_signatures.question(each.kernel) for each in program.launches}
+    probed = cuda_program.compile_source(
+        configuration,
+        # The parameters' macros must not reach the probe's own names.
+        "\n".join([files[spec.file], "", *(f"#undef {name}" for name in _clashing(configuration))])
+        + cuda_signatures.PROBE,
+        folder,
+        info.architecture,
+        [*questions, *questions.values()],
+        ["--ptxas-options=-v"],
+    )
+    sizes = {each.name: by_value.size_and_alignment(each, structs)[0] for each in spec.arguments}
+    for launch in program.launches:
+        taken = cuda_signatures.answer(probed.lowered[questions[launch.kernel]])
+        checks.check_argument_sizes(launch, [each.size for each in taken], sizes)
+        cuda_signatures.check_types(launch, taken, [*map(spec.argument, launch.arguments)])
+        _check_resources(launch, _kernel(probed, probed.lowered[launch.kernel]), info)
+
+
+def _clashing(configuration: Configuration) -> list[str]:
+    return sorted(set(configuration.parameters) & set(re.findall(r"\w+", cuda_signatures.PROBE)))
+
+
+def _kernel(compiled: Compilation, name: str) -> _Kernel:
+    report = compiled.log.partition(f"Compiling entry function '{name}'")[2]
+    used = re.search(r"Used (\d+) registers(?:.*? (\d+) bytes smem)?", report)
+    heading = compiled.ptx.partition(f".entry {name}(")[2].partition("{")[0].partition(")")[2]
+    directives = {
+        word: (*map(int, numbers.split(",")), 1, 1)[:3]
+        for word, numbers in re.findall(r"\.(\w+) +(\d+(?:, *\d+)*)", heading)
+    }
+    registers, shared = used.groups("0") if used else ("0", "0")
+    return _Kernel(int(registers), int(shared), directives)
+
+
+def _check_resources(launch: Launch, kernel: _Kernel, info: DeviceInfo) -> None:
+    threads, shared = math.prod(launch.block), launch.shared_memory + kernel.static_shared_memory
+    checks.check_shared_memory(launch, shared, info)
+    if threads > (most := math.prod(kernel.directives.get("maxntid", [threads]))):
+        reason = f"a block of {threads} threads exceeds its __launch_bounds__ of {most}"
+        raise checks.launch_failure(launch, reason)
+    grains = math.ceil(kernel.registers * info.warp_size / _REGISTER_GRAIN)
+    registers = grains * _REGISTER_GRAIN * math.ceil(threads / info.warp_size)
+    if registers > _REGISTERS:
+        raise checks.launch_failure(
+            launch,
+            f"{threads} threads of {kernel.registers} registers need more than a block's "
+            f"{_REGISTERS}; use fewer threads, or __launch_bounds__",
+        )
+    if fixed := kernel.directives.get("reqnctapercluster"):
+        if launch.cluster not in (None, fixed):
+            reason = f"the cluster {launch.cluster} differs from its __cluster_dims__ of {fixed}"
+            raise checks.launch_failure(launch, reason)
+        cuda_limits.check_cluster(launch, fixed, info)
+    if launch.cooperative:
+        # No GPU holds more. Some hold fewer, which only their driver can tell.
+        by_memory = (info.max_shared_memory_per_block + 1024) // max(shared, 1)
+        room = min(
+            _MOST_BLOCKS, _MOST_THREADS // threads, _REGISTERS // max(registers, 1), by_memory
+        )
+        cuda_limits.check_cooperative(launch, room, info)
