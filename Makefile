@@ -1,6 +1,9 @@
 PYTHON ?= python3
 SPACES ?= ../shared/spaces
 DEVICE ?= cpu
+# For the GPU kit: the architectures of TVM's cubins, and the host's Python.
+ARCH ?= sm_90
+KIT_PYTHON ?= 3.12
 BIN := .venv/bin
 PEERS := .venv/peers
 REPLAYED := $(if $(wildcard $(SPACES)),$(patsubst %,"% $(SPACES)",regret device_time runners))
@@ -17,7 +20,7 @@ ALL_EXTRAS = operator,tvm,cuda$(CUDA),opencl,report,dev
 DEMO_EXTRAS := tvm,report$(shell if nvidia-smi -L >/dev/null 2>&1; then echo ,cuda$(CUDA); \
 	elif [ -e /dev/kfd ] || [ -d /dev/dri ]; then echo ,opencl; fi)
 
-.PHONY: demo setup test lint generate images bench cluster cluster-down
+.PHONY: demo setup test lint generate images gpu-kit bench cluster cluster-down
 
 demo: .venv/for-demo
 	$(BIN)/isotune run --fresh examples/matmul.yaml
@@ -38,6 +41,9 @@ generate: .venv/for-all
 
 images:
 	scripts/images.sh
+
+gpu-kit: .venv/for-all
+	$(BIN)/python -m scripts.gpu_kit.build dist/isotune-gpu-kit.tar --python $(KIT_PYTHON) --arch $(ARCH)
 
 # Each runs even if an earlier one has missed its target.
 bench: .venv/for-all $(PEERS)/for-$(DEVICE)

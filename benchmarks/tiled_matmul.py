@@ -24,18 +24,20 @@ _HERE = Path(__file__).parent
 _TILES = {"TILE_I": [8, 16, 32, 64, 128], "TILE_J": [8, 16, 32, 64, 128], "TILE_K": [4, 8, 16, 32]}
 _SIZE = {"cpu": 256, "cuda": 1024}
 _OPTIONS = {"cpu": ["-O3", "-march=native"], "cuda": []}
-_ROUNDS = 200
+_ROUNDS, _ROUNDS_ON_A_GPU = 200, 20
+
+Space = dict[str, list[int]]
 
 
 def source(device: str) -> Path:
     return _HERE / f"tiled_matmul.{'c' if device == 'cpu' else 'cu'}"
 
 
-def space(device: str) -> dict[str, list[int]]:
+def space(device: str) -> Space:
     return {"SIZE": [_SIZE[device]], **_TILES}
 
 
-def spec_for(device: str, seed: int) -> dict[str, Any]:
+def spec_for(device: str, seed: int, values: Space | None = None) -> dict[str, Any]:
     matrix, file = {"dtype": "float32", "shape": ["SIZE", "SIZE"]}, source(device)
     launch = {"grid": ["SIZE // TILE_J", "SIZE // TILE_I"], "block": [8, 8]}
     kernel = {
@@ -52,7 +54,9 @@ def spec_for(device: str, seed: int) -> dict[str, Any]:
     return {
         "workload": {"kernel": kernel},
         "files": {file.name: file.read_text()},
-        "space": {"parameters": [{"name": n, "values": v} for n, v in space(device).items()]},
+        "space": {
+            "parameters": [{"name": n, "values": v} for n, v in (values or space(device)).items()]
+        },
         "search": {"maxTrials": 100, "seed": seed},
     }
 
@@ -67,9 +71,15 @@ def ours(device: str, seed: int, folder: Path) -> float:
     return seconds
 
 
-def peer(python: str, name: str, device: str, _seed: int, folder: Path) -> float:
+def peer(
+    python: str, name: str, device: str, _seed: int, folder: Path, values: Space | None = None
+) -> float:
     """Each peer tries every configuration, in a fixed order."""
-    task = {"source": str(source(device)), "space": space(device), "options": _OPTIONS[device]}
+    task = {
+        "source": str(source(device)),
+        "space": values or space(device),
+        "options": _OPTIONS[device],
+    }
     return timed(
         python,
         "-P",
@@ -83,12 +93,27 @@ def peer(python: str, name: str, device: str, _seed: int, folder: Path) -> float
 def retime(python: str, device: str, folders: Mapping[str, Path]) -> Retimed:
     winners = [json.loads((each / "winner.json").read_text()) for each in folders.values()]
     if device == "cuda":
-        task = {"source": str(source(device)), "space": space(device), "winners": winners}
-        printed = timed(python, "-P", _HERE / "peers" / "do_bench.py", json.dumps(task), ".")[1]
-        *seconds, compiling = json.loads(printed)
+        *seconds, compiling = _on_a_gpu(
+            python, "do_bench", winners, _ROUNDS_ON_A_GPU, space(device)
+        )
     else:
         *seconds, compiling = _on_the_cpu(winners)
     return Retimed(dict(zip(folders, seconds, strict=True)), compiling)
+
+
+def time_with(timer: str, chosen: list[dict[str, int]], rounds: int = 1) -> list[float]:
+    """Each configuration's seconds on a GPU, by `do_bench` or the `profiler`."""
+    return _on_a_gpu(sys.executable, timer, chosen, rounds, {})[:-1]
+
+
+def _on_a_gpu(
+    python: str, timer: str, chosen: list[dict[str, int]], rounds: int, compiled: Space
+) -> list[float]:
+    """Each configuration's seconds, then those to compile a space."""
+    task = {"source": str(source("cuda")), "space": compiled, "chosen": chosen}
+    task = json.dumps(task | {"timer": timer, "rounds": rounds})
+    printed = timed(python, "-P", _HERE / "peers" / "do_bench.py", task, ".")[1]
+    return json.loads(printed.splitlines()[-1])
 
 
 def _on_the_cpu(winners: list[dict[str, int]]) -> list[float]:

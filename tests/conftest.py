@@ -10,10 +10,11 @@ from tests.support import gpu_driver, postgresql
 pytest.register_assert_rewrite("tests.support.device_contract", "tests.support.gpu_cases")
 
 TIERS = ("tests/unit", "tests/integration", "tests/gpu", "tests/cluster")
-# These time nothing and lock no device.
+# These assert no timing, and lock no device that another test wants.
 FREE = (
     "cuda_environments",
     "evolutionary",
+    "gpu_kit",
     "limits",
     "routes",
     "shipping",

@@ -36,7 +36,7 @@ async def prepare(
     """Leaves the problem in a file, from which a new worker loads it without the compiler."""
     child = await nursery.fork(seat)
     try:
-        prepared = await child.call(PATIENCE_SECONDS, _prepare, definition, problem_file)
+        prepared = await child.call(PATIENCE_SECONDS, write_problem, definition, problem_file)
     except Lost as error:
         raise WorkloadError(
             f"spec.workload: the process that computed the right answers {error}"
@@ -45,7 +45,7 @@ async def prepare(
     return prepared
 
 
-def _prepare(workload: Workload, definition: Definition, problem_file: Path) -> Prepared:
+def write_problem(workload: Workload, definition: Definition, problem_file: Path) -> Prepared:
     try:
         first, fresh = (workload.problem(definition.seed + draw) for draw in (0, 1))
     except MemoryError as error:

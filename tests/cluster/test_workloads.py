@@ -5,6 +5,7 @@ import yaml
 
 from tests.support import recordings
 from tests.support.cluster_runs import Runs
+from tests.support.gpu_cases import features
 from tests.support.runs import REPOSITORY, manifest
 
 
@@ -86,3 +87,11 @@ def test_a_replay_and_a_warm_start_from_it(runs):
     search = {"maxTrials": 4, "warmStart": ["first"]}
     status = runs.complete(runs.apply(manifest("second", search=search, **replay)))
     assert status["best"]["parameters"] == {"x": 137}
+
+
+def test_a_cuda_kernel_with_tensor_maps_and_the_gpus_limits(runs):
+    name = runs.apply(features.hopper_example(TILE_M=[128], TILE_N=[256], STAGES=[2, 4, 5]))
+    status = runs.complete(name)
+
+    assert status["trials"]["byOutcome"] == {"Measured": 2}
+    assert status["devices"][0]["architecture"] == "sm_90a"

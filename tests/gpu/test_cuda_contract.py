@@ -2,6 +2,8 @@
 
 import pytest
 
+from isotune_runner import fitness
+from isotune_runner.devices import nvml
 from isotune_runner.errors import Unavailable
 from tests.support.device_contract import suite
 from tests.support.device_contract.bench import discover
@@ -12,9 +14,12 @@ from tests.support.shell import Shell
 @pytest.fixture(scope="module", autouse=True)
 def gpu():
     try:
-        return discover("cuda")[0]
+        found = discover("cuda")[0]
     except Unavailable as error:
         pytest.skip(str(error))
+    if fitness.is_under_mps(found, nvml.read(found.id)):
+        pytest.skip("these tests make kernels fault, which under MPS can end other clients' jobs")
+    return found
 
 
 @pytest.fixture

@@ -2,13 +2,16 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import yaml
 
-PROGRAM = Path(sys.executable).with_name("isotune")
+# The GPU kit installs it apart from the interpreter.
+_BESIDE = Path(sys.executable).with_name("isotune")
+PROGRAM = _BESIDE if _BESIDE.exists() else Path(shutil.which("isotune"))
 
 
 class Shell:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from importlib import metadata
 from itertools import pairwise
 from urllib.parse import unquote, urlsplit
 
@@ -92,3 +93,9 @@ def test_every_command_has_a_row_with_all_its_flags():
         [row] = [each for each in rows if re.match(rf"\| `isotune {name}\b", each)]
         assert set(re.findall(r"`(--[a-z-]+)", row)) == flags(command), name
     assert [flag for flag in flags(program) if flag not in page] == []
+
+
+def test_the_manual_names_the_cuda_runtime_that_tvms_wheel_links_to():
+    library = metadata.distribution("apache-tvm").locate_file("tvm/lib/libtvm_runtime_cuda.so")
+    [needed] = set(re.findall(rb"libcudart\.so\.\d+", library.read_bytes()))
+    assert f"`{needed.decode()}`" in (REPOSITORY / "docs/shipping.md").read_text()

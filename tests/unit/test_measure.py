@@ -45,7 +45,7 @@ def test_a_tvm_problem_gets_fresh_inputs_constant_inputs_and_guard_zones(tmp_pat
 
     workload = SimpleNamespace(problem=problem, default=lambda: None)
     definition = Definition.of(tuning_run().spec, {}, "cpu")
-    preparation._prepare(workload, definition, tmp_path / "problem")
+    preparation.write_problem(workload, definition, tmp_path / "problem")
     made = pickle.loads((tmp_path / "problem").read_bytes())
     assert [each.constant for each in (*made.arguments, *made.fresh)] == [True, False] * 2
     assert made.guard_zone and made.fresh[0].initial[0] != made.arguments[0].initial[0]

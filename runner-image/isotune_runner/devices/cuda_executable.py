@@ -85,7 +85,7 @@ class CudaExecutable:
         self._parameters.append(pointers)
         parameters, stream = pointers.ctypes.data if launch.arguments else 0, self._timer.stream
         if launch.cluster or launch.cooperative:
-            config = _launch_config(self._driver, launch, stream)
+            config = launch_config(self._driver, launch, stream)
             call = functools.partial(self._driver.cuLaunchKernelEx, config, function, parameters, 0)
         else:
             plain = (function, *launch.grid, *launch.block, launch.shared_memory, stream)
@@ -157,7 +157,7 @@ def _passed_bytes(
     return values
 
 
-def _launch_config(driver: Any, launch: Launch, stream: Any) -> Any:
+def launch_config(driver: Any, launch: Launch, stream: Any) -> Any:
     config, attributes = driver.CUlaunchConfig(), []
     config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
     config.blockDimX, config.blockDimY, config.blockDimZ = launch.block

@@ -20,7 +20,7 @@ _held = contextlib.ExitStack()
 
 
 @contextlib.contextmanager
-def _loaded(info, launch, contents):
+def loaded(info, launch, contents):
     program = Program(kernels("cuda", info.architecture), (launch,))
     with contextlib.closing(remote.device.allocate(contents.nbytes)) as buffer:
         buffer.write(contents)
@@ -31,7 +31,7 @@ def _loaded(info, launch, contents):
 def time_increments(info, batches, cold=False):
     """The seconds of each batch, and how many launches ran in all."""
     x, seconds = np.zeros(LENGTH, np.float32), []
-    with _loaded(info, over_elements("increment", "x"), x) as (executable, buffer):
+    with loaded(info, over_elements("increment", "x"), x) as (executable, buffer):
         for repeats in batches:
             if cold:
                 remote.device.flush_cache()
@@ -47,7 +47,7 @@ def tick():
 def host_seconds(info):
     """Of a first run, and of a second."""
     launch, found = over_elements("increment", "x"), []
-    with _loaded(info, launch, np.zeros(LENGTH, np.float32)) as (executable, _):
+    with loaded(info, launch, np.zeros(LENGTH, np.float32)) as (executable, _):
         for _ in range(2):
             executable.run(1)
             found.append(executable.host_seconds)
@@ -56,7 +56,7 @@ def host_seconds(info):
 
 def refusal_behind_a_hold(info):
     x = np.zeros(LENGTH, np.float32)
-    with _loaded(info, over_elements("increment", "x"), x) as (executable, _):
+    with loaded(info, over_elements("increment", "x"), x) as (executable, _):
         executable.run(1)
         # No manifest can make a launch work once and then be refused, so this empties its grid.
         ((launch, call),) = executable._calls
@@ -127,10 +127,10 @@ def becomes_quiet():
 
 
 @contextlib.contextmanager
-def intruder(info, environment=None):
-    """A process that keeps the GPU busy."""
+def intruder(info, environment=None, rest=0.0):
+    """A process that keeps the GPU busy, but for so many seconds after each kernel."""
     with Bench(info, environment) as bench:
-        bench.call(_start_churning, info)
+        bench.call(_start_churning, info, rest)
         yield bench
 
 
@@ -142,17 +142,18 @@ def let_go():
     _held.close()
 
 
-def _start_churning(info):
+def _start_churning(info, rest):
     started = threading.Event()
 
     def churn():
         remote.device = backend("cuda").open_device(info)
         steps = np.array([2_000_000], np.uint32)
-        with _loaded(info, Launch("churn", ("x",)), steps) as (executable, buffer):
+        with loaded(info, Launch("churn", ("x",)), steps) as (executable, buffer):
             while True:
                 buffer.write(steps)
                 executable.run(1)
                 started.set()
+                time.sleep(rest)
 
     threading.Thread(target=churn, daemon=True).start()
     started.wait()

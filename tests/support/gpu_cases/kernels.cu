@@ -4,7 +4,7 @@
 #error this one is not meant to build
 #endif
 
-enum { SLOW, BROKEN, STRAY, LATE_STRAY, HANG, IDLE, HALF, A_NAN, MEDDLE, OVERRUN, REMEMBER };
+enum { SLOW, BROKEN, STRAY, LATE_STRAY, HANG, IDLE, HALF, A_NAN, MEDDLE, OVERRUN, REMEMBER, TRAP = 20 };
 
 __device__ unsigned launches[256];
 __device__ float remembered[256];
@@ -33,6 +33,7 @@ extern "C" __global__ void unruly(float *out, float *xs, int fault) {
     unsigned i = blockIdx.x * blockDim.x + threadIdx.x, count = gridDim.x * blockDim.x;
     unsigned earlier = launches[i]++;
     if (fault == STRAY || (fault == LATE_STRAY && earlier == 2)) out[1ull << 40] = 1;
+    if (fault == TRAP) __trap();
     while (fault == HANG) spin(1000);
     spin(fault == SLOW ? 400 : 100);
     if (fault == IDLE || (fault == HALF && i >= count / 2)) return;

@@ -705,6 +705,7 @@ static CUresult run(CUfunction function, struct launch launch, CUstream stream, 
         return refuse(CUDA_ERROR_NOT_SUPPORTED, "the twin of %s can't take buffers of these sizes",
                       kernel->name);
     if (ending == OUT_OF_BOUNDS) fault(kernel->name, "went out of bounds");
+    if (ending == TRAPPED) current->unseen_fault = CUDA_ERROR_LAUNCH_FAILED;
     return CUDA_SUCCESS;
 }
 

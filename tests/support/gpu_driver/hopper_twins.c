@@ -39,7 +39,8 @@ enum ending cluster_ranks(const struct launch *launch) {
 /* A barrier across the grid traps unless the launch is cooperative. */
 enum ending rotate_grid(const struct launch *launch) {
     size_t blocks = launch->grid[0];
-    if (!launch->cooperative || launch->arguments[0].size / 4 < blocks) return OUT_OF_BOUNDS;
+    if (!launch->cooperative) return TRAPPED;
+    if (launch->arguments[0].size / 4 < blocks) return OUT_OF_BOUNDS;
     for (size_t i = 0; i < blocks; i++) ((int *)launch->arguments[0].data)[i] = (int)((i + 1) % blocks);
     return FINISHED;
 }

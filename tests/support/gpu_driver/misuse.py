@@ -1,34 +1,52 @@
 """Ways to misuse the driver API, for showing that the stand-in notices.
 
-Each runs in a process on the stand-in, and returns the status of the call that is at fault.
+Each runs in a process of its own, and returns the status of the call that is at fault.
 """
 
 import ctypes
 import os
 import threading
+from itertools import zip_longest
 
 import numpy as np
 from cuda.bindings import driver
 
 from isotune_runner.compilers.nvrtc import compile_cubin
-from isotune_runner.devices.cuda_driver import checked
+from isotune_runner.devices.cuda_driver import DriverError, checked
+from isotune_runner.devices.cuda_executable import launch_config
 from isotune_runner.devices.cuda_library import instruments
+from isotune_runner.devices.cuda_tensor_map import encode
+from isotune_runner.program import Launch, TensorMap
 from tests.support.device_contract.bench import kernels
+
+_architecture = "sm_90"
 
 
 def status_of(case):
-    """Tries it in a fork, which is cheaper than a new process and as clean."""
-    kernels("cuda", "sm_90")
+    return statuses_of([case])[case.__name__]
+
+
+def statuses_of(cases, architecture="sm_90"):
+    """Tries them in turn in a fork, which is cheaper than a new process and as clean."""
+    global _architecture
+    _architecture = architecture
+    kernels("cuda", architecture)
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
         try:
-            os.write(writing, case()[0].name.encode())
+            for case in cases:
+                try:
+                    name = case()[0].name
+                except DriverError as error:
+                    name = f"{error.name} in an earlier call"
+                os.write(writing, f"{name.removeprefix('CUDA_ERROR_')}\n".encode())
         finally:
             os._exit(0)
     os.close(writing)
     os.waitpid(child, 0)
     with os.fdopen(reading) as answer:
-        return answer.read().removeprefix("CUDA_ERROR_")
+        names = [case.__name__ for case in cases]
+        return dict(zip_longest(names, answer.read().splitlines(), fillvalue="the process died"))
 
 
 def _enter(ordinal=0):
@@ -41,7 +59,7 @@ def _allocate(size=256):
 
 
 def _function(name, source=None):
-    image = compile_cubin(source, "sm_90") if source else kernels("cuda", "sm_90")
+    image = compile_cubin(source, _architecture) if source else kernels("cuda", _architecture)
     module = checked(driver.cuModuleLoadData(image))
     return checked(driver.cuModuleGetFunction(module, name.encode()))
 
@@ -152,18 +170,18 @@ def host_library_as_image():
 
 def another_architecture():
     _enter()
-    return driver.cuModuleLoadData(kernels("cuda", "sm_80"))
+    return driver.cuModuleLoadData(kernels("cuda", "sm_90" if "_8" in _architecture else "sm_80"))
 
 
 def prefix_of_a_kernels_name():
     _enter()
-    module = checked(driver.cuModuleLoadData(kernels("cuda", "sm_90")))
+    module = checked(driver.cuModuleLoadData(kernels("cuda", _architecture)))
     return driver.cuModuleGetFunction(module, b"incr")
 
 
 def unloaded_module():
     _enter()
-    module = checked(driver.cuModuleLoadData(kernels("cuda", "sm_90")))
+    module = checked(driver.cuModuleLoadData(kernels("cuda", _architecture)))
     function = checked(driver.cuModuleGetFunction(module, b"increment"))
     checked(driver.cuModuleUnload(module))
     return _launch(function, _allocate())
@@ -196,6 +214,30 @@ def opting_in_beside_static_shared_memory():
     limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
     checked(driver.cuFuncSetAttribute(function, limit, 227 * 1024 - 400))
     return driver.cuFuncSetAttribute(function, limit, 227 * 1024 - 399)
+
+
+def _launch_with(launch):
+    _enter()
+    values = np.array([_allocate()], np.uint64)
+    places, config = np.array([values.ctypes.data], np.uint64), launch_config(driver, launch, 0)
+    return driver.cuLaunchKernelEx(config, _function("increment"), places.ctypes.data, 0)
+
+
+def uneven_cluster():
+    return _launch_with(Launch("", (), grid=(3, 1, 1), cluster=(2, 1, 1)))
+
+
+def too_large_a_cooperative_grid():
+    return _launch_with(Launch("", (), grid=(1, 1, 60_000), cooperative=True))
+
+
+def too_wide_a_box():
+    _enter()
+    try:
+        encode(driver, TensorMap("", "uint8", (1024,), (), (512,)), _allocate(1024))
+    except DriverError as error:
+        return (error,)
+    return (driver.CUresult.CUDA_SUCCESS,)
 
 
 def too_few_arguments():

@@ -108,6 +108,15 @@ static enum ending weigh(const struct launch *launch) {
     return FINISHED;
 }
 
+/* benchmarks/tiled_matmul.cu, whose size is not among its arguments. */
+static enum ending matmul(const struct launch *launch);
+
+static enum ending tiled_matmul(const struct launch *launch) {
+    struct launch reordered = *launch;
+    for (int n = 0; n < 3; n++) reordered.arguments[n] = launch->arguments[(n + 1) % 3];
+    return matmul(&reordered);
+}
+
 /* The kernels of tests/support/gpu_cases. */
 
 static uint64_t time_on_core(void) {
@@ -138,13 +147,14 @@ static enum ending isotune_spin(const struct launch *launch) {
 }
 
 static enum ending unruly(const struct launch *launch) {
-    enum { SLOW, BROKEN, FAULT, LATE_FAULT, HANG, IDLE, HALF, A_NAN, MEDDLE, OVERRUN, REMEMBER };
+    enum { SLOW, BROKEN, FAULT, LATE_FAULT, HANG, IDLE, HALF, A_NAN, MEDDLE, OVERRUN, REMEMBER, TRAP = 20 };
     static float remembered[1024];
     int fault = SCALAR(int, 2);
     size_t count = (size_t)launch->grid[0] * launch->block[0];
     if (count > sizeof remembered / sizeof *remembered) return NOT_COVERED;
     if (LENGTH(0) < count + (fault == OVERRUN) || LENGTH(1) < count) return OUT_OF_BOUNDS;
     if (fault == FAULT || (fault == LATE_FAULT && launch->earlier == 2)) return OUT_OF_BOUNDS;
+    if (fault == TRAP) return TRAPPED;
     while (fault == HANG) pause();
     spin(fault == SLOW ? 400 : 100);
     for (size_t i = 0; i < (fault == IDLE ? 0 : fault == HALF ? count / 2 : count); i++) {
@@ -162,10 +172,11 @@ static enum ending unruly(const struct launch *launch) {
  * that the right buffers reach each launch in order; only PoCL or a GPU can judge a schedule. */
 
 /* They learn their sizes from their buffers, which in a run end with the runner's GUARD_ZONE. A
- * buffer without one must be no larger than that. */
+ * buffer without one must be no larger than that, or a power of two. */
 static size_t without_zone(struct span span) {
     const size_t zone = 16 * 1024;
-    return span.size > zone ? span.size - zone : span.size;
+    bool has_zone = span.size > zone && (span.size == 2 * zone || span.size & (span.size - 1));
+    return has_zone ? span.size - zone : span.size;
 }
 
 #undef LENGTH
@@ -278,6 +289,7 @@ static const struct twin twins[] = {
     {"isotune_hold", 2, isotune_hold, 0x2, NULL},
     {"isotune_gap", 2, isotune_gap, 0x2, NULL},
     {"isotune_reference", 2, isotune_reference, 0x2, NULL},
+    {"matmul", 3, tiled_matmul, 0, NULL},
     {"matmul_kernel", 3, matmul, 0, NULL},
     {"matmul_kernel_1", 2, matmul_narrow, 0, NULL},
     {"softmax_kernel", 2, softmax_peak, 0, NULL},

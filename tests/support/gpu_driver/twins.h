@@ -31,6 +31,7 @@ enum ending {
     FINISHED,
     HOLDING,       /* It holds the stream until the first word of its first argument is set. */
     OUT_OF_BOUNDS, /* The kernel would have touched memory that is not its own. */
+    TRAPPED,
     NOT_COVERED,   /* The twin can't say what the kernel would do with buffers of these sizes. */
 };
 

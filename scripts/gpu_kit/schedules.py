@@ -1,0 +1,51 @@
+"""Builds TVM's schedules into cubins beforehand, since TVM itself is too large to travel."""
+
+import pickle
+from dataclasses import dataclass
+from pathlib import Path
+
+from isotune.api.protocol import Definition
+from isotune.api.spec import Spec
+from isotune_runner import preparation
+from isotune_runner.catalog import Catalog
+from isotune_runner.devices.cuda_limits import typical_gpu
+from isotune_runner.errors import CandidateError
+from isotune_runner.program import Program
+
+_MATRICES = [[256, 256]] * 2
+# Each with how many of MetaSchedule's schedules follow the untuned one.
+_OPERATORS = {
+    "matmul float32": ({"operator": "matmul", "shapes": _MATRICES}, 3),
+    "matmul float16": ({"operator": "matmul", "shapes": _MATRICES, "dtype": "float16"}, 3),
+    "softmax float32": ({"operator": "softmax", "shapes": [[64, 256]]}, 0),
+}
+
+
+@dataclass(frozen=True)
+class Built:
+    title: str
+    problem: str
+    """The name of a file beside this one's."""
+    programs: list[Program]
+    """The untuned one first."""
+
+
+def build(architecture: str, folder: Path) -> None:
+    from isotune_runner.search.evolutionary import Evolutionary
+
+    device, found = typical_gpu(architecture), []
+    folder.mkdir(parents=True, exist_ok=True)
+    for title, (operator, count) in _OPERATORS.items():
+        definition = Definition.of(Spec.model_validate({"workload": {"tvm": operator}}), {}, "cuda")
+        workload = Catalog().load_workload(definition, folder, device)
+        problem = folder / f"{title.replace(' ', '-')}.problem"
+        default = preparation.write_problem(workload, definition, problem).default
+        programs = [workload.build(default)]
+        for candidate in Evolutionary(workload, 1, 1).ask(3 * count) if count else ():
+            if len(programs) <= count:
+                try:
+                    programs.append(workload.build(candidate))
+                except CandidateError as error:
+                    print(f"Left out a schedule of {title}: {error}".partition("\n")[0])
+        found.append(Built(title, problem.name, programs))
+    (folder / device.architecture).write_bytes(pickle.dumps(found))
