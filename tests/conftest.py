@@ -9,7 +9,7 @@ from tests.support import gpu_driver, postgresql
 
 pytest.register_assert_rewrite("tests.support.device_contract", "tests.support.gpu_cases")
 
-TIERS = ("tests/unit", "tests/integration", "tests/gpu", "tests/cluster")
+TIERS = ("tests/unit", "tests/integration", "tests/compatibility", "tests/gpu", "tests/cluster")
 # These assert no timing, and lock no device that another test wants.
 FREE = (
     "cuda_environments",
