@@ -65,11 +65,15 @@ $(BIN)/pip:
 		"isotune needs Python 3.11 or later; name one, as in: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
-.venv/for-demo: $(PINS) | $(BIN)/pip
+.venv/for-demo: $(PINS) .venv/cuda-$(CUDA) | $(BIN)/pip
 	$(PIP) -e '.[$(DEMO_EXTRAS)]'
 	@touch $@
 
-.venv/for-all: $(PINS) | $(BIN)/pip
+# Another major version installs again.
+.venv/cuda-$(CUDA): | $(BIN)/pip
+	@rm -f .venv/cuda-*; touch $@
+
+.venv/for-all: $(PINS) .venv/cuda-$(CUDA) | $(BIN)/pip
 	$(PIP) -e '.[$(ALL_EXTRAS)]'
 	@touch $@ .venv/for-demo
 

@@ -44,7 +44,7 @@ def test_make_chooses_the_cuda_that_the_driver_and_gpu_can_run(tmp_path, gpus, m
     (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{gpus}'")
     (tmp_path / "nvidia-smi").chmod(0o755)
     printed = make("demo", "setup", PATH=f"{tmp_path}:{os.environ['PATH']}")
-    assert re.findall(r"cuda(\d+)", printed) == [str(major)] * 2
+    assert re.findall(r",cuda(\d+)", printed) == [str(major)] * 2
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ __global__ void BOUNDS f(float* out, const float* __restrict__ xs, float by, int
   out[threadIdx.x] = by * kept[count] * N;
 }
 """
+HALVES = "#include <cuda_fp16.h>" + SCALE.replace("const float*", "const half*")
 # Each thread keeps 128 sums.
 HUNGRY = """
 __global__ void f(float* out) {
@@ -66,6 +67,10 @@ def build(monkeypatch):
         scale(OUT, scalar("none", 0, "uint64"), BY, scalar("count", 1, "uint32")),
         scale(sharedMemory="MAX_SHARED_MEMORY - 256"),
         scale(bounds="__cluster_dims__(2)", grid=["SM_COUNT"], cluster=[2]),
+        scale(
+            source="#define value 1\n#define F 2\n" + SCALE, compilerOptions=["-DP=4"], name="f<T>"
+        ),
+        scale(OUT, array("xs", dtype="float16"), BY, COUNT, source=HALVES),
         features.struct(),
         features.cluster(),
         features.cooperative([8]),
@@ -88,6 +93,14 @@ def test_a_right_manifest_builds(build, document):
         (scale(OUT, XS, COUNT, BY), "parameter 3 is a float, and count is int32"),
         (scale(OUT, array("xs", dtype="float16"), BY, COUNT), r"float\*, and xs is an array of"),
         (scale(OUT, scalar("xs", 7, "int64"), BY, COUNT), r"float\*, and xs is int64"),
+        (scale(source=HALVES), r"__half\*, and xs is an array of float32"),
+        (scale(OUT, {"name": "xs", "struct": ["by", "count"]}, BY, COUNT), "and xs is a struct"),
+        (
+            scale(
+                OUT, array("xs", symbol="c"), BY, COUNT, source="__constant__ float c[4];" + SCALE
+            ),
+            "xs has 256 bytes; its symbol c holds 16",
+        ),
         (scale(block=[64, 32]), "2048 threads exceeds the device's 1024"),
         (scale(block=[1, 1, 65]), "65 threads along z"),
         (scale(grid=[1, 65536]), "65536 blocks along y"),
@@ -131,6 +144,14 @@ def test_what_suits_hopper_may_not_suit_an_older_gpu(build, document, words):
     build(document)
     with pytest.raises(WorkloadError, match=words):
         build(document, "sm_80")
+
+
+def test_a_tensor_map_that_is_no_grid_constant_is_doubted(build):
+    document = features.tensor_map()
+    assert build(document).notes == []
+    document["spec"]["files"]["k.cu"] = features.SOURCE.replace("__grid_constant__", "")
+    [note] = build(document).notes
+    assert "copies the tensor map described" in note
 
 
 def test_a_parameter_comes_before_the_devices_number_of_that_name(build):

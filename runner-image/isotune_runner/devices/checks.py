@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from isotune.api.trial import Outcome
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import CandidateError
-from isotune_runner.program import Launch
+from isotune_runner.program import Launch, Symbol
 
 
 def check_transfer(array: NDArray[Any], size: int, *, into_array: bool = False) -> None:
@@ -55,6 +55,14 @@ def check_argument_sizes(launch: Launch, taken: Sequence[int], given: Mapping[st
         if given[name] != size:
             reason = f"it takes {size} bytes where {name} gives {given[name]}"
             raise launch_failure(launch, f"{reason}; check its type and place")
+
+
+def check_symbol(symbol: Symbol, room: int) -> None:
+    if symbol.size > room:
+        raise CandidateError(
+            Outcome.LAUNCH_FAILED,
+            f"{symbol.source} has {symbol.size} bytes; its symbol {symbol.name} holds {room}",
+        )
 
 
 def missing_kernel(launch: Launch) -> CandidateError:

@@ -14,7 +14,6 @@ from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.devices.cuda_driver import checked, failing_as
 from isotune_runner.devices.cuda_memory import CudaBuffer
 from isotune_runner.devices.cuda_timer import MOST_HELD_LAUNCHES, Timer
-from isotune_runner.errors import CandidateError
 from isotune_runner.program import Launch, Program, Symbol
 
 
@@ -70,9 +69,10 @@ class CudaExecutable:
         if largest:
             limit = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             checked(driver.cuFuncSetAttribute(function, limit, largest))
-        if math.prod(launch.cluster or ()) > cuda_limits.PORTABLE_CLUSTER:
+        # Even if the launch names no cluster, since the kernel's __cluster_dims__ may.
+        if cuda_limits.has_clusters(info):
             allowed = attributes.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
-            checked(driver.cuFuncSetAttribute(function, allowed, 1))
+            driver.cuFuncSetAttribute(function, allowed, 1)  # If it can't, the launch says so.
         if launch.cooperative:
             occupancy = driver.cuOccupancyMaxActiveBlocksPerMultiprocessor
             blocks = checked(occupancy(function, math.prod(launch.block), launch.shared_memory))
@@ -96,11 +96,7 @@ class CudaExecutable:
         address, room = checked(
             self._driver.cuModuleGetGlobal(self._module, self._name(symbol.name))
         )
-        if symbol.size > room:
-            raise CandidateError(
-                Outcome.LAUNCH_FAILED,
-                f"{symbol.source} has {symbol.size} bytes; its symbol {symbol.name} holds {room}",
-            )
+        checks.check_symbol(symbol, room)
         if symbol.source not in buffers:
             value = self._values[symbol.source]
             checked(self._driver.cuMemcpyHtoD(address, value.ctypes.data, symbol.size))

@@ -12,7 +12,7 @@ from isotune_runner.program import Launch, Program
 
 LARGEST_GRID = (2**31 - 1, 65535, 65535)
 LARGEST_BLOCK = (1024, 1024, 64)
-PORTABLE_CLUSTER, _LARGEST_CLUSTER = 8, 16
+_LARGEST_CLUSTER = 16
 _HOPPER = 90
 
 # By compute capability: a common GPU, its multiprocessors, and a block's shared memory in KiB.
@@ -58,6 +58,10 @@ def capability(architecture: str) -> int:
     return int(named[1]) if named else 0
 
 
+def has_clusters(info: DeviceInfo) -> bool:
+    return capability(info.architecture) >= _HOPPER
+
+
 def check_program(program: Program, info: DeviceInfo) -> None:
     """All that can be checked without the cubin."""
     if program.tensor_maps and capability(info.architecture) < _HOPPER:
@@ -78,7 +82,7 @@ def check_program(program: Program, info: DeviceInfo) -> None:
 
 
 def check_cluster(launch: Launch, cluster: tuple[int, ...], info: DeviceInfo) -> None:
-    if capability(info.architecture) < _HOPPER:
+    if not has_clusters(info):
         raise checks.launch_failure(launch, _lacks("clusters", info))
     if min(cluster) < 1 or math.prod(cluster) > _LARGEST_CLUSTER:
         reason = f"a cluster has 1 to {_LARGEST_CLUSTER} blocks, and not {cluster}"

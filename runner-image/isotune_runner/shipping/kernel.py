@@ -72,7 +72,10 @@ def _needed(main: str, files: Mapping[str, str], options: Iterable[str]) -> set[
 
 def _argument(argument: KernelArgument, configuration: Configuration) -> JsonValue:
     if argument.struct:
-        return {"name": argument.name, "struct": [*argument.struct]}
+        laid_out = by_value.structs(configuration)[argument.name]
+        offsets: JsonValue = [offset for _, offset in laid_out.members]
+        layout = {"offsets": offsets, "size": laid_out.size, "align": laid_out.alignment}
+        return {"name": argument.name, "struct": [*argument.struct], **layout}
     if argument.tensor_map:
         return {"name": argument.name, "tensorMap": _tensor_map(argument, configuration)}
     found: dict[str, JsonValue] = {"name": argument.name, "dtype": argument.dtype}

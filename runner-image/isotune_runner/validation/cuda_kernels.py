@@ -33,31 +33,41 @@ def check(
     files: Mapping[str, str],
     folder: Path,
     info: DeviceInfo,
-) -> None:
-    """Raises `CandidateError`."""
+) -> list[str]:
+    """Raises `CandidateError`, and returns doubts."""
     cuda_limits.check_program(program, info)
-    spec, structs = configuration.spec, dict(program.structs)
-    questions = {each.kernel: cuda_signatures.question(each.kernel) for each in program.launches}
+    spec, structs, doubts = configuration.spec, dict(program.structs), list[str]()
+    kernels = {each.kernel: cuda_signatures.of_kernel(each.kernel) for each in program.launches}
+    variables = {each.name: cuda_signatures.of_variable(each.name) for each in program.symbols}
     probed = cuda_program.compile_source(
         configuration,
-        # The parameters' macros must not reach the probe's own names.
-        "\n".join([files[spec.file], "", *(f"#undef {name}" for name in _clashing(configuration))])
-        + cuda_signatures.PROBE,
+        f"{files[spec.file]}\n{cuda_signatures.PROBE}",
         folder,
         info.architecture,
-        [*questions, *questions.values()],
+        [*kernels, *kernels.values(), *variables.values()],
         ["--ptxas-options=-v"],
     )
+    for symbol in program.symbols:
+        [room] = cuda_signatures.numbers(probed.lowered[variables[symbol.name]])
+        checks.check_symbol(symbol, room)
     sizes = {each.name: by_value.size_and_alignment(each, structs)[0] for each in spec.arguments}
     for launch in program.launches:
-        taken = cuda_signatures.answer(probed.lowered[questions[launch.kernel]])
+        taken = cuda_signatures.parameters(probed.lowered[kernels[launch.kernel]])
         checks.check_argument_sizes(launch, [each.size for each in taken], sizes)
         cuda_signatures.check_types(launch, taken, [*map(spec.argument, launch.arguments)])
-        _check_resources(launch, _kernel(probed, probed.lowered[launch.kernel]), info)
+        entry = probed.lowered[launch.kernel]
+        _check_resources(launch, _kernel(probed, entry), info)
+        doubts += [
+            f"{launch.kernel} copies the tensor map {name}, and TMA can't use a thread's copy; "
+            "declare that parameter const __grid_constant__"
+            for place, name in enumerate(launch.arguments)
+            if name in program.tensor_maps and _is_copied(probed.ptx, f"{entry}_param_{place}")
+        ]
+    return doubts
 
 
-def _clashing(configuration: Configuration) -> list[str]:
-    return sorted(set(configuration.parameters) & set(re.findall(r"\w+", cuda_signatures.PROBE)))
+def _is_copied(ptx: str, parameter: str) -> bool:
+    return "__local_depot" in ptx and bool(re.search(rf"ld\.param\..*\[{parameter}\b", ptx))
 
 
 def _kernel(compiled: Compilation, name: str) -> _Kernel:

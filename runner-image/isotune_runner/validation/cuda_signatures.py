@@ -11,28 +11,52 @@ from isotune.api.kernel import KernelArgument
 from isotune_runner.devices import checks
 from isotune_runner.program import Launch
 
-_FLOATS = {"float32": "float", "float64": "double"}
-_KINDS = ("", "an integer", "a float", "a double", "a pointer", "a float*", "a double*")
-
-PROBE = """
-namespace isotune_probe {
-template <class T> struct kind { static const int value = 0; };
-template <class T> struct kind<T *> { static const int value = 4; };
-#define ISOTUNE_KIND(type, n) template <> struct kind<type> { static const int value = n; };
-ISOTUNE_KIND(bool, 1) ISOTUNE_KIND(char, 1) ISOTUNE_KIND(signed char, 1)
-ISOTUNE_KIND(unsigned char, 1) ISOTUNE_KIND(short, 1) ISOTUNE_KIND(unsigned short, 1)
-ISOTUNE_KIND(int, 1) ISOTUNE_KIND(unsigned, 1) ISOTUNE_KIND(long, 1) ISOTUNE_KIND(unsigned long, 1)
-ISOTUNE_KIND(long long, 1) ISOTUNE_KIND(unsigned long long, 1)
-ISOTUNE_KIND(float, 2) ISOTUNE_KIND(double, 3)
-ISOTUNE_KIND(float *, 5) ISOTUNE_KIND(const float *, 5)
-ISOTUNE_KIND(double *, 6) ISOTUNE_KIND(const double *, 6)
-template <int...> struct codes {};
-template <class F> struct of;
-template <class... P> struct of<void (*)(P...)> {
-    typedef codes<(int)(8 * sizeof(P) + kind<P>::value)...> type;
-};
-template <class Codes> __global__ void signature() {}
+_FLOATS = {
+    "float16": "__half",
+    "bfloat16": "__nv_bfloat16",
+    "float32": "float",
+    "float64": "double",
 }
+_INTEGERS = [
+    *("bool", "char"),
+    *(
+        f"{s} {n}"
+        for s in ("signed", "unsigned")
+        for n in ("char", "short", "int", "long", "long long")
+    ),
+]
+# The types that say what an argument must be, under their names in messages. The first stands for
+# all others, such as structs, and the second for other pointers, such as to bytes or to vectors.
+_KINDS = {
+    "": [],
+    "a pointer": [],
+    "an integer": _INTEGERS,
+    "an int*": ["int *", "const int *"],
+    **{f"a {name}": [name] for name in _FLOATS.values()},
+    **{f"a {name}*": [f"{name} *", f"const {name} *"] for name in _FLOATS.values()},
+}
+_POINTERS = [kind for kind in _KINDS if kind == "a pointer" or kind.endswith("*")]
+_SPECIALIZATIONS = "\n".join(
+    f"template <> struct isotune_kind<{each}> {{ enum {{ isotune_code = {code} }}; }};"
+    for code, types in enumerate(_KINDS.values())
+    for each in types
+)
+
+# It follows the user's source and macros, so every name in it is ours.
+PROBE = f"""
+struct __half;
+struct __nv_bfloat16;
+template <class isotune_t> struct isotune_kind {{ enum {{ isotune_code = 0 }}; }};
+template <class isotune_t> struct isotune_kind<isotune_t *> {{ enum {{ isotune_code = 1 }}; }};
+{_SPECIALIZATIONS}
+template <int...> struct isotune_numbers {{}};
+template <class isotune_t> struct isotune_signature;
+template <class... isotune_t> struct isotune_signature<void (*)(isotune_t...)> {{
+    typedef isotune_numbers<
+        (int)({len(_KINDS)} * sizeof(isotune_t) + isotune_kind<isotune_t>::isotune_code)...
+    > isotune_type;
+}};
+template <class isotune_t> __global__ void isotune_ask() {{}}
 """
 
 
@@ -40,17 +64,24 @@ template <class Codes> __global__ void signature() {}
 class Parameter:
     size: int
     kind: str
-    """Empty for a type that says too little, as a struct or a half."""
 
 
-def question(kernel: str) -> str:
+def of_kernel(name: str) -> str:
     """A name for NVRTC to lower, in a source that ends with `PROBE`."""
-    return f"isotune_probe::signature<isotune_probe::of<decltype(&{kernel})>::type>"
+    return f"isotune_ask<isotune_signature<decltype(&{name})>::isotune_type>"
 
 
-def answer(lowered: str) -> list[Parameter]:
-    codes = map(int, re.findall(r"Li(\d+)E", lowered))
-    return [Parameter(code // 8, _KINDS[code % 8]) for code in codes]
+def of_variable(name: str) -> str:
+    """Likewise, for its size."""
+    return f"isotune_ask<isotune_numbers<(int)sizeof({name})>>"
+
+
+def numbers(lowered: str) -> list[int]:
+    return [*map(int, re.findall(r"Li(\d+)E", lowered))]
+
+
+def parameters(lowered: str) -> list[Parameter]:
+    return [Parameter(n // len(_KINDS), [*_KINDS][n % len(_KINDS)]) for n in numbers(lowered)]
 
 
 def check_types(
@@ -58,19 +89,21 @@ def check_types(
 ) -> None:
     """Refuses only what can't be meant. Integers of one size, for example, all suit each other."""
     for place, (parameter, argument) in enumerate(zip(taken, given, strict=True), 1):
-        if argument.given_dtype and parameter.kind and parameter.kind not in _suited(argument):
-            what = f"an array of {argument.dtype}" if argument.shape else argument.dtype
+        what, suited = _suited(argument)
+        if parameter.kind and parameter.kind not in suited:
             reason = f"its parameter {place} is {parameter.kind}, and {argument.name} is {what}"
-            raise checks.launch_failure(launch, f"{reason}; check its dtype and place")
+            raise checks.launch_failure(launch, f"{reason}; check its type and place")
 
 
-def _suited(argument: KernelArgument) -> tuple[str, ...]:
+def _suited(argument: KernelArgument) -> tuple[str, Sequence[str]]:
+    """What it is, and the kinds of parameter that may take it."""
+    if not argument.given_dtype:
+        return "a struct", ()
     name = _FLOATS.get(argument.dtype)
     if argument.shape:
-        # Bytes may be scratch for values of any type.
-        untyped = argument.role == "scratch"
-        return ("a pointer", f"a {name}*", *(("a float*", "a double*") if untyped else ()))
+        own = ["a pointer", f"a {name}*" if name else "an int*"]
+        # Scratch is only room, for values of any type.
+        return f"an array of {argument.dtype}", _POINTERS if argument.role == "scratch" else own
     if name:
-        return (f"a {name}",)
-    is_null = argument.value == 0
-    return ("an integer", *(("a pointer", "a float*", "a double*") if is_null else ()))
+        return argument.dtype, [f"a {name}"]
+    return argument.dtype, ["an integer", *(_POINTERS if argument.value == 0 else ())]

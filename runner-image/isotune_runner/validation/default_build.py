@@ -35,7 +35,8 @@ def build_default(query: BuildQuery) -> BuildReport:
             numpy_names.check(Configuration.of(definition, default.parameters), definition.files)
         for title, candidate in candidates.items():
             try:
-                _check(workload.build(candidate), definition, candidate, folder, device)
+                program = workload.build(candidate)
+                notes = [*notes, *_check(program, definition, candidate, folder, device)]
             except CandidateError as error:
                 where = f" for {device.architecture}" if device.architecture else ""
                 message = str(error).replace(f"{folder}/", "")
@@ -59,12 +60,13 @@ def _device(kind: DeviceKind, architecture: str | None) -> DeviceInfo:
 
 def _check(
     program: Program, definition: Definition, candidate: Candidate, folder: Path, info: DeviceInfo
-) -> None:
+) -> list[str]:
     if info.kind != "cuda":
         _load(program, info)
     elif definition.workload.kernel:
         configuration = Configuration.of(definition, candidate.parameters)
-        cuda_kernels.check(program, configuration, definition.files, folder, info)
+        return cuda_kernels.check(program, configuration, definition.files, folder, info)
+    return []
 
 
 def _load(program: Program, info: DeviceInfo) -> None:

@@ -43,7 +43,11 @@ class Stage:
         (self.folder / "data.json").write_text(json.dumps(data, indent=1))
 
     def tune(self, name: str, spec: dict[str, Any]) -> list[dict[str, Any]]:
-        """Runs a manifest as a user would, and gives its trials."""
+        """Runs a manifest as a user would, and gives its trials.
+
+        Under `Report`, so that a false alarm of the guard fails the stage but loses no figure.
+        """
+        spec = spec | {"isolation": {"policy": "Report"}}
         head = {"apiVersion": "isotune.dev/v1alpha1", "kind": "TuningRun"}
         manifest = self.folder / f"{name}.manifest.json"
         manifest.write_text(json.dumps(head | {"metadata": {"name": name}, "spec": spec}))
@@ -55,4 +59,8 @@ class Stage:
         for each in exported["status"]["conditions"]:
             if each["type"] == "Failed" and each["status"] == "True":
                 raise Fault(f"the run failed: {each['message']}")
+            if each["type"] == "Isolated":
+                self.require(
+                    each["status"] == "True", f"not every timing is Clean: {each['message']}"
+                )
         return exported["trials"]

@@ -32,7 +32,4 @@ def run(stage: Stage) -> None:
         elif trial["value"]:
             verdict = trial["isolation"]["verdict"]
             stage.say(f"{title}: {trial['value'] * 1e6:.1f} µs, {verdict}")
-            stage.require(
-                verdict == "Clean", f"{title} was {verdict}: {trial['isolation']['reason']}"
-            )
             stage.require(abs(trial["value"] / first["value"] - 1) < _ALIKE, "its time had changed")

@@ -49,9 +49,13 @@ class FeatureContract:
         if architecture != "sm_90a":
             pytest.skip(f"it needs a Hopper GPU, and this one is {architecture}")
 
-    def test_a_struct_arrives_with_its_pointers_and_padding(self, tried):
+    def test_a_struct_arrives_with_its_pointers_and_padding(self, shell, tried):
         [trial] = tried(features.struct())
         assert trial["outcome"] == "Measured"
+        shell("export", "kernel", "--format", "best", "--out", "best")
+        exported = json.loads((shell.folder / "best" / "best.json").read_text())["kernel"]
+        assert exported["arguments"][1]["offsets"] == [0, 8, 16, 32]
+        assert exported["arguments"][1]["align"] == 8
 
     def test_a_cooperative_grid_fills_the_gpu_and_no_more(self, tried):
         fitting, too_many = tried(features.cooperative([2, 9]))
