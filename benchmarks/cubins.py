@@ -20,12 +20,12 @@ from typing import Any
 from benchmarks.cubins_isotune import H100
 from benchmarks.cuda_toolkit import toolkit
 from benchmarks.side_by_side import spread
-from isotune.api.tvm import TvmWorkload
-from isotune_runner.compilers import nvrtc
+from isotune.schema.workloads.tvm import TvmWorkload
+from isotune_runner.build import nvrtc
 from isotune_runner.devices import host
-from isotune_runner.search.evolutionary import Evolutionary
-from isotune_runner.workloads.tvm import load, recipes, tensor_cores
-from isotune_runner.workloads.tvm.targets import target_for
+from isotune_runner.workloads.tvm.scheduling import load, recipes, tensor_cores
+from isotune_runner.workloads.tvm.scheduling.evolutionary import Evolutionary
+from isotune_runner.workloads.tvm.scheduling.targets import target_for
 
 # Layers of BERT-base on 128 tokens, and of ResNet and MobileNet on one image. Larger ones unroll
 # into more source, which takes longer on both sides and brings the ratio nearer to 1.

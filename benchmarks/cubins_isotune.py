@@ -5,11 +5,11 @@ from typing import Any
 from unittest.mock import patch
 
 from benchmarks.cubins_stages import Stages
-from isotune.api.tvm import TvmWorkload
-from isotune_runner.compilers.nvrtc import compile_cubin
+from isotune.schema.workloads.tvm import TvmWorkload
+from isotune_runner.build.nvrtc import compile_cubin
 from isotune_runner.devices.base import DeviceInfo
-from isotune_runner.workloads.tvm import gpu_program, operators
-from isotune_runner.workloads.tvm.targets import target_for
+from isotune_runner.workloads.tvm.scheduling import gpu_program, operators
+from isotune_runner.workloads.tvm.scheduling.targets import target_for
 
 H100 = DeviceInfo(
     "cuda",

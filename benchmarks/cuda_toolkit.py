@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from isotune_runner.compilers import nvrtc
+from isotune_runner.build import nvrtc
 
 
 def toolkit(folder: Path) -> Path:

@@ -29,16 +29,16 @@ from pathlib import Path
 
 from benchmarks.device_time_replayed import INFO, InProcess, ReplayedGpu
 from benchmarks.regret import Recorded, recordings
-from isotune.api.protocol import Definition, Limits
-from isotune.api.spec import Spec
-from isotune.api.trial import Candidate, Outcome
-from isotune_runner.assignment import Assignment
-from isotune_runner.executors.base import Site
-from isotune_runner.measure.bench import Setting
+from isotune.protocol.messages import Definition, Limits
+from isotune.schema.spec import Spec
+from isotune.schema.trial import Candidate, Outcome
+from isotune_runner.build.program import Problem, Program
+from isotune_runner.devices.assignment import Assignment
+from isotune_runner.measure.device_session import Setting
+from isotune_runner.measure.executor import Site
+from isotune_runner.measure.measurer import Entry, Timekeeper
 from isotune_runner.processes.pauses import Borrowers
-from isotune_runner.program import Problem, Program
 from isotune_runner.search.choice import Name, make
-from isotune_runner.timekeeper import Entry, Timekeeper
 
 _PEER_LAUNCHES, _NEAR = 7, 1.01
 _TARGETS: dict[Name, float] = {"random": 4, "model": 3}

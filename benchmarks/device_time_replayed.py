@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from itertools import chain, cycle
 from typing import Any
 
+from isotune_runner.build.program import Program
 from isotune_runner.devices.base import DeviceInfo
-from isotune_runner.guard.base import Findings
-from isotune_runner.guard.nvidia import NvidiaGuard
-from isotune_runner.measure.bench import Bench, Setting
-from isotune_runner.program import Program
-from isotune_runner.worker import Worker
+from isotune_runner.devices.cuda.guard import NvidiaGuard
+from isotune_runner.devices.guard import Findings
+from isotune_runner.measure.device_session import Bench, Setting
+from isotune_runner.measure.worker import Worker
 
 INFO = DeviceInfo("cuda", "replayed", "replayed")
 

@@ -21,16 +21,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks.guard_kernel import Kernel, time_with_metaschedule
-from isotune.api.protocol import Definition, Limits
-from isotune.api.spec import Spec
-from isotune.api.trial import Candidate, Outcome, Result
-from isotune_runner.assignment import Assignment
-from isotune_runner.devices import backend, cpu, host
+from isotune.protocol.messages import Definition, Limits
+from isotune.schema.spec import Spec
+from isotune.schema.trial import Candidate, Outcome, Result
+from isotune_runner.devices import backend, host
+from isotune_runner.devices.assignment import Assignment
+from isotune_runner.devices.cpu import backend as cpu
 from isotune_runner.errors import NotExclusive
-from isotune_runner.executors.base import Site
-from isotune_runner.processes.nursery import nursery
+from isotune_runner.measure.executor import Site
+from isotune_runner.measure.measurer import Entry, Timekeeper
+from isotune_runner.processes.fork_server import nursery
 from isotune_runner.processes.pauses import Borrowers
-from isotune_runner.timekeeper import Entry, Timekeeper
 from tests.support.intruder import intruder
 
 # Milliseconds, and how many trials of that length each intruder gets in a full run.

@@ -17,18 +17,18 @@ from pathlib import Path
 
 from aiohttp import web
 
-from isotune.api.client import LedgerClient
-from isotune.api.protocol import Announcement, ClaimRequest, Definition, Empty, Report
-from isotune.api.run import TuningRun
-from isotune.api.status import Status
-from isotune.api.trial import Candidate, Device, Isolation, Outcome, Result, Trial
 from isotune.cli.exporting import export
 from isotune.ledger import claims, runners, runs, trials
 from isotune.ledger.database import Ledger
 from isotune.ledger.routes import runner_application
 from isotune.ledger.runners import Identity
 from isotune.ledger.summary import summarize
+from isotune.protocol.client import LedgerClient
+from isotune.protocol.messages import Announcement, ClaimRequest, Definition, Empty, Report
 from isotune.results.status import Placement, status_of
+from isotune.schema.run import TuningRun
+from isotune.schema.status import Status
+from isotune.schema.trial import Candidate, Device, Isolation, Outcome, Result, Trial
 
 _UID = "00000000-0000-4000-8000-000000000000"
 # These runners only write: their cursor lies past every trial, and they ask for no open claims.

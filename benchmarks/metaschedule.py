@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import side_by_side
 from benchmarks.cuda_toolkit import toolkit
 from benchmarks.side_by_side import OURS, Retimed, Tool, timed
-from isotune_runner.workloads.tvm.targets import host_target
+from isotune_runner.workloads.tvm.scheduling.targets import host_target
 
 _OPERATORS: dict[str, dict[str, object]] = {
     "matmul": {"shapes": [[256, 256], [256, 256]]},

@@ -21,9 +21,9 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from isotune.api.configurations import Configurations
-from isotune.api.recordings import read_recording
-from isotune.api.trial import Parameters
+from isotune.schema.trial import Parameters
+from isotune.space.configurations import Configurations
+from isotune.space.recordings import read_recording
 from isotune_runner.search.choice import Name, make
 
 MARKS = (50, 100, 200)

@@ -38,13 +38,13 @@ from aiohttp import web
 
 from benchmarks import runners_simulated
 from benchmarks.regret import MARKS, Recorded, column_means, recordings, text_of
-from isotune.api.protocol import Definition
-from isotune.api.run import TuningRun
-from isotune.api.trial import Trial
 from isotune.ledger import runs, trials
 from isotune.ledger.database import Ledger
 from isotune.ledger.routes import runner_application
 from isotune.ledger.runners import Identity
+from isotune.protocol.messages import Definition
+from isotune.schema.run import TuningRun
+from isotune.schema.trial import Trial
 
 _UID = "00000000-0000-4000-8000-000000000000"
 _RUNNER = (sys.executable, "-c", "from benchmarks.runners_waiting import main; main()")

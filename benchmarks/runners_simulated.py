@@ -11,7 +11,7 @@ import random
 from collections.abc import Iterator
 
 from benchmarks.regret import MARKS, Recorded
-from isotune.api.trial import Candidate
+from isotune.schema.trial import Candidate
 from isotune_runner.search.choice import make
 
 # In trials' lengths. Runners start within one trial of each other, and so stay nearly in step.

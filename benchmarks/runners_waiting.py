@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from isotune.api.client import LedgerClient
-from isotune.api.protocol import Limits
-from isotune.api.recordings import read_recording
-from isotune.api.trial import Candidate, Result
-from isotune_runner.assignment import Assignment
-from isotune_runner.catalog import Catalog
+from isotune.protocol.client import LedgerClient
+from isotune.protocol.messages import Limits
+from isotune.schema.trial import Candidate, Result
+from isotune.space.recordings import read_recording
+from isotune_runner.app.catalog import Catalog
+from isotune_runner.app.runner import Runner
+from isotune_runner.devices.assignment import Assignment
 from isotune_runner.devices.base import DeviceInfo
-from isotune_runner.executors.base import Site
-from isotune_runner.executors.replay import ReplayExecutor
-from isotune_runner.runner import Runner
+from isotune_runner.measure.executor import Site
+from isotune_runner.workloads.replay.executor import ReplayExecutor
 
 
 class _Waiting(ReplayExecutor):

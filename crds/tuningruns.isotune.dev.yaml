@@ -1,4 +1,4 @@
-# Generated from isotune.api by `make generate`.
+# Generated from isotune.schema by `make generate`.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from isotune.api import crd
-from isotune.api.names import GROUP, PLURAL
 from isotune.metrics.collector import Metrics
+from isotune.schema import crd
+from isotune.schema.names import GROUP, PLURAL
 from scripts import dashboards
 
 ROOT = Path(__file__).parent.parent

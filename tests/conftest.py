@@ -61,7 +61,7 @@ def _lane(path):
     """`make test` runs two tests at a time, but never two of one lane."""
     if path.parent.name == "cluster":
         return "cluster"
-    if path.parent.name == "unit" or path.stem.removeprefix("test_") in FREE:
+    if "unit" in path.parts[-4:-1] or path.stem.removeprefix("test_") in FREE:
         return path.stem
     return "devices"
 

@@ -3,9 +3,9 @@
 # Every process of isotune imports this file, so it imports nothing, not even `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from isotune.api.status import Status
-    from isotune.notebook.errors import Error, InputError, RunFailed, WaitTimeout
-    from isotune.notebook.runs import Run, get, run, submit
+    from isotune.schema.status import Status
+    from isotune.sdk.errors import Error, InputError, RunFailed, WaitTimeout
+    from isotune.sdk.runs import Run, get, run, submit
 
     __version__: str
 else:
@@ -17,7 +17,7 @@ else:
             return version("isotune")
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from isotune.notebook import errors, runs
+        from isotune.sdk import errors, runs
 
         return getattr(errors, name, None) or getattr(runs, name)
 

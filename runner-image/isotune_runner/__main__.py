@@ -5,27 +5,27 @@ import os
 import sys
 import tempfile
 
-from isotune.api.starting import import_aiohttp_without_tls, lasting
+from isotune.host.startup import import_aiohttp_without_tls, lasting
 
 with lasting():
-    from isotune.api.names import LEDGER_VARIABLE, TOKEN_FILE_VARIABLE
-    from isotune.api.verbs import Briefing
-    from isotune_runner import errands
+    from isotune.protocol.subcommands import Briefing
+    from isotune.schema.names import LEDGER_VARIABLE, TOKEN_FILE_VARIABLE
+    from isotune_runner.app import subcommands
     from isotune_runner.processes.serving import die_with_parent
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m isotune_runner")
     verbs = parser.add_subparsers(dest="verb", required=True)
-    for verb, does in errands.VERBS.items():
+    for verb, does in subcommands.VERBS.items():
         verbs.add_parser(verb, help=f"{does}; JSON in, JSON out")
     run = verbs.add_parser("run", help=f"work for the ledger at ${LEDGER_VARIABLE}")
     run.add_argument("--granted", action="store_true", help="outside a pod: read a briefing first")
     arguments = parser.parse_args()
 
-    if arguments.verb in errands.VERBS:
+    if arguments.verb in subcommands.VERBS:
         die_with_parent()
-        print(f"\n{errands.answer(arguments.verb, sys.stdin.read()).model_dump_json()}")
+        print(f"\n{subcommands.answer(arguments.verb, sys.stdin.read()).model_dump_json()}")
         return 0
     if arguments.granted:
         die_with_parent()
@@ -41,7 +41,7 @@ def _run(granted: bool) -> int:
         with lasting():
             if granted or not os.environ[LEDGER_VARIABLE].startswith("https:"):
                 import_aiohttp_without_tls()
-            from isotune_runner.shift import work
+            from isotune_runner.app.run_command import work
         grant = None
         if granted:
             briefing = Briefing.model_validate_json(sys.stdin.readline())

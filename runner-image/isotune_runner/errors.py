@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from isotune.api.trial import Outcome
+from isotune.schema.trial import Outcome
 
 
 class CandidateError(Exception):

@@ -4,13 +4,13 @@ import pickle
 from dataclasses import dataclass
 from pathlib import Path
 
-from isotune.api.protocol import Definition
-from isotune.api.spec import Spec
-from isotune_runner import preparation
-from isotune_runner.catalog import Catalog
-from isotune_runner.devices.cuda_limits import typical_gpu
+from isotune.protocol.messages import Definition
+from isotune.schema.spec import Spec
+from isotune_runner.app.catalog import Catalog
+from isotune_runner.build.program import Program
+from isotune_runner.check import preparation
+from isotune_runner.devices.cuda.limits import typical_gpu
 from isotune_runner.errors import CandidateError
-from isotune_runner.program import Program
 
 _MATRICES = [[256, 256]] * 2
 # Each with how many of MetaSchedule's schedules follow the untuned one.
@@ -31,7 +31,7 @@ class Built:
 
 
 def build(architecture: str, folder: Path) -> None:
-    from isotune_runner.search.evolutionary import Evolutionary
+    from isotune_runner.workloads.tvm.scheduling.evolutionary import Evolutionary
 
     device, found = typical_gpu(architecture), []
     folder.mkdir(parents=True, exist_ok=True)

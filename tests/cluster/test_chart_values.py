@@ -6,7 +6,7 @@ import tomllib
 import pytest
 import yaml
 
-from isotune.api.runner import RunnerSettings
+from isotune.schema.runner import RunnerSettings
 from tests.support import dashboards
 from tests.support.cluster import layout
 

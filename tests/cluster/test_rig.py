@@ -35,7 +35,7 @@ USE_DRIVERS = """
     import json, os, uuid, numpy, pynvml
     from cuda.bindings import driver
     from isotune_runner.devices import opencl
-    from isotune_runner.program import Launch, Program
+    from isotune_runner.build.program import Launch, Program
 
     pynvml.nvmlInit()
     driver.cuInit(0)

@@ -12,13 +12,13 @@ import pytest
 import sqlalchemy
 from aiohttp.test_utils import TestServer
 
-from isotune.api.protocol import Definition
-from isotune.api.run import TuningRun
 from isotune.ledger import runs
 from isotune.ledger.database import Ledger
 from isotune.ledger.engines import connect
 from isotune.ledger.routes import runner_application
 from isotune.ledger.runners import Identity
+from isotune.protocol.messages import Definition
+from isotune.schema.run import TuningRun
 from tests.support import releases
 from tests.support.runs import UID
 from tests.support.shell import Shell

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from isotune.api.protocol import Lesson
-from isotune.api.trial import Candidate, Outcome
+from isotune.protocol.messages import Lesson
+from isotune.schema.trial import Candidate, Outcome
 from isotune_runner.errors import NotExclusive, WorkloadError
-from isotune_runner.executors import command
+from isotune_runner.workloads.command import executor as command
 from tests.support import sites
 from tests.support.intruder import intruder
 from tests.support.processes import is_gone

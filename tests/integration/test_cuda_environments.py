@@ -7,14 +7,14 @@ import sys
 
 import pytest
 
-from isotune_runner.compilers import cuda_installation
+from isotune_runner.build import cuda_installation
 from tests.support import uv
 from tests.support.runs import REPOSITORY
 
 SAXPY = REPOSITORY / "examples/saxpy.yaml"
 COMPILE = """
 import sys
-from isotune_runner.compilers import nvrtc
+from isotune_runner.build import nvrtc
 nvrtc.compile_cubin(sys.argv[1], "sm_90a")
 print(*nvrtc.version(), sep=".")
 """

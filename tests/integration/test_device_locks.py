@@ -15,13 +15,13 @@ from itertools import pairwise
 import psutil
 import pytest
 
-from isotune.api import cores
-from isotune.api.locks import Lock, Notices, Party, is_held
+from isotune.host import cores
+from isotune.host.locks import Lock, Notices, Party, is_held
 from isotune.ledger.trials import read
 from isotune.local import queueing
 from isotune.local.gate import Gate
-from isotune.local.home import Home
-from isotune_runner.giving_way import BorrowersAndLedger
+from isotune.local.store import Home
+from isotune_runner.processes.cpu_affinity import BorrowersAndLedger
 from tests.support import gpu_driver
 from tests.support.gpu_driver import Conditions, Gpu, Stranger
 from tests.support.processes import wait_until

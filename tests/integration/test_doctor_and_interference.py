@@ -7,9 +7,9 @@ import uuid
 import psutil
 import pytest
 
+from isotune_runner.app.doctor.device_checks import guard_check, timer_check
 from isotune_runner.devices.base import DeviceInfo
-from isotune_runner.doctor.examination import guard_check, timer_check
-from isotune_runner.guard.base import Findings
+from isotune_runner.devices.guard import Findings
 from isotune_runner.measure.timing import Timing, Watch
 from tests.support import gpu_driver
 from tests.support.gpu_driver import Conditions, Gpu, Stranger

@@ -9,11 +9,10 @@ import sys
 
 import pytest
 
-from isotune.api.trial import Candidate
-from isotune_runner.search import evolutionary
-from isotune_runner.search.evolutionary import Evolutionary
-from isotune_runner.workloads.tvm import recipes
-from isotune_runner.workloads.tvm.plans import Plans
+from isotune.schema.trial import Candidate
+from isotune_runner.workloads.tvm.scheduling import evolutionary, recipes
+from isotune_runner.workloads.tvm.scheduling.evolutionary import Evolutionary
+from isotune_runner.workloads.tvm.scheduling.plans import Plans
 from tests.support.tvm_rig import cases
 
 MATMUL = {"operator": "matmul", "shapes": [[128, 128], [128, 128]]}

@@ -5,7 +5,7 @@ import shutil
 import pytest
 import yaml
 
-from isotune.api.manifest import parse_manifests
+from isotune.manifest.parsing import parse_manifests
 from tests.support.runs import REPOSITORY
 from tests.support.shell import Shell
 

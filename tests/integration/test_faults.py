@@ -12,11 +12,11 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
-from isotune.api.client import LedgerClient, LedgerError
-from isotune.api.protocol import Marks
 from isotune.ledger.database import Ledger, StorageError
 from isotune.ledger.health import Health
 from isotune.ledger.runners import LEASE_SECONDS
+from isotune.protocol.client import LedgerClient, LedgerError
+from isotune.protocol.messages import Marks
 from tests.support.processes import is_gone, wait_until
 from tests.support.runs import REPOSITORY, Scene, manifest
 from tests.support.shell import Shell

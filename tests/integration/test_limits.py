@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 from aiohttp import ClientSession
 
-from isotune.api.documents import read_documents
-from isotune.api.protocol import Report
-from isotune.api.trial import MOST_SAMPLES
 from isotune.ledger import trials
+from isotune.manifest.documents import read_documents
+from isotune.protocol.messages import Report
+from isotune.schema.trial import MOST_SAMPLES
 from tests.support.runs import COMMAND, REPOSITORY, UID, Scene, manifest, result
 
 ISOTUNE = Path(sys.executable).with_name("isotune")

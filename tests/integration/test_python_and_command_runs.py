@@ -167,7 +167,7 @@ def test_a_fault_on_another_threads_stream_is_seen(shell, gpus):
     bench = """
         import threading
         import numpy as np
-        from isotune_runner.compilers import nvrtc
+        from isotune_runner.build import nvrtc
         from cuda.bindings import driver
 
         def inputs(seed):

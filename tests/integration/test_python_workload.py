@@ -3,10 +3,10 @@ import json
 
 import pytest
 
-from isotune.api.protocol import Lesson
-from isotune.api.trial import Candidate, Outcome
+from isotune.protocol.messages import Lesson
+from isotune.schema.trial import Candidate, Outcome
 from isotune_runner.errors import WorkloadError
-from isotune_runner.executors import python
+from isotune_runner.workloads.python import executor as python
 from tests.support import sites
 from tests.support.processes import is_gone
 

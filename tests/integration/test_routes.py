@@ -4,11 +4,11 @@ import tracemalloc
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
-from isotune.api.client import LedgerClient, LedgerError
-from isotune.api.protocol import Definition
 from isotune.ledger.routes import results_application, runner_application
 from isotune.ledger.runners import Identity
 from isotune.ledger.tables import manifests
+from isotune.protocol.client import LedgerClient, LedgerError
+from isotune.protocol.messages import Definition
 from tests.support.runs import UID, Scene
 
 

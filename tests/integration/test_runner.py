@@ -10,9 +10,9 @@ import psutil
 import pytest
 from aiohttp import web
 
-from isotune.api.protocol import Stage
 from isotune.ledger.routes import runner_application
 from isotune.ledger.runners import Identity
+from isotune.protocol.messages import Stage
 from isotune_runner.devices import host
 from isotune_runner.processes.pauses import Borrowers
 from tests.support.processes import is_gone, wait_until

@@ -12,16 +12,16 @@ import tarfile
 import numpy as np
 import pytest
 
-from isotune.api.protocol import ClaimRequest
-from isotune.api.trial import Candidate, Outcome
 from isotune.cli.exits import Stop
+from isotune.cli.exporting_folders import ship
 from isotune.cli.local_source import LocalSource
-from isotune.cli.shipping import ship
 from isotune.ledger import claims
+from isotune.protocol.messages import ClaimRequest
+from isotune.schema.trial import Candidate, Outcome
 from isotune_runner import devices
-from isotune_runner.compilers.nvrtc import compile_cubin, compile_named
-from isotune_runner.program import Launch, Program
-from isotune_runner.workloads.tvm import recipes
+from isotune_runner.build.nvrtc import compile_cubin, compile_named
+from isotune_runner.build.program import Launch, Program
+from isotune_runner.workloads.tvm.scheduling import recipes
 from tests.support.runs import Scene, result
 from tests.support.shell import Shell
 from tests.support.tvm_rig import cases, cuda_on_host, running, stock
@@ -318,4 +318,9 @@ def test_a_survey_imports_nothing_of_the_runners_loop():
     done = subprocess.run(command, input='{"kind": "cpu"}', capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert json.loads(done.stdout)["devices"]
-    assert not imported & {"aiohttp", "scipy", "isotune_runner.runner", "isotune_runner.searcher"}
+    assert not imported & {
+        "aiohttp",
+        "scipy",
+        "isotune_runner.app.runner",
+        "isotune_runner.app.search_process",
+    }

@@ -7,10 +7,15 @@ import struct
 import pytest
 from cuda.bindings import nvrtc
 
-from isotune.api.trial import Outcome
-from isotune_runner.compilers import nvrtc as compiler
+from isotune.schema.trial import Outcome
+from isotune_runner.build import nvrtc as compiler
 from isotune_runner.errors import CandidateError
-from isotune_runner.workloads.tvm import cuda_source, gpu_program, stale_loads, tensor_cores
+from isotune_runner.workloads.tvm.scheduling import (
+    cuda_source,
+    gpu_program,
+    stale_loads,
+    tensor_cores,
+)
 from tests.support.cubins import machine_code
 from tests.support.tvm_rig import cases, cuda_on_host, fixtures, running
 

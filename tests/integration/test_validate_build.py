@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from isotune.api.protocol import Definition
-from isotune.api.run import TuningRun
-from isotune.api.verbs import BuildQuery
+from isotune.protocol.messages import Definition
+from isotune.protocol.subcommands import BuildQuery
+from isotune.schema.run import TuningRun
+from isotune_runner.app.validation.default_build import build_default
 from isotune_runner.errors import WorkloadError
-from isotune_runner.validation.default_build import build_default
 from tests.support import gpu_driver, uv
 from tests.support.gpu_cases import features
 from tests.support.kernel_manifests import array, kernel, output, scalar

@@ -7,18 +7,18 @@ import zlib
 from dataclasses import replace
 from pathlib import Path
 
-from isotune.api.protocol import Definition, Limits
-from isotune.api.run import TuningRun
-from isotune.api.trial import Candidate
-from isotune_runner.assignment import Assignment
+from isotune.protocol.messages import Definition, Limits
+from isotune.schema.run import TuningRun
+from isotune.schema.trial import Candidate
+from isotune_runner.check.preparation import write_files
 from isotune_runner.devices import backend, host
-from isotune_runner.executors import kernel as executor
-from isotune_runner.executors.base import Site
-from isotune_runner.preparation import write_files
-from isotune_runner.processes.nursery import Seat, nursery
+from isotune_runner.devices.assignment import Assignment
+from isotune_runner.measure.executor import Site
+from isotune_runner.measure.worker import discover
+from isotune_runner.processes.fork_server import Seat, nursery
 from isotune_runner.processes.pauses import Borrowers
-from isotune_runner.worker import discover
 from isotune_runner.workloads import kernel as workload
+from isotune_runner.workloads.kernel import executor
 
 
 class Rig:

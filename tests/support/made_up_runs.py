@@ -3,8 +3,8 @@
 import random
 from datetime import timedelta
 
-from isotune.api.status import Baseline, Best, DeviceUse, Status, TrialCounts
-from isotune.api.trial import Isolation, Trial
+from isotune.schema.status import Baseline, Best, DeviceUse, Status, TrialCounts
+from isotune.schema.trial import Isolation, Trial
 from tests.support.runs import COMMAND, START, tuning_run
 
 CLEAN = Isolation(verdict="Clean")

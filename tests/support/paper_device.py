@@ -1,7 +1,7 @@
 """A device and its guard as arithmetic, on a clock that moves only when something runs."""
 
-from isotune_runner.guard.base import Findings
-from isotune_runner.measure.subject import Subject
+from isotune_runner.devices.guard import Findings
+from isotune_runner.measure.timed_call import Subject
 
 STRANGER = "a stranger"
 

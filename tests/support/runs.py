@@ -3,7 +3,11 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-from isotune.api.protocol import (
+from isotune.ledger import claims, crashes, finals, runners, runs, trials
+from isotune.ledger.database import Ledger
+from isotune.ledger.runners import Identity
+from isotune.ledger.summary import summarize
+from isotune.protocol.messages import (
     Announcement,
     ClaimRequest,
     Definition,
@@ -12,13 +16,9 @@ from isotune.api.protocol import (
     Marks,
     Report,
 )
-from isotune.api.reasons import Reason
-from isotune.api.run import TuningRun
-from isotune.api.trial import Candidate, Device, Isolation, Outcome, Result, Standing
-from isotune.ledger import claims, deaths, finals, runners, runs, trials
-from isotune.ledger.database import Ledger
-from isotune.ledger.runners import Identity
-from isotune.ledger.summary import summarize
+from isotune.schema.reasons import Reason
+from isotune.schema.run import TuningRun
+from isotune.schema.trial import Candidate, Device, Isolation, Outcome, Result, Standing
 
 REPOSITORY = Path(__file__).parents[2]
 UID = "0b5e55ed-0000-4000-8000-000000000001"
@@ -110,10 +110,10 @@ class Scene:
         return self.ledger.do(claims.claim, who, request)
 
     def mark(self, who, *keys):
-        self.ledger.do(deaths.mark, who, Marks(keys=list(keys)))
+        self.ledger.do(crashes.mark, who, Marks(keys=list(keys)))
 
     def die(self, who):
-        return self.ledger.do(deaths.bury, UID, who.runner, Reason.RunnersFailed("exit code 137"))
+        return self.ledger.do(crashes.bury, UID, who.runner, Reason.RunnersFailed("exit code 137"))
 
     def report(self, who, key, value=1.0, **failure):
         report = Report(key=key, result=result(value, **failure))

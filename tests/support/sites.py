@@ -5,17 +5,17 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-from isotune.api.protocol import Definition, Limits
-from isotune.api.run import TuningRun
-from isotune.api.trial import Candidate
-from isotune_runner import preparation
-from isotune_runner.assignment import Assignment
-from isotune_runner.catalog import Catalog
+from isotune.protocol.messages import Definition, Limits
+from isotune.schema.run import TuningRun
+from isotune.schema.trial import Candidate
+from isotune_runner.app.catalog import Catalog
+from isotune_runner.check import preparation
 from isotune_runner.devices import host
+from isotune_runner.devices.assignment import Assignment
 from isotune_runner.devices.base import DeviceInfo
-from isotune_runner.executors.base import Site
-from isotune_runner.memory.host import HostMemory
-from isotune_runner.processes.nursery import nursery
+from isotune_runner.measure.executor import Site
+from isotune_runner.measure.memory.host import HostMemory
+from isotune_runner.processes.fork_server import nursery
 from isotune_runner.processes.pauses import Borrowers
 from tests.support.runs import manifest
 

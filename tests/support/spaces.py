@@ -1,7 +1,7 @@
 """Small builders of spaces."""
 
-from isotune.api.configurations import Configurations
-from isotune.api.space import Space
+from isotune.schema.space import Space
+from isotune.space.configurations import Configurations
 
 
 def configurations(*constraints, **parameters):

@@ -1,6 +1,6 @@
 import pytest
 
-from isotune.api.reasons import Reason
+from isotune.schema.reasons import Reason
 from scripts.generate import ROOT, generated
 
 FILES = generated()

@@ -11,9 +11,9 @@ import typer.main
 import yaml
 from markdown_it import MarkdownIt
 
-from isotune.api.manifest import parse_manifests
-from isotune.api.run import TuningRun
 from isotune.cli.app import app
+from isotune.manifest.parsing import parse_manifests
+from isotune.schema.run import TuningRun
 from tests.support.recordings import cache
 from tests.support.runs import REPOSITORY
 

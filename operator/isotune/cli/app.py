@@ -10,9 +10,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from isotune.api import cores
-from isotune.api.starting import lasting
 from isotune.cli.exits import Stop
+from isotune.host import cores
+from isotune.host.startup import lasting
 
 app = typer.Typer(
     help="Find the fastest version of a GPU kernel.",
@@ -216,7 +216,7 @@ def export(
     source = reading.source(cluster, namespace, context)
     if format in ("best", "metaschedule"):
         cores.step_aside()
-        from isotune.cli.shipping import ship
+        from isotune.cli.exporting_folders import ship
 
         ship(source, name, format, out)
     else:

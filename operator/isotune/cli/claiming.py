@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from isotune.api import cores
-from isotune.api.locks import Party
-from isotune.api.verbs import Survey
 from isotune.cli import printing
-from isotune.local import booking
-from isotune.local.booking import Booking
+from isotune.host import cores
+from isotune.host.locks import Party
+from isotune.local import reservation
+from isotune.local.reservation import Booking
+from isotune.protocol.subcommands import Survey
 
 _MOST_NAMED = 4
 
@@ -23,7 +23,7 @@ def claim(
         if (words := waiting_line(holders, ahead)) != said:
             printing.say(said := words)
 
-    return booking.book(survey, count, size, title, on_wait, strict)
+    return reservation.book(survey, count, size, title, on_wait, strict)
 
 
 def waiting_line(holders: Mapping[str, Party | None], ahead: int) -> str:

@@ -10,14 +10,14 @@ import yaml
 from kubernetes import client, config
 from pydantic import ValidationError
 
-from isotune.api.mistakes import mistakes
-from isotune.api.model import Model
-from isotune.api.names import API_VERSION, KEY_HEADER, PLURAL, RESULTS_PORT_NAME
-from isotune.api.protocol import CandidatePage, Definition, TrialPage
-from isotune.api.run import TuningRun
-from isotune.api.trial import Candidate, Trial
 from isotune.cli import printing
 from isotune.cli.exits import BAD_INPUT, FAILED, Stop
+from isotune.manifest.validation_errors import mistakes
+from isotune.protocol.messages import CandidatePage, Definition, TrialPage
+from isotune.schema.model import Model
+from isotune.schema.names import API_VERSION, KEY_HEADER, PLURAL, RESULTS_PORT_NAME
+from isotune.schema.run import TuningRun
+from isotune.schema.trial import Candidate, Trial
 
 WATCH_SECONDS = 60
 NO_ANSWER = (urllib3.exceptions.HTTPError, client.ApiException)

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
-from isotune.api.names import KIND
-from isotune.api.run import TuningRun
 from isotune.cli.cluster_source import NO_ANSWER, WATCH_SECONDS, ClusterSource, _message, _parsed
 from isotune.cli.exits import BAD_INPUT, FAILED, Stop
+from isotune.schema.names import KIND
+from isotune.schema.run import TuningRun
 
 Object = dict[str, Any]
 

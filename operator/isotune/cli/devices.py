@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from rich.table import Table
 
-from isotune.api import cores
-from isotune.api.locks import Notices, Party, is_held
-from isotune.api.verbs import DeviceQuery, Found
 from isotune.cli import printing
 from isotune.cli.exits import FAILED, Stop
-from isotune.local.verbs import survey
+from isotune.host import cores
+from isotune.host.locks import Notices, Party, is_held
+from isotune.local.subcommands import survey
+from isotune.protocol.subcommands import DeviceQuery, Found
 from isotune.results.screens import plain
 
 _GIB = 2**30

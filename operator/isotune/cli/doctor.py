@@ -6,16 +6,16 @@ from contextlib import closing
 
 from rich.table import Table
 
-from isotune.api import cores
-from isotune.api.model import Model
-from isotune.api.protocol import Empty
-from isotune.api.verbs import Check, Checks, DeviceQuery, Found
 from isotune.cli import printing
 from isotune.cli.claiming import claim
 from isotune.cli.exits import FAILED
-from isotune.local.verbs import Refused, ask, survey
+from isotune.host import cores
+from isotune.local.subcommands import Refused, ask, survey
+from isotune.protocol.messages import Empty
+from isotune.protocol.subcommands import Check, Checks, DeviceQuery, Found
 from isotune.results.screens import plain
 from isotune.results.units import counted
+from isotune.schema.model import Model
 
 _MARKS = {"Passed": ("ok", "green"), "Failed": ("FAILED", "red"), "Skipped": ("skipped", "dim")}
 

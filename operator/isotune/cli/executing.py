@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from isotune.api import cores
-from isotune.api.verbs import DeviceQuery
 from isotune.cli import printing
 from isotune.cli.claiming import claim
 from isotune.cli.exits import FAILED, Stop
-from isotune.local.keeper import keep_until_exit
-from isotune.local.verbs import survey
+from isotune.host import cores
+from isotune.local.lock_holder import keep_until_exit
+from isotune.local.subcommands import survey
+from isotune.protocol.subcommands import DeviceQuery
 
 # As a shell has them.
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127

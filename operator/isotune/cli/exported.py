@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, Protocol
 
-from isotune.api.run import TuningRun
-from isotune.api.trial import Trial
 from isotune.cli.exits import BAD_INPUT, Stop
+from isotune.schema.run import TuningRun
+from isotune.schema.trial import Trial
 
 _ENDINGS = (".json", ".json.gz")
 _CHUNK = 2**20

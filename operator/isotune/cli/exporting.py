@@ -5,8 +5,6 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from isotune.api.run import TuningRun
-from isotune.api.trial import Trial
 from isotune.cli import printing
 from isotune.cli.exits import BAD_INPUT, FAILED, Stop
 from isotune.cli.exported import run_named
@@ -15,6 +13,8 @@ from isotune.cli.saving import BAD_PATH, save, send
 from isotune.formats.t4 import t4_heading, t4_results
 from isotune.formats.trial_table import trial_table
 from isotune.results.units import counted
+from isotune.schema.run import TuningRun
+from isotune.schema.trial import Trial
 
 _GZIP = 16 + zlib.MAX_WBITS
 

@@ -3,8 +3,6 @@
 from contextlib import suppress
 from pathlib import Path
 
-from isotune.api.documents import LARGEST_MANIFEST, DocumentError, read_documents
-from isotune.api.mistakes import location_of
 from isotune.cli import printing
 from isotune.cli.exits import Stop
 from isotune.cli.manifests import read_source
@@ -12,6 +10,8 @@ from isotune.cli.saving import send
 from isotune.formats.manifest_yaml import manifest_yaml
 from isotune.formats.t1.conversion import import_t1
 from isotune.formats.t1.problem import T1Error
+from isotune.manifest.documents import LARGEST_MANIFEST, DocumentError, read_documents
+from isotune.manifest.validation_errors import location_of
 
 
 def import_file(file: str) -> None:

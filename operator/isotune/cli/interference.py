@@ -5,21 +5,21 @@ from contextlib import closing
 
 from rich.table import Table
 
-from isotune.api import cores
-from isotune.api.manifest import Manifest
-from isotune.api.model import FieldError
-from isotune.api.protocol import Definition, Limits
-from isotune.api.verbs import Experiment, Observations
 from isotune.cli import printing
 from isotune.cli.claiming import claim
 from isotune.cli.exits import BAD_INPUT, FAILED, Stop
 from isotune.cli.manifests import environment_of, read_manifests
-from isotune.local.booking import NoDevice
-from isotune.local.verbs import Refused, ask, survey_for
+from isotune.host import cores
+from isotune.local.reservation import NoDevice
+from isotune.local.subcommands import Refused, ask, survey_for
+from isotune.manifest.parsing import Manifest
+from isotune.protocol.messages import Definition, Limits
+from isotune.protocol.subcommands import Experiment, Observations
 from isotune.results import interference
 from isotune.results.interference import Level
 from isotune.results.screens import plain
 from isotune.results.units import counted
+from isotune.schema.model import FieldError
 
 _REFUSALS = {
     "command": "a command's start can't be told from its work; to see what running several at once "

@@ -3,12 +3,12 @@
 import difflib
 from collections.abc import Iterator
 
-from isotune.api.protocol import Definition
-from isotune.api.run import TuningRun
-from isotune.api.trial import Candidate, Trial
 from isotune.cli.exits import Stop
 from isotune.ledger import candidates, runs, trials
-from isotune.local.home import Home, default_folder
+from isotune.local.store import Home, default_folder
+from isotune.protocol.messages import Definition
+from isotune.schema.run import TuningRun
+from isotune.schema.trial import Candidate, Trial
 
 
 class LocalSource:

@@ -4,10 +4,10 @@ import os
 import sys
 from pathlib import Path
 
-from isotune.api.documents import LARGEST_MANIFEST
-from isotune.api.manifest import Manifest, ManifestError, parse_manifests
-from isotune.api.run import TuningRun
 from isotune.cli.exits import Stop
+from isotune.manifest.documents import LARGEST_MANIFEST
+from isotune.manifest.parsing import Manifest, ManifestError, parse_manifests
+from isotune.schema.run import TuningRun
 
 
 def read_source(file: str) -> tuple[bytes, str, Path]:

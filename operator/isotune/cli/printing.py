@@ -9,8 +9,8 @@ from typing import Any
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from isotune.api.run import TuningRun
 from isotune.results.screens import plain
+from isotune.schema.run import TuningRun
 
 _WIDTH_WITHOUT_A_TERMINAL = 200
 

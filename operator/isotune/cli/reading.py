@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Protocol
 
-from isotune.api.protocol import Definition
-from isotune.api.run import TuningRun
-from isotune.api.trial import Candidate, Outcome, Trial
 from isotune.cli import printing
 from isotune.cli.exits import Stop
 from isotune.cli.exported import run_named
+from isotune.protocol.messages import Definition
 from isotune.results import screens
 from isotune.results.next_steps import command_for
+from isotune.schema.run import TuningRun
+from isotune.schema.trial import Candidate, Outcome, Trial
 
 
 class Source(Protocol):

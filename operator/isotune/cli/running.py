@@ -2,12 +2,12 @@
 
 import importlib
 
-from isotune.api.model import FieldError
-from isotune.api.starting import import_aiohttp_without_tls, lasting
 from isotune.cli.exits import INTERRUPTED, Stop
 from isotune.cli.manifests import environment_of, read_manifests
+from isotune.host.startup import import_aiohttp_without_tls, lasting
 from isotune.local.runner_process import RunnerProcess
-from isotune.local.verbs import survey_for
+from isotune.local.subcommands import survey_for
+from isotune.schema.model import FieldError
 
 
 def run_file(file: str, *, fresh: bool, as_json: bool) -> int:

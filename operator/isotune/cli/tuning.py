@@ -3,26 +3,26 @@
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 
-from isotune.api.manifest import Manifest
-from isotune.api.protocol import Definition, Stage
-from isotune.api.reasons import Reason
-from isotune.api.run import TuningRun
-from isotune.api.spec import Spec
-from isotune.api.verbs import Survey
 from isotune.cli import printing
 from isotune.cli.claiming import claim
 from isotune.cli.exits import FAILED, Stop
 from isotune.cli.watching import Watcher, exact_size
 from isotune.ledger import runs
 from isotune.ledger.summary import Summary
-from isotune.local import booking
-from isotune.local.booking import Booking, NoDevice
-from isotune.local.crew import Crew
+from isotune.local import reservation
 from isotune.local.deadline import Deadline
-from isotune.local.home import Busy, Home, Revision, default_folder
+from isotune.local.reservation import Booking, NoDevice
 from isotune.local.runner_process import RunnerProcess
+from isotune.local.store import Busy, Home, Revision, default_folder
+from isotune.local.supervisor import Crew
+from isotune.manifest.parsing import Manifest
+from isotune.protocol.messages import Definition, Stage
+from isotune.protocol.subcommands import Survey
 from isotune.results.status import Placement, outline, status_of
 from isotune.results.units import counted
+from isotune.schema.reasons import Reason
+from isotune.schema.run import TuningRun
+from isotune.schema.spec import Spec
 
 
 def tune(
@@ -89,15 +89,15 @@ def _book(spec: Spec, survey: Survey, revision: Revision, summary: Summary) -> l
         printing.say(f"Note: {note}")
     wanted, where = spec.device, "a recording"
     if spec.workload.replay:
-        bookings = booking.without_devices(survey, wanted.count)
+        bookings = reservation.without_devices(survey, wanted.count)
     else:
         if summary.devices:
-            survey = booking.of_model(survey, summary.devices[0].model)
+            survey = reservation.of_model(survey, summary.devices[0].model)
         title, strict = f"run {revision.title}", spec.isolation.policy == "Strict"
         bookings = claim(survey, title, wanted.count, wanted.cores, strict=strict)
         device, count = bookings[0].grant.device, len(bookings)
         if count < wanted.count:
-            is_all = count == booking.capacity(survey, device.model, wanted.cores)
+            is_all = count == reservation.capacity(survey, device.model, wanted.cores)
             short = "this machine has only" if is_all else "others' locks leave only"
             printing.say(f"Note: device.count is {wanted.count}, but {short} {count}")
         where = f"{counted(count, f'{device.kind} device')}: {device.model}"

@@ -3,11 +3,11 @@
 import json
 import sys
 
-from isotune.api.manifest import Manifest
-from isotune.api.model import FieldError
 from isotune.cli.exits import BAD_INPUT, FAILED, Stop, escaped
 from isotune.cli.manifests import environment_of, read_manifests
+from isotune.manifest.parsing import Manifest
 from isotune.results.units import counted
+from isotune.schema.model import FieldError
 
 
 def validate_file(
@@ -44,9 +44,9 @@ def _space(manifest: Manifest) -> tuple[int | None, bool, str]:
 def _build(file: str, manifest: Manifest, architecture: str | None) -> tuple[object, list[str]]:
     """What was built, for JSON and in words."""
     # A plain check must start quickly.
-    from isotune.api.protocol import Definition
-    from isotune.api.verbs import BuildQuery, BuildReport
-    from isotune.local.verbs import Refused, ask
+    from isotune.local.subcommands import Refused, ask
+    from isotune.protocol.messages import Definition
+    from isotune.protocol.subcommands import BuildQuery, BuildReport
 
     name, spec = manifest.run.metadata.name, manifest.run.spec
     if not (spec.workload.kernel or spec.workload.tvm):

@@ -8,15 +8,15 @@ from typing import Self
 from rich.console import Console, RenderableType
 from rich.live import Live
 
-from isotune.api.manifest import Manifest
-from isotune.api.objective import is_better
-from isotune.api.run import TuningRun
-from isotune.api.status import Status
-from isotune.api.trial import Outcome, Trial
 from isotune.cli import printing
+from isotune.manifest.parsing import Manifest
 from isotune.results import live_view, screens
+from isotune.results.eta import Forecast, Pace
 from isotune.results.live_view import LiveView
-from isotune.results.pace import Forecast, Pace
+from isotune.schema.objective import is_better
+from isotune.schema.run import TuningRun
+from isotune.schema.status import Status
+from isotune.schema.trial import Outcome, Trial
 
 _DIGEST_SECONDS = 30
 

@@ -14,8 +14,9 @@ from kubernetes.aio import client, config
 
 from isotune.controller import credentials, outage
 from isotune.controller.api_server import ApiServer
+from isotune.controller.garbage_collection import keep_sweeping
+from isotune.controller.ledger_startup import Opening
 from isotune.controller.nodes import GpuNodes
-from isotune.controller.opening import Opening
 from isotune.controller.queue import Queue
 from isotune.controller.reconcile import Reconciler
 from isotune.controller.settings import (
@@ -25,7 +26,6 @@ from isotune.controller.settings import (
     Settings,
     SettingsError,
 )
-from isotune.controller.sweeping import keep_sweeping
 from isotune.controller.tokens import TokenCheck
 from isotune.controller.watches import Watches
 from isotune.ledger import runners

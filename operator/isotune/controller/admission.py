@@ -4,17 +4,17 @@ from collections.abc import Iterable
 
 from pydantic_core import to_json
 
-from isotune.api.files import TooLarge, config_map_files, gather
-from isotune.api.model import FieldError
-from isotune.api.protocol import Definition
-from isotune.api.reasons import Cause, Reason
-from isotune.api.run import TuningRun
 from isotune.controller import outage
 from isotune.controller.api_server import ApiServer, Object
 from isotune.controller.objects import Run
 from isotune.ledger import runs
 from isotune.ledger.database import Ledger
 from isotune.ledger.summary import Summary, summarize
+from isotune.protocol.messages import Definition
+from isotune.schema.files import TooLarge, config_map_files, gather
+from isotune.schema.model import FieldError
+from isotune.schema.reasons import Cause, Reason
+from isotune.schema.run import TuningRun
 
 # The operator holds several copies at once. Real recordings that fill a ConfigMap unzip to 5 MiB.
 _LARGEST_FILES = 8 * 2**20

@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from isotune.api.products import same_product
-from isotune.api.status import DeviceUse
 from isotune.controller.api_server import Object
 from isotune.controller.nodes import NVIDIA_PRODUCT, PRODUCT_LABELS, SIGNS_OF_SHARING, Node
+from isotune.schema.products import same_product
+from isotune.schema.status import DeviceUse
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _LONGEST_LABEL = 63

@@ -2,10 +2,10 @@
 
 from datetime import datetime
 
-from isotune.api.reasons import Reason
-from isotune.api.run import TuningRun
-from isotune.api.status import Status
 from isotune.results.status import Placement, outline
+from isotune.schema.reasons import Reason
+from isotune.schema.run import TuningRun
+from isotune.schema.status import Status
 
 
 def status_so_far(run: TuningRun, written: Status | None) -> Status | None:

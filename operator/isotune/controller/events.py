@@ -3,11 +3,11 @@
 import logging
 from datetime import datetime
 
-from isotune.api.names import API_VERSION, KIND
-from isotune.api.reasons import Reason
-from isotune.api.status import Condition, Status
 from isotune.controller.api_server import ApiError, ApiServer
 from isotune.controller.objects import Job, Pod, Run
+from isotune.schema.names import API_VERSION, KIND
+from isotune.schema.reasons import Reason
+from isotune.schema.status import Condition, Status
 
 _log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from isotune.api.status import Status
+from isotune.schema.status import Status
 
 REFRESH_SECONDS = 10
 """A heartbeat brings no pass, so during a long trial the metrics need one this often."""

@@ -1,7 +1,7 @@
 """Kueue takes a Job by a label, and from then on owns its `suspend`."""
 
-from isotune.api.run import TuningRun
-from isotune.api.spec import Spec
+from isotune.schema.run import TuningRun
+from isotune.schema.spec import Spec
 
 _QUEUE = "kueue.x-k8s.io/queue-name"
 _LABELS = (_QUEUE, "kueue.x-k8s.io/priority-class")

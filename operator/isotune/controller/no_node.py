@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from isotune.api.products import same_product
-from isotune.api.reasons import Cause, Reason
 from isotune.controller.nodes import Node
 from isotune.results.units import counted
+from isotune.schema.products import same_product
+from isotune.schema.reasons import Cause, Reason
 
 _MOST_NAMED = 3
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from isotune.api.names import GPU_RESOURCE
 from isotune.controller.api_server import ApiError, ApiServer, Object
+from isotune.schema.names import GPU_RESOURCE
 
 _log = logging.getLogger(__name__)
 

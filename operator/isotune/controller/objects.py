@@ -8,13 +8,13 @@ from typing import Self
 
 from pydantic import ValidationError
 
-from isotune.api.mistakes import mistakes
-from isotune.api.names import API_VERSION, GROUP, KIND, PLURAL, RUN_UID_LABEL
-from isotune.api.reasons import Cause, Reason
-from isotune.api.run import TuningRun
-from isotune.api.status import Status
-from isotune.api.verbs import last_words
 from isotune.controller.api_server import Object
+from isotune.manifest.validation_errors import mistakes
+from isotune.protocol.subcommands import last_words
+from isotune.schema.names import API_VERSION, GROUP, KIND, PLURAL, RUN_UID_LABEL
+from isotune.schema.reasons import Cause, Reason
+from isotune.schema.run import TuningRun
+from isotune.schema.status import Status
 
 ORDER_ANNOTATION = f"{GROUP}/order"
 PIN_ANNOTATION = f"{GROUP}/pin"

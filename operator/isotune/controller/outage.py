@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 from datetime import UTC, datetime
 
-from isotune.api.reasons import Cause, Reason
-from isotune.api.status import Condition, ConditionType, Status, Truth
 from isotune.controller.api_server import ApiError, ApiServer
 from isotune.controller.objects import Run
 from isotune.controller.watches import Watches
 from isotune.results.status import Placement, outline
+from isotune.schema.reasons import Cause, Reason
+from isotune.schema.status import Condition, ConditionType, Status, Truth
 
 _TELLING_SECONDS = 20
 

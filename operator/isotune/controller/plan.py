@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from isotune.api.protocol import Stage
-from isotune.api.reasons import Cause, Reason
-from isotune.api.spec import Spec
 from isotune.controller import kueue, lost_pods
-from isotune.controller.deaths import is_idle_after_evictions, lost_to_evictions
+from isotune.controller.crashes import is_idle_after_evictions, lost_to_evictions
 from isotune.controller.objects import Job, Order, Pod
 from isotune.controller.runner_job import settings_digest
 from isotune.ledger.summary import Summary
+from isotune.protocol.messages import Stage
 from isotune.results.status import Placement
+from isotune.schema.reasons import Cause, Reason
+from isotune.schema.spec import Spec
 
 BARREN_JOBS = 2
 """A run fails after this many Jobs in a row have ended without adding a trial."""

@@ -6,12 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from isotune.api.model import FieldError
-from isotune.api.protocol import Stage
-from isotune.api.reasons import Cause, Reason
-from isotune.api.run import TuningRun
-from isotune.api.spec import Spec
-from isotune.api.status import ResultsAccess, Status
 from isotune.controller import affinity, deadline, events, heartbeats, kueue, no_node, outage, ttl
 from isotune.controller.admission import (
     ConfigMapMissing,
@@ -21,7 +15,7 @@ from isotune.controller.admission import (
     refusal,
 )
 from isotune.controller.api_server import ApiError, ApiServer
-from isotune.controller.deaths import unburied
+from isotune.controller.crashes import unburied
 from isotune.controller.nodes import GpuNodes
 from isotune.controller.objects import Job, Order, Run
 from isotune.controller.plan import Plan, plan
@@ -29,12 +23,18 @@ from isotune.controller.queue import Queue
 from isotune.controller.runner_job import defaults_digest, runner_job
 from isotune.controller.settings import Settings
 from isotune.controller.watches import Watches
-from isotune.ledger import deaths, retention, runners, runs
+from isotune.ledger import crashes, retention, runners, runs
 from isotune.ledger.database import Ledger
 from isotune.ledger.health import Health
 from isotune.ledger.summary import Summary
 from isotune.metrics.collector import Metrics
+from isotune.protocol.messages import Stage
 from isotune.results.status import Placement, outline, status_of
+from isotune.schema.model import FieldError
+from isotune.schema.reasons import Cause, Reason
+from isotune.schema.run import TuningRun
+from isotune.schema.spec import Spec
+from isotune.schema.status import ResultsAccess, Status
 
 _log = logging.getLogger(__name__)
 
@@ -134,7 +134,7 @@ class Reconciler:
         if dead := unburied(summary, pods):
             # Before the plan, since a death may add the trial that keeps a Job from being barren.
             for runner, cause in dead.items():
-                await self.ledger.call(deaths.bury, run.uid, runner, cause)
+                await self.ledger.call(crashes.bury, run.uid, runner, cause)
             return await self._advance(run, resource, now)
 
         self.metrics.record_activity(run.uid, summary.activity)

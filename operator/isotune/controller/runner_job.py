@@ -2,15 +2,15 @@
 
 import hashlib
 
-from isotune.api import names
-from isotune.api.run import TuningRun
-from isotune.api.spec import Spec
 from isotune.controller import kueue
 from isotune.controller.affinity import Pin, on_whole_gpus
 from isotune.controller.api_server import Object
 from isotune.controller.objects import DEFAULTS_ANNOTATION, ORDER_ANNOTATION, PIN_ANNOTATION, Order
 from isotune.controller.runner_resources import resources
 from isotune.controller.settings import Settings
+from isotune.schema import names
+from isotune.schema.run import TuningRun
+from isotune.schema.spec import Spec
 
 _TOKEN_FOLDER = "/var/run/secrets/isotune"
 _LONGEST_NAME = 63

@@ -4,9 +4,9 @@ import math
 
 from kubernetes.utils import parse_quantity
 
-from isotune.api.runner import Resources
-from isotune.api.spec import Spec
 from isotune.controller.api_server import Object
+from isotune.schema.runner import Resources
+from isotune.schema.spec import Spec
 
 _CPU_RUN_MEMORY = "4Gi"
 

@@ -6,9 +6,9 @@ from typing import Self
 
 from pydantic import ValidationError
 
-from isotune.api.duration import seconds
-from isotune.api.names import GPU_RESOURCE
-from isotune.api.runner import RunnerSettings
+from isotune.schema.duration import seconds
+from isotune.schema.names import GPU_RESOURCE
+from isotune.schema.runner import RunnerSettings
 
 METRICS_PORT = 8080
 LEDGER_PORT = 8081

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from aiohttp import web
 
-from isotune.api.names import TOKEN_AUDIENCE
 from isotune.controller.api_server import ApiError, ApiServer
 from isotune.controller.objects import Pod
 from isotune.controller.watches import Watches
 from isotune.ledger.runners import Identity
+from isotune.schema.names import TOKEN_AUDIENCE
 
 _TRUSTED_SECONDS = 60
 _EXTRA = "authentication.kubernetes.io/"

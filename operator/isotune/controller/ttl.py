@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from isotune.api.status import Status
+from isotune.schema.status import Status
 
 
 def seconds_left(ttl: int | None, status: Status, now: datetime) -> float | None:

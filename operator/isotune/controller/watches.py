@@ -9,11 +9,11 @@ from typing import Any
 import kopf
 from kubernetes.aio import client
 
-from isotune.api.names import API_VERSION, GROUP, PLURAL, RUN_UID_LABEL, VERSION
 from isotune.controller.api_server import ApiError, ApiServer, Object
 from isotune.controller.cache import Cache
 from isotune.controller.objects import Job, Pod, Run
 from isotune.controller.streams import Streams
+from isotune.schema.names import API_VERSION, GROUP, PLURAL, RUN_UID_LABEL, VERSION
 
 _log = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from isotune.api.objective import TIME
-from isotune.api.run import TuningRun
-from isotune.api.trial import Outcome, Trial
+from isotune.schema.objective import TIME
+from isotune.schema.run import TuningRun
+from isotune.schema.trial import Outcome, Trial
 
 # Readers of T4 often ignore the unit and assume this one.
 _MILLISECONDS = 1000

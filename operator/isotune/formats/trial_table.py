@@ -7,7 +7,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator
 
-from isotune.api.trial import Trial
+from isotune.schema.trial import Trial
 
 _FIRST = ("number", "outcome", "value", "low", "high", "finals.outcome", "finals.value", "best")
 _LAST = ("samples", "device", "isolation.verdict", "replayed", "startedAt", "finishedAt", "message")

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from pydantic import JsonValue
 
-from isotune.api.objective import TIME
-from isotune.api.status import Status
-from isotune.api.trial import Candidate, Device, Outcome, Result, Trial
+from isotune.schema.objective import TIME
+from isotune.schema.status import Status
+from isotune.schema.trial import Candidate, Device, Outcome, Result, Trial
 
 FILE = "best.json"
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from sqlalchemy import Row
 
-from isotune.api.protocol import Stage
-from isotune.api.time_spent import TimeSpent
-from isotune.api.trial import Device
-from isotune.ledger import spending, stopping
+from isotune.ledger import stopping, time_totals
+from isotune.protocol.messages import Stage
+from isotune.schema.time_spent import TimeSpent
+from isotune.schema.trial import Device
 
 # The finals report nothing until each finalist, and the one to beat, has had this many turns.
 _ROUNDS = 6
@@ -61,7 +61,7 @@ def _on_device(holders: list[Row[Any]]) -> DeviceActivity:
     return DeviceActivity(
         device=Device.model_validate_json(last.device),
         node=last.node,
-        spent=spending.total(holders) or TimeSpent(),
+        spent=time_totals.total(holders) or TimeSpent(),
         timed=sum(each.timed_count for each in holders),
         disturbed=sum(each.disturbed_count for each in holders),
         throttled=sum(each.throttled_count for each in holders),

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from sqlalchemy import select
 
-from isotune.api.trial import Candidate
 from isotune.ledger.database import Ledger, Transaction
 from isotune.ledger.tables import trials
+from isotune.schema.trial import Candidate
 
 _PAGE = 200
 _PAGE_CHARACTERS = 2 * 2**20

@@ -9,12 +9,12 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, select, union
 
-from isotune.api.protocol import ClaimReply, ClaimRequest, Stage
-from isotune.api.trial import Candidate
-from isotune.ledger import finals, lessons, runners, runs, stopping, tables
+from isotune.ledger import finals, observations, runners, runs, stopping, tables
 from isotune.ledger.database import Transaction
 from isotune.ledger.runners import Identity
 from isotune.ledger.tables import claims
+from isotune.protocol.messages import ClaimReply, ClaimRequest, Stage
+from isotune.schema.trial import Candidate
 
 _MOST_PENDING = 256
 _LONGEST_KEPT = 8192
@@ -81,7 +81,7 @@ def claim(db: Transaction, who: Identity, request: ClaimRequest) -> ClaimReply:
         pending=_pending(db, who.run) if request.wants_pending else [],
         duplicates=sorted(taken - {candidate.key for candidate in held}),
         unclaimed=max(0, remainder - claimed) if searching and not record.exhausted else 0,
-        lessons=lessons.after(db, who.run, request.cursor),
+        lessons=observations.after(db, who.run, request.cursor),
         lineup=lineup,
         stand_by=runners.another_may_give_up(db, who),
     )

@@ -6,12 +6,12 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
-from isotune.api.protocol import Empty, FinalsReport, Lineup
-from isotune.api.trial import Candidate, Device, Final, Outcome, Trial
 from isotune.ledger import runners, runs, stopping, trials
 from isotune.ledger.database import Refused, Transaction
 from isotune.ledger.runners import Identity
 from isotune.ledger.tables import finals, standings
+from isotune.protocol.messages import Empty, FinalsReport, Lineup
+from isotune.schema.trial import Candidate, Device, Final, Outcome, Trial
 
 MOST_DEATHS = 2
 """Of runners that held the finals. A finalist may well be what kills them."""

@@ -10,9 +10,10 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
-from isotune.api.model import Model
-from isotune.api.names import KEY_HEADER
-from isotune.api.protocol import (
+from isotune.ledger import candidates, claims, crashes, finals, runners, runs, trials
+from isotune.ledger.database import Ledger, Refused, StorageError, Transaction
+from isotune.ledger.runners import Identity
+from isotune.protocol.messages import (
     Announcement,
     CandidatePage,
     ClaimReply,
@@ -26,9 +27,8 @@ from isotune.api.protocol import (
     TrialPage,
     Wait,
 )
-from isotune.ledger import candidates, claims, deaths, finals, runners, runs, trials
-from isotune.ledger.database import Ledger, Refused, StorageError, Transaction
-from isotune.ledger.runners import Identity
+from isotune.schema.model import Model
+from isotune.schema.names import KEY_HEADER
 
 Authenticate = Callable[[str], Awaitable[Identity | None]]
 """Gives the identity that a token shows, or None for a token that shows none."""
@@ -83,7 +83,7 @@ def runner_application(
             web.post("/v1/register", register),
             web.post("/v1/announce", handler(runners.announce, Announcement)),
             web.post("/v1/claim", handler(claims.claim, ClaimRequest)),
-            web.post("/v1/mark", handler(deaths.mark, Marks)),
+            web.post("/v1/mark", handler(crashes.mark, Marks)),
             web.post("/v1/report", handler(trials.report, Report)),
             web.post("/v1/finals", handler(finals.report, FinalsReport)),
             web.post("/v1/wait", handler(runners.wait, Wait)),

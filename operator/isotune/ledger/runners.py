@@ -7,13 +7,13 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, func, select
 
-from isotune.api.protocol import Announcement, Departure, Empty, Registration, Wait
-from isotune.api.reasons import Reason
-from isotune.api.time_spent import TimeSpent
-from isotune.api.trial import Device, Result
-from isotune.ledger import lessons, runs, signs, stopping
+from isotune.ledger import observations, runs, stopping, telemetry
 from isotune.ledger.database import Refused, Transaction
 from isotune.ledger.tables import claims, finals, runners
+from isotune.protocol.messages import Announcement, Departure, Empty, Registration, Wait
+from isotune.schema.reasons import Reason
+from isotune.schema.time_spent import TimeSpent
+from isotune.schema.trial import Device, Result
 
 LEASE_SECONDS = 30
 _LONGEST_WARNING = 400
@@ -87,7 +87,7 @@ def register(db: Transaction, who: Identity, _: Empty) -> Registration:
         definition=definition,
         limits=stopping.limits(record),
         stage=runs.stage(db, who.run),
-        earlier=[lessons.observations(db, uid) for uid in runs.warm_start(db, who.run)],
+        earlier=[observations.observations(db, uid) for uid in runs.warm_start(db, who.run)],
     )
 
 
@@ -169,7 +169,12 @@ def announced(db: Transaction, who: Identity) -> Row[Any]:
 def count_trial(db: Transaction, who: Identity, result: Result) -> str:
     """Returns its device."""
     proven = {"unproven": False} if result.value is not None else {}
-    news = {"progressed_at": db.now, **proven, **signs.counts(result), **signs.readings(result)}
+    news = {
+        "progressed_at": db.now,
+        **proven,
+        **telemetry.counts(result),
+        **telemetry.readings(result),
+    }
     device = db.sql.scalar(_COUNT_TRIAL, {"of": who.run, "who": who.runner, **news})
     return str(device or announced(db, who).device)
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, func, select
 
-from isotune.api.model import FieldError
-from isotune.api.protocol import Definition, Limits, Stage
-from isotune.api.reasons import Cause
-from isotune.api.run import TuningRun
-from isotune.api.spec import Spec
 from isotune.ledger import stopping
 from isotune.ledger.database import Refused, Transaction
 from isotune.ledger.tables import claims, finals, manifests, runners, runs, standings
+from isotune.protocol.messages import Definition, Limits, Stage
+from isotune.schema.model import FieldError
+from isotune.schema.reasons import Cause
+from isotune.schema.run import TuningRun
+from isotune.schema.spec import Spec
 
 # Building a statement costs more than running it, so those that each trial needs are built once.
 _FIND = select(runs).where(runs.c.uid == bindparam("which"))

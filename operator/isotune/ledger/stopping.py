@@ -4,9 +4,9 @@ from typing import Any
 
 from sqlalchemy import Row
 
-from isotune.api.objective import Objective, is_better
-from isotune.api.protocol import Limits, Stage
-from isotune.api.reasons import Reason
+from isotune.protocol.messages import Limits, Stage
+from isotune.schema.objective import Objective, is_better
+from isotune.schema.reasons import Reason
 
 HOPELESS_TRIALS = 50
 """With no `patience` given, a run in which nothing works ends after this many."""

@@ -8,15 +8,15 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
-from isotune.api.objective import Objective
-from isotune.api.protocol import Limits, Stage
-from isotune.api.reasons import Cause, Reason
-from isotune.api.status import DeviceUse, Packing
-from isotune.api.time_spent import TimeSpent
-from isotune.api.trial import CheckedAgainst, Device, Outcome, Trial
-from isotune.ledger import activity, finals, runs, spending, stopping, trials, verdicts
+from isotune.ledger import activity, finals, runs, stopping, time_totals, trials, verdicts
 from isotune.ledger.database import Transaction
 from isotune.ledger.tables import runners, tallies
+from isotune.protocol.messages import Limits, Stage
+from isotune.schema.objective import Objective
+from isotune.schema.reasons import Cause, Reason
+from isotune.schema.status import DeviceUse, Packing
+from isotune.schema.time_spent import TimeSpent
+from isotune.schema.trial import CheckedAgainst, Device, Outcome, Trial
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
         mixed_versions=_mixed_versions(crew),
         packing=_packing(rows),
         devices=[_use(holders) for holders in by_device],
-        spent=spending.total(crew),
+        spent=time_totals.total(crew),
         activity=activity.of(record, stage, crew, by_device),
         leased=frozenset(runner.uid for runner in crew if runner.leased_until is not None),
         unburied=frozenset(runner.uid for runner in crew if runner.on_device is not None),
@@ -147,7 +147,7 @@ def _use(holders: list[Row[Any]]) -> DeviceUse:
         pod=last.pod,
         trials=sum(each.trial_count for each in holders),
         by_verdict=dict(+seen),
-        busy=spending.busy_share(spending.total(holders)),
+        busy=time_totals.busy_share(time_totals.total(holders)),
     )
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from sqlalchemy import Row, Select, and_, bindparam, select
 
-from isotune.api.objective import Objective, is_better
-from isotune.api.protocol import Receipt, Report, Stage
-from isotune.api.trial import Candidate, Device, Final, Outcome, Result, Trial
 from isotune.ledger import runners, runs, stopping, verdicts
 from isotune.ledger.database import Ledger, Refused, Transaction
 from isotune.ledger.runners import Identity
 from isotune.ledger.tables import claims, standings, tallies, trials
+from isotune.protocol.messages import Receipt, Report, Stage
+from isotune.schema.objective import Objective, is_better
+from isotune.schema.trial import Candidate, Device, Final, Outcome, Result, Trial
 
 _PAGE = 500
 _PAGE_CHARACTERS = 4 * 2**20

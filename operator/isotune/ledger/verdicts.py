@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from sqlalchemy import bindparam, select
 
-from isotune.api.trial import Outcome, Result
 from isotune.ledger.database import Transaction
 from isotune.ledger.tables import verdicts
+from isotune.schema.trial import Outcome, Result
 
 _LONGEST_REASON = 500
 _ONE_MORE = (

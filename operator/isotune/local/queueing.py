@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from isotune.api.locks import Lock, Notices, Party, is_held
+from isotune.host.locks import Lock, Notices, Party, is_held
 
 Pick = Callable[[Sequence[str]], Sequence[Sequence[str]]]
 """Given the free keys, in order, the groups of them to take. None, if they are too few."""

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
-from isotune.api import cores
-from isotune.api.verbs import Briefing
-from isotune.local.verbs import RUNNER
+from isotune.host import cores
+from isotune.local.subcommands import RUNNER
+from isotune.protocol.subcommands import Briefing
 
 _STOPPING_SECONDS = 10
 _OUTPUT_KEPT = 4096

@@ -8,10 +8,10 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from isotune.api.status import Status
 from isotune.ledger.activity import Activity
 from isotune.metrics import devices, runs
 from isotune.metrics.storage import Storage
+from isotune.schema.status import Status
 
 
 class Metrics(Collector):

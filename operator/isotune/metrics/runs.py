@@ -6,9 +6,9 @@ from typing import get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from isotune.api.status import Phase, Status
-from isotune.api.trial import Isolation, Outcome
 from isotune.ledger.activity import Activity
+from isotune.schema.status import Phase, Status
+from isotune.schema.trial import Isolation, Outcome
 
 RUN = ("namespace", "run")
 _VERDICTS = get_args(Isolation.model_fields["verdict"].annotation)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from isotune.ledger import room
+from isotune.ledger import disk_usage
 from isotune.ledger.database import Ledger, StorageError
 from isotune.ledger.health import Health
 
@@ -17,7 +17,7 @@ _MEASURE_SECONDS = 15
 class Storage(Collector):
     def __init__(self) -> None:
         self._open: tuple[Ledger, Health] | None = None
-        self._room: room.Room | None = None
+        self._room: disk_usage.Room | None = None
 
     async def follow(self, ledger: Ledger, health: Health) -> None:
         """Until this starts, the ledger counts as down."""
@@ -25,7 +25,7 @@ class Storage(Collector):
         while True:
             # The ledger counts the error, and `health` looks into it.
             with contextlib.suppress(StorageError):
-                self._room = await ledger.call(room.measure)
+                self._room = await ledger.call(disk_usage.measure)
             await asyncio.sleep(_MEASURE_SECONDS)
 
     def collect(self) -> Iterator[Metric]:

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from isotune.api.trial import Parameters
-from isotune.report.words import shortened
+from isotune.report.formatting import shortened
+from isotune.schema.trial import Parameters
 
 _MOST_GROUPS = 500
 _MOST_NUMBERS = 8

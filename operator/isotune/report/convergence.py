@@ -6,12 +6,12 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 
-from isotune.api.run import TuningRun
-from isotune.api.status import Status
 from isotune.report.digest import Digest
 from isotune.report.drawing import BLUE, FAINT, GREEN, GREY, INK, NARROW, RED, WIDE, Canvas, Figure
+from isotune.report.formatting import Units, choices, shortened
 from isotune.report.scale import Scale
-from isotune.report.words import Units, choices, shortened
+from isotune.schema.run import TuningRun
+from isotune.schema.status import Status
 
 _MOST_UNTHINNED = 1000
 _CELL_PIXELS = 9

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
-from isotune.api.run import TuningRun
-from isotune.api.status import Status
-from isotune.api.trial import Outcome, Parameters, Result, Trial
 from isotune.report.causes import Causes
-from isotune.report.censor import Censor
+from isotune.report.redaction import Censor
+from isotune.schema.run import TuningRun
+from isotune.schema.status import Status
+from isotune.schema.trial import Outcome, Parameters, Result, Trial
 
 MOST_SAMPLED = 10_000
 

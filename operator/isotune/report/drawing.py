@@ -11,7 +11,7 @@ import altair as alt
 import vl_convert
 from markupsafe import Markup
 
-from isotune.report.words import printable
+from isotune.report.formatting import printable
 
 WIDE, NARROW = 960, 330
 INK, FAINT, RULE = "#18212f", "#5b6678", "#e3e7ee"

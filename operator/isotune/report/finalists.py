@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from isotune.api.status import Baseline, Best, Estimate, Status
-from isotune.api.trial import Parameters, Result
-from isotune.report.censor import Censor
 from isotune.report.digest import Digest
+from isotune.report.formatting import choices
+from isotune.report.redaction import Censor
 from isotune.report.scale import Scale
-from isotune.report.words import choices
+from isotune.schema.status import Baseline, Best, Estimate, Status
+from isotune.schema.trial import Parameters, Result
 
 
 @dataclass(frozen=True)

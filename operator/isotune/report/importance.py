@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
-from isotune.api.trial import Parameters
 from isotune.report.digest import Sampled
-from isotune.report.words import choice, shortened
+from isotune.report.formatting import choice, shortened
+from isotune.schema.trial import Parameters
 
 FEWEST_TRIALS = 8
 _MOST_LEVELS = 10

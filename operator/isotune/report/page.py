@@ -6,17 +6,17 @@ from datetime import UTC
 import jinja2
 from markupsafe import Markup
 
-from isotune.api.run import TuningRun
-from isotune.api.status import Status
-from isotune.api.trial import Trial
-from isotune.report import finalists, importance, trust, words
-from isotune.report.censor import Censor
+from isotune.report import finalists, formatting, importance, trust
 from isotune.report.convergence import convergence
 from isotune.report.digest import Digest
-from isotune.report.repeating import recipe
+from isotune.report.redaction import Censor
+from isotune.report.rerun_manifest import recipe
 from isotune.report.scale import Scale
 from isotune.report.timeline import timeline
 from isotune.results.screens import pairing_note, title
+from isotune.schema.run import TuningRun
+from isotune.schema.status import Status
+from isotune.schema.trial import Trial
 
 _MOST_DETAILED = 6
 
@@ -35,7 +35,7 @@ def page(run: TuningRun, trials: Iterable[Trial]) -> str:
         spec=run.spec,
         status=status,
         digest=digest,
-        units=words.Units.of(run.spec),
+        units=formatting.Units.of(run.spec),
         winning=winning,
         points=trust.points(run, digest),
         convergence=convergence(run, digest),
@@ -53,7 +53,7 @@ def page(run: TuningRun, trials: Iterable[Trial]) -> str:
 
 def _template(censor: Censor) -> jinja2.Template:
     def cleaned(value: object) -> object:
-        return value if isinstance(value, Markup) else words.printable(censor(str(value)))
+        return value if isinstance(value, Markup) else formatting.printable(censor(str(value)))
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("isotune.report"),
@@ -63,9 +63,9 @@ def _template(censor: Censor) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "choices": words.choices,
-        "duration": words.duration,
-        "many": words.many,
+        "choices": formatting.choices,
+        "duration": formatting.duration,
+        "many": formatting.many,
         "commas": "{:,}".format,
         "percent": lambda share: f"{share:.0%}",
         "css": lambda share: f"{share:.2%}",

@@ -8,12 +8,12 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 
-from isotune.api.status import Status
 from isotune.report import drawing
 from isotune.report.digest import Digest, Mark
 from isotune.report.drawing import NARROW, WIDE, Canvas, Figure
+from isotune.report.formatting import duration, many, shortened
 from isotune.report.scale import Scale
-from isotune.report.words import duration, many, shortened
+from isotune.schema.status import Status
 
 _MOST_LANES = 32
 _MOST_BARS = 1500

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from isotune.api.objective import TIME
-from isotune.api.reasons import Reason
-from isotune.api.run import TuningRun
-from isotune.api.spec import Spec
-from isotune.api.status import Best, Status
 from isotune.report.digest import Digest
 from isotune.report.finalists import timing_of
-from isotune.report.words import many
+from isotune.report.formatting import many
+from isotune.schema.objective import TIME
+from isotune.schema.reasons import Reason
+from isotune.schema.run import TuningRun
+from isotune.schema.spec import Spec
+from isotune.schema.status import Best, Status
 
 Grade = Literal["good", "aside", "doubt", "bad"]
 

@@ -3,11 +3,11 @@
 import math
 from typing import Literal
 
-from isotune.api.model import Model
-from isotune.api.run import TuningRun
-from isotune.api.status import Best, Status
 from isotune.results.next_steps import command_for
 from isotune.results.problems import differences, problem, sizes
+from isotune.schema.model import Model
+from isotune.schema.run import TuningRun
+from isotune.schema.status import Best, Status
 
 Verdict = Literal["Faster", "Slower", "Same"]
 Gate = Literal["Passed", "Failed", "Inconclusive"]

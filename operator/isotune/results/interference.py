@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Sequence
 from itertools import combinations
 
-from isotune.api.model import Model
-from isotune.api.verbs import Lap, Observations
+from isotune.protocol.subcommands import Lap, Observations
+from isotune.schema.model import Model
 
 # Candidates closer than this have no order to lose, and a smaller error misleads nobody.
 _NOTABLE = 0.05

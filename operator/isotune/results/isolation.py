@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from isotune.api.reasons import Cause, Reason
-from isotune.api.status import Truth
 from isotune.ledger import verdicts
 from isotune.ledger.summary import Summary
 from isotune.ledger.verdicts import Tally
 from isotune.results.units import counted
+from isotune.schema.reasons import Cause, Reason
+from isotune.schema.status import Truth
 
 _SHARED_CORES = "A pod's cores are exclusive only under the kubelet's static CPU manager."
 

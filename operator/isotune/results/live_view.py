@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
-from isotune.api.reasons import Reason
-from isotune.api.run import TuningRun
-from isotune.api.status import DeviceUse, Status
-from isotune.api.trial import Trial
 from isotune.results import screens
-from isotune.results.pace import Forecast
+from isotune.results.eta import Forecast
 from isotune.results.screens import plain
 from isotune.results.units import counted, duration_text
+from isotune.schema.reasons import Reason
+from isotune.schema.run import TuningRun
+from isotune.schema.status import DeviceUse, Status
+from isotune.schema.trial import Trial
 
 _LABEL_WIDTH = 10
 _WIDEST_BAR = 30

@@ -2,9 +2,9 @@
 
 import shlex
 
-from isotune.api.reasons import Reason
-from isotune.api.run import TuningRun
 from isotune.results import screens
+from isotune.schema.reasons import Reason
+from isotune.schema.run import TuningRun
 
 
 def command_for(run: TuningRun, verb: str) -> str:

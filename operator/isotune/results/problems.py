@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator, Mapping
 
-from isotune.api.run import TuningRun
-from isotune.api.spec import Spec
-from isotune.api.tvm import TvmWorkload
+from isotune.schema.run import TuningRun
+from isotune.schema.spec import Spec
+from isotune.schema.workloads.tvm import TvmWorkload
 
 # An OpenCL device may be a CPU or a GPU, and the status doesn't say which.
 _ABSENT_CACHE = {"cpu": "warm", "cuda": "cold"}

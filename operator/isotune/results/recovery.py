@@ -6,11 +6,11 @@ import sys
 from contextlib import closing
 from typing import TextIO
 
-from isotune.api.reasons import Reason
 from isotune.ledger import runs, trials
 from isotune.ledger.database import Ledger, StorageError
 from isotune.ledger.summary import summarize
 from isotune.results.status import Placement, status_of
+from isotune.schema.reasons import Reason
 
 
 def export(ledger: Ledger, uid: str, out: TextIO) -> None:

@@ -10,14 +10,14 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from isotune.api.names import REVISION_ANNOTATION
-from isotune.api.objective import TIME
-from isotune.api.reasons import Reason
-from isotune.api.run import TuningRun
-from isotune.api.status import Best, DeviceUse, Estimate, Finalist, Packing, Status
-from isotune.api.time_spent import TimeSpent
-from isotune.api.trial import Result, Trial
 from isotune.results.units import counted, duration_text, significant, value_text
+from isotune.schema.names import REVISION_ANNOTATION
+from isotune.schema.objective import TIME
+from isotune.schema.reasons import Reason
+from isotune.schema.run import TuningRun
+from isotune.schema.status import Best, DeviceUse, Estimate, Finalist, Packing, Status
+from isotune.schema.time_spent import TimeSpent
+from isotune.schema.trial import Result, Trial
 
 _Row = tuple[str, RenderableType]
 

@@ -6,10 +6,15 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
-from isotune.api.objective import ENERGY, TIME
-from isotune.api.protocol import Stage
-from isotune.api.reasons import Cause, Reason
-from isotune.api.status import (
+from isotune.ledger.summary import Summary
+from isotune.ledger.time_totals import busy_share
+from isotune.protocol.messages import Stage
+from isotune.results.advice import advice
+from isotune.results.isolation import isolated
+from isotune.results.units import counted, significant, value_text
+from isotune.schema.objective import ENERGY, TIME
+from isotune.schema.reasons import Cause, Reason
+from isotune.schema.status import (
     Baseline,
     Best,
     Condition,
@@ -20,12 +25,7 @@ from isotune.api.status import (
     TrialCounts,
     Truth,
 )
-from isotune.api.trial import Outcome, Result, Trial
-from isotune.ledger.spending import busy_share
-from isotune.ledger.summary import Summary
-from isotune.results.advice import advice
-from isotune.results.isolation import isolated
-from isotune.results.units import counted, significant, value_text
+from isotune.schema.trial import Outcome, Result, Trial
 
 # Under 32 KiB, with room for what the controller adds.
 _LARGEST_STATUS = 31 * 1024

@@ -1,6 +1,6 @@
 """Numbers, rounded for people."""
 
-from isotune.api.objective import TIME
+from isotune.schema.objective import TIME
 
 
 def significant(number: float, digits: int = 3) -> float:

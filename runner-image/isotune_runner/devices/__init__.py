@@ -3,7 +3,7 @@
 import importlib
 from typing import cast
 
-from isotune.api.trial import DeviceKind
+from isotune.schema.trial import DeviceKind
 from isotune_runner.devices.base import Backend
 
 _MODULES: dict[DeviceKind, str] = {"cuda": "cuda", "opencl": "opencl", "cpu": "cpu"}
@@ -11,4 +11,4 @@ _MODULES: dict[DeviceKind, str] = {"cuda": "cuda", "opencl": "opencl", "cpu": "c
 
 def backend(kind: DeviceKind) -> Backend:
     """The module that drives this kind. If its extra is missing, its `discover` says so."""
-    return cast(Backend, importlib.import_module(f"{__name__}.{_MODULES[kind]}"))
+    return cast(Backend, importlib.import_module(f"{__name__}.{_MODULES[kind]}.backend"))

@@ -11,9 +11,9 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from isotune.api import trial
-from isotune.api.trial import DeviceKind
-from isotune_runner.program import Program
+from isotune.schema import trial
+from isotune.schema.trial import DeviceKind
+from isotune_runner.build.program import Program
 
 
 @dataclass(frozen=True)

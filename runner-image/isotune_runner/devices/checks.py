@@ -6,10 +6,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from isotune.api.trial import Outcome
+from isotune.schema.trial import Outcome
+from isotune_runner.build.program import Launch, Symbol
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import CandidateError
-from isotune_runner.program import Launch, Symbol
 
 
 def check_transfer(array: NDArray[Any], size: int, *, into_array: bool = False) -> None:

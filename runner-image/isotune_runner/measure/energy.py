@@ -8,11 +8,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from isotune.api.objective import TIME
-from isotune_runner.devices import nvml
+from isotune.schema.objective import TIME
 from isotune_runner.devices.base import DeviceInfo
+from isotune_runner.devices.cuda import nvml
+from isotune_runner.devices.guard import Guard
 from isotune_runner.errors import Unavailable
-from isotune_runner.guard.base import Guard
 from isotune_runner.measure.timing import Timing
 
 _WINDOWS = 5

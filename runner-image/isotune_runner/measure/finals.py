@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from isotune.api.spec import IsolationPolicy
-from isotune.api.trial import Candidate, Standing
+from isotune.schema.spec import IsolationPolicy
+from isotune.schema.trial import Candidate, Standing
 from isotune_runner.errors import CandidateError
-from isotune_runner.measure.heat import Heat
-from isotune_runner.measure.quiet import Patience
+from isotune_runner.measure.idle_waiter import Patience
 from isotune_runner.measure.ranking import Ranking
+from isotune_runner.measure.results import failed, timed
+from isotune_runner.measure.round_batch import Heat
 from isotune_runner.measure.timing import Timing, Watch
-from isotune_runner.results import failed, timed
 
 # Slow finalists get fewer rounds than it might take to tell them apart.
 _ENOUGH_SECONDS = 30.0

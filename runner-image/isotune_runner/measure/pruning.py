@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from isotune.api.objective import TIME
-from isotune.api.protocol import Definition, Lesson
-from isotune.api.trial import Candidate
+from isotune.protocol.messages import Definition, Lesson
+from isotune.schema.objective import TIME
+from isotune.schema.trial import Candidate
 from isotune_runner.measure.statistics import estimate
 
 # Each holds the ratio to the best that prunes after 1, 2, and 3 or more samples.

@@ -5,8 +5,8 @@ import random
 import statistics
 from collections.abc import Sequence
 
-from isotune.api.trial import Candidate
-from isotune_runner.measure.heat import Round
+from isotune.schema.trial import Candidate
+from isotune_runner.measure.round_batch import Round
 from isotune_runner.measure.statistics import FEWEST_FOR_AN_INTERVAL, Estimate, estimate
 
 _TIE = math.log(1.025)

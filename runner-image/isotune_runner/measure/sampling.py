@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from isotune.api.protocol import Sampling
-from isotune_runner.guard.base import Guard
+from isotune.protocol.messages import Sampling
+from isotune_runner.devices.guard import Guard
 from isotune_runner.measure import warm_up
 from isotune_runner.measure.pruning import Bar
 from isotune_runner.measure.statistics import FEWEST_FOR_AN_INTERVAL, estimate
-from isotune_runner.measure.subject import Subject
+from isotune_runner.measure.timed_call import Subject
 from isotune_runner.measure.timing import Timing, Watch
 
 _FEWEST_SURVIVORS = 5

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from pydantic import JsonValue
 
-from isotune.api.trial import Isolation
-from isotune_runner.guard.base import Findings
+from isotune.schema.trial import Isolation
+from isotune_runner.devices.guard import Findings
 
 
 @dataclass(frozen=True)

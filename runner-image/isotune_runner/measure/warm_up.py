@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 
-from isotune_runner.measure.subject import Subject
+from isotune_runner.measure.timed_call import Subject
 
 _MOST_DISCARDED = 10
 _LEAST_GAIN = 0.005

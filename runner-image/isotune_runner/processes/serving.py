@@ -12,9 +12,9 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
-from isotune.api.starting import lasting
+from isotune.host.startup import lasting
 from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
-from isotune_runner.processes import family
+from isotune_runner.processes import process_tree
 
 HEADER = struct.Struct("!Q")
 _PR_SET_PDEATHSIG = 1
@@ -100,7 +100,7 @@ class Server:
         try:
             os.setpgid(0, 0)
             die_with_parent()
-            family.become_a_child()
+            process_tree.become_a_child()
             os.sched_setaffinity(0, cores)
             for descriptor in (1, 2):
                 os.dup2(output, descriptor)
@@ -121,7 +121,7 @@ class Server:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)  # It may have left its own group.
         status = os.waitpid(pid, 0)[1]
-        family.bury_orphans(spare=self._children)
+        process_tree.bury_orphans(spare=self._children)
         return os.waitstatus_to_exitcode(status)
 
 
@@ -132,7 +132,7 @@ def main() -> None:
 def nurse(calls: int, descriptors: int) -> NoReturn:
     for each in (calls, descriptors):
         os.set_inheritable(each, False)
-    family.become_a_nursery()
+    process_tree.become_a_nursery()
     Server(socket.socket(fileno=calls), socket.socket(fileno=descriptors)).serve()
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from isotune.api.trial import Candidate
+from isotune.schema.trial import Candidate
 
 
 class Strategy(Protocol):

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from isotune.api.configurations import Configurations
-from isotune.api.objective import Goal
-from isotune.api.trial import Parameters
+from isotune.schema.objective import Goal
+from isotune.schema.trial import Parameters
+from isotune.space.configurations import Configurations
 from isotune_runner.search.base import Strategy
 from isotune_runner.search.grid import Grid
 from isotune_runner.search.random import Random

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from isotune.api.axis import Array
-from isotune.api.objective import Goal
+from isotune.schema.objective import Goal
+from isotune.space.axis import Array
 
 # A fit costs the cube of this. The best and the newest trials are always among them.
 _KEPT = 256

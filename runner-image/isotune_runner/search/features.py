@@ -9,7 +9,7 @@ from enum import Enum
 
 import numpy as np
 
-from isotune.api.axis import Array, Axis
+from isotune.space.axis import Array, Axis
 
 # A range with more values than this is taken to be smooth.
 FEW = 32

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import ndtr
 
-from isotune.api.axis import Array
+from isotune.space.axis import Array
 from isotune_runner.search.features import Aspect
 
 # Each setting has a log-normal prior, with these medians and this deviation.

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from isotune.api.axis import Array
-from isotune.api.configurations import Configurations
-from isotune.api.trial import Candidate
+from isotune.schema.trial import Candidate
+from isotune.space.axis import Array
+from isotune.space.configurations import Configurations
 from isotune_runner.errors import WorkloadError
 from isotune_runner.search.seen import Seen
 

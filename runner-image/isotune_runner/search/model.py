@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from isotune.api.axis import Array
-from isotune.api.configurations import Configurations
-from isotune.api.objective import Goal
-from isotune.api.trial import Candidate
+from isotune.schema.objective import Goal
+from isotune.schema.trial import Candidate
+from isotune.space.axis import Array
+from isotune.space.configurations import Configurations
 from isotune_runner.search import neighbours
 from isotune_runner.search.evidence import Evidence
 from isotune_runner.search.features import Aspect, Features

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from isotune.api.axis import Array, Axis
+from isotune.space.axis import Array, Axis
 from isotune_runner.search.features import FEW, is_smooth
 
 # Moves along a range are between these shares of its length, evenly over orders of magnitude.

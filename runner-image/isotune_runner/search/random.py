@@ -5,10 +5,10 @@ from itertools import islice
 
 import numpy as np
 
-from isotune.api.axis import Array
-from isotune.api.configurations import Configurations
-from isotune.api.points import Points
-from isotune.api.trial import Candidate
+from isotune.schema.trial import Candidate
+from isotune.space.axis import Array
+from isotune.space.configurations import Configurations
+from isotune.space.points import Points
 from isotune_runner.search.seen import Seen
 
 _BATCH = 256

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from isotune.api.axis import Array, fingerprints
-from isotune.api.configurations import Configurations
-from isotune.api.trial import Candidate
+from isotune.schema.trial import Candidate
+from isotune.space.axis import Array, fingerprints
+from isotune.space.configurations import Configurations
 
 
 class Seen:

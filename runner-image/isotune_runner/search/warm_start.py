@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from isotune.api.axis import Array, Axis
-from isotune.api.objective import Goal
-from isotune.api.points import Points
-from isotune.api.trial import Parameters
+from isotune.schema.objective import Goal
+from isotune.schema.trial import Parameters
+from isotune.space.axis import Array, Axis
+from isotune.space.points import Points
 from isotune_runner.search.evidence import Evidence
 from isotune_runner.search.features import Features
 from isotune_runner.search.gaussian_process import GaussianProcess

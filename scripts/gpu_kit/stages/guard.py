@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from isotune.api.protocol import Sampling
-from isotune_runner import fitness
-from isotune_runner.devices import nvml
+from isotune.protocol.messages import Sampling
+from isotune_runner.build.program import Launch
+from isotune_runner.devices import device_requirements
 from isotune_runner.devices.base import DeviceInfo
-from isotune_runner.guard.nvidia import LONGEST_GAP
+from isotune_runner.devices.cuda import nvml
+from isotune_runner.devices.cuda.guard import LONGEST_GAP
 from isotune_runner.measure import warm_up
 from isotune_runner.measure.sampling import time_subject
-from isotune_runner.measure.subject import Subject
-from isotune_runner.program import Launch
+from isotune_runner.measure.timed_call import Subject
 from scripts.gpu_kit.stages import Fault, Stage
 from tests.support.device_contract import bench as remote
 from tests.support.device_contract import watching
@@ -30,7 +30,7 @@ _RIGHT, _MOST_FALSE_ALARMS = 0.05, 0.02
 
 def run(stage: Stage) -> None:
     gpu, share = stage.gpu, _QUICK_SHARE if stage.quick else 1
-    if fitness.is_under_mps(gpu, nvml.read(gpu.id)):
+    if device_requirements.is_under_mps(gpu, nvml.read(gpu.id)):
         raise Fault("under MPS, ending our intruder could end other clients' jobs")
     found: dict[str, list[dict[str, Any]]] = {}
     with remote.Bench(gpu, guarded=True) as bench:

@@ -7,10 +7,10 @@ from importlib import metadata
 
 import numpy as np
 
-from isotune_runner import fitness
-from isotune_runner.compilers import nvrtc
-from isotune_runner.devices import nvml
-from isotune_runner.program import Launch, Program
+from isotune_runner.build import nvrtc
+from isotune_runner.build.program import Launch, Program
+from isotune_runner.devices import device_requirements
+from isotune_runner.devices.cuda import nvml
 from scripts.gpu_kit.stages import Stage
 from tests.support.device_contract.bench import Bench, Ran
 
@@ -26,7 +26,7 @@ def run(stage: Stage) -> None:
     stage.say(
         "Python {}, NVRTC {}.{}, {}".format(platform.python_version(), *nvrtc.version(), found)
     )
-    shared = fitness.sharing(gpu, nvml.read(gpu.id))
+    shared = device_requirements.sharing(gpu, nvml.read(gpu.id))
     stage.require(not shared, f"this is {shared}, and not a whole GPU")
 
     # No stand-in can know a kernel that was made up just now.

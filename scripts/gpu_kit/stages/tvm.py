@@ -6,12 +6,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from isotune.api.protocol import Sampling
+from isotune.protocol.messages import Sampling
+from isotune_runner.build.program import Program
 from isotune_runner.devices import backend
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import CandidateError
-from isotune_runner.measure.bench import CANDIDATE, Bench, Setting
-from isotune_runner.program import Program
+from isotune_runner.measure.device_session import CANDIDATE, Bench, Setting
 from scripts.gpu_kit.run import KIT
 from scripts.gpu_kit.stages import Fault, Stage
 from tests.support.device_contract.fresh_process import FreshProcess

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from isotune.api.trial import Outcome
-from isotune_runner.compilers.cc import compile_library
-from isotune_runner.compilers.nvrtc import compile_cubin
+from isotune.schema.trial import Outcome
+from isotune_runner.build.cc import compile_library
+from isotune_runner.build.nvrtc import compile_cubin
 from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
 from tests.support.device_contract import process_facts
 from tests.support.device_contract.fresh_process import FreshProcess

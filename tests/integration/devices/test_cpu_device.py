@@ -3,10 +3,10 @@ import dataclasses
 import numpy as np
 import pytest
 
-from isotune.api.trial import Outcome
-from isotune_runner.compilers.cc import compile_library
+from isotune.schema.trial import Outcome
+from isotune_runner.build.cc import compile_library
+from isotune_runner.build.program import Launch, Program
 from isotune_runner.errors import Unavailable
-from isotune_runner.program import Launch, Program
 from tests.support.device_contract import process_facts, suite
 from tests.support.device_contract.bench import Bench
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from cuda.bindings import driver
 
-from isotune.api.trial import Outcome
+from isotune.schema.trial import Outcome
 from isotune_runner.errors import Unavailable
 from tests.support.device_contract import process_facts, suite
 from tests.support.device_contract.bench import (

@@ -5,8 +5,8 @@ from importlib import metadata
 
 import pytest
 
-from isotune_runner.devices import cuda_library
 from isotune_runner.devices.base import DeviceInfo
+from isotune_runner.devices.cuda import driver_library
 from isotune_runner.errors import Unavailable
 from isotune_runner.measure.energy import joules_per_run
 from tests.support.device_contract import watching
@@ -23,7 +23,7 @@ INFO = DeviceInfo(
 def test_our_kernels_assemble_without_a_warning(tmp_path, architecture):
     ptxas = metadata.distribution("nvidia-cuda-nvcc-cu12").locate_file("nvidia/cuda_nvcc/bin/ptxas")
     source, cubin = tmp_path / "instruments.ptx", tmp_path / "instruments.cubin"
-    source.write_text(cuda_library.instruments().removesuffix(b"\0").decode("ascii"))
+    source.write_text(driver_library.instruments().removesuffix(b"\0").decode("ascii"))
     subprocess.run([ptxas, "-Werror", "-arch", architecture, source, "-o", cubin], check=True)
     for name in (b"hold", b"gap", b"reference"):
         assert b".text.isotune_" + name in cubin.read_bytes()

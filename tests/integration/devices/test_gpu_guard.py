@@ -4,10 +4,10 @@ import dataclasses
 
 import pytest
 
-from isotune_runner import fitness
-from isotune_runner.devices import nvml
+from isotune_runner.devices import device_requirements
 from isotune_runner.devices.base import DeviceInfo
-from isotune_runner.guard.gpu_activity import LAG
+from isotune_runner.devices.cuda import nvml
+from isotune_runner.devices.cuda.activity import LAG
 from tests.support.device_contract import process_facts, watching
 from tests.support.device_contract.bench import Bench, discover_here
 from tests.support.device_contract.fresh_process import FreshProcess
@@ -208,7 +208,9 @@ def test_opencl_has_nvmls_evidence_where_nvml_knows_the_gpu(stand_in, process):
 
 def test_an_mps_server_without_clients_is_sharing(stand_in, process):
     stand_in.set_conditions(strangers=[Stranger(name="/usr/bin/nvidia-cuda-mps-server")])
-    assert fitness.sharing(INFO, process.call(nvml.read, INFO.id)) == "shared through MPS"
+    assert (
+        device_requirements.sharing(INFO, process.call(nvml.read, INFO.id)) == "shared through MPS"
+    )
     process.call(watching.watch, INFO)
     assert "MPS" in process.call(watching.stretch)[1].unverified
 

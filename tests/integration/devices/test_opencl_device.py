@@ -3,10 +3,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from isotune.api.trial import Outcome
-from isotune_runner.devices import opencl
+from isotune.schema.trial import Outcome
+from isotune_runner.build.program import Launch, Program
+from isotune_runner.devices.opencl import backend as opencl
 from isotune_runner.errors import Unavailable
-from isotune_runner.program import Launch, Program
 from tests.support.device_contract import process_facts, suite
 from tests.support.device_contract.bench import discover, discover_here
 from tests.support.device_contract.fresh_process import FreshProcess

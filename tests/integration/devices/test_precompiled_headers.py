@@ -2,9 +2,9 @@ import tempfile
 
 import pytest
 
-from isotune_runner.compilers import nvrtc
-from isotune_runner.compilers.precompiled_headers import PrecompiledHeaders, prelude
-from isotune_runner.compilers.standard_headers import IMPLICIT, STANDARD_HEADERS
+from isotune_runner.build import nvrtc
+from isotune_runner.build.precompiled_headers import PrecompiledHeaders, prelude
+from isotune_runner.build.standard_headers import IMPLICIT, STANDARD_HEADERS
 from isotune_runner.errors import CandidateError
 
 HALF = "#include <cuda_fp16.h>\n"

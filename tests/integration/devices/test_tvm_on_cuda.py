@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from isotune.api.tvm import TvmWorkload
-from isotune_runner.workloads.tvm import load
+from isotune.schema.workloads.tvm import TvmWorkload
+from isotune_runner.workloads.tvm.scheduling import load
 from tests.support.device_contract.bench import Bench, discover
 
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from isotune.api.trial import Outcome
-from isotune_runner.compilers.cc import compile_library
-from isotune_runner.compilers.nvrtc import compile_cubin
+from isotune.schema.trial import Outcome
+from isotune_runner.build.cc import compile_library
+from isotune_runner.build.nvrtc import compile_cubin
+from isotune_runner.build.program import Launch, Program
 from isotune_runner.devices import backend
+from isotune_runner.devices.guards import guard_for
 from isotune_runner.errors import CandidateError
-from isotune_runner.guard import guard_for
-from isotune_runner.program import Launch, Program
 from tests.support.device_contract.fresh_process import FreshProcess
 
 LENGTH = 256

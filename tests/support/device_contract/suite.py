@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from isotune.api.trial import Outcome
-from isotune_runner.program import Launch, Program
+from isotune.schema.trial import Outcome
+from isotune_runner.build.program import Launch, Program
 from tests.support.device_contract import bench as remote
 from tests.support.device_contract import watching
 from tests.support.device_contract.bench import LENGTH, Bench, Failed, discover, over_elements

@@ -5,7 +5,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from isotune_runner.compilers import nvrtc
+from isotune_runner.build import nvrtc
 
 _SOURCES = {
     "libcuda.so.1": (

@@ -11,12 +11,12 @@ from itertools import zip_longest
 import numpy as np
 from cuda.bindings import driver
 
-from isotune_runner.compilers.nvrtc import compile_cubin
-from isotune_runner.devices.cuda_driver import DriverError, checked
-from isotune_runner.devices.cuda_executable import launch_config
-from isotune_runner.devices.cuda_library import instruments
-from isotune_runner.devices.cuda_tensor_map import encode
-from isotune_runner.program import Launch, TensorMap
+from isotune_runner.build.nvrtc import compile_cubin
+from isotune_runner.build.program import Launch, TensorMap
+from isotune_runner.devices.cuda.driver import DriverError, checked
+from isotune_runner.devices.cuda.driver_library import instruments
+from isotune_runner.devices.cuda.executable import launch_config
+from isotune_runner.devices.cuda.tensor_map import encode
 from tests.support.device_contract.bench import kernels
 
 _architecture = "sm_90"

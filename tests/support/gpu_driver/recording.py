@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from isotune_runner.devices import cuda_driver
+from isotune_runner.devices.cuda import driver as cuda_driver
 from tests.support import gpu_driver
 from tests.support.device_contract import bench as remote
 from tests.support.device_contract import watching

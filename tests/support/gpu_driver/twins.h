@@ -43,7 +43,7 @@ struct twin {
     const char *variable; /* A variable of the module that it reads. */
 };
 
-/* Of the runner's cuda_instruments.ptx. */
+/* Of the runner's instruments.ptx. */
 enum ending isotune_hold(const struct launch *), isotune_gap(const struct launch *),
     isotune_reference(const struct launch *);
 

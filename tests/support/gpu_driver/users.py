@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from isotune_runner.guard.gpu_use import GpuUse
+from isotune_runner.devices.cuda.use_detector import GpuUse
 
 OPEN_CONTEXT = """
 import ctypes

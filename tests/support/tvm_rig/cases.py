@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from isotune.api.tvm import TvmWorkload
+from isotune.schema.workloads.tvm import TvmWorkload
 from isotune_runner.devices.base import DeviceInfo
-from isotune_runner.search.evolutionary import Evolutionary
-from isotune_runner.workloads import tvm
+from isotune_runner.workloads.tvm import scheduling as tvm
+from isotune_runner.workloads.tvm.scheduling.evolutionary import Evolutionary
 
 
 def _gpu(model, architecture, shared_memory):

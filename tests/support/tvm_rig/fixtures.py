@@ -3,7 +3,7 @@
 import pytest
 
 from isotune_runner import devices
-from isotune_runner.workloads.tvm import gpu_program
+from isotune_runner.workloads.tvm.scheduling import gpu_program
 
 
 @pytest.fixture(scope="module", params=["cpu", "opencl"])

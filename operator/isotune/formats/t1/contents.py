@@ -2,9 +2,9 @@
 
 import ast
 
-from isotune.api.expressions import Expression, Scalar
 from isotune.formats.t1.problem import Contents, T1Error
 from isotune.formats.t1.space import ImportedSpace
+from isotune.schema.expressions import Expression, Scalar
 
 
 def fill(

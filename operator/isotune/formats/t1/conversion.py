@@ -8,16 +8,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from isotune.api.configurations import Configurations
-from isotune.api.mistakes import mistakes
-from isotune.api.model import FieldError
-from isotune.api.names import API_VERSION, KIND
-from isotune.api.run import TuningRun
 from isotune.formats.t1.arguments import ImportedArguments
 from isotune.formats.t1.geometry import geometry
 from isotune.formats.t1.problem import KernelSpecification, Problem, T1Error, read_problem
 from isotune.formats.t1.sources import Sources, read_sources
 from isotune.formats.t1.space import ImportedSpace
+from isotune.manifest.validation_errors import mistakes
+from isotune.schema.model import FieldError
+from isotune.schema.names import API_VERSION, KIND
+from isotune.schema.run import TuningRun
+from isotune.space.configurations import Configurations
 
 _STRATEGIES = {
     **dict.fromkeys(("random", "randomsample", "randomsearch"), "random"),

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
-from isotune.api.expressions import COMPARISONS, FUNCTIONS, Expression, ExpressionError
+from isotune.schema.expressions import COMPARISONS, FUNCTIONS, Expression, ExpressionError
 
 Scope = Mapping[str, Any]
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_pascal
 
-from isotune.api.json_faults import json_fault
-from isotune.api.mistakes import Mistake
+from isotune.manifest.validation_errors import Mistake
+from isotune.space.json_errors import json_fault
 
 _Location = tuple[str | int, ...]
 Axis = Literal["X", "Y", "Z"]

@@ -7,9 +7,9 @@ from contextlib import suppress
 from functools import reduce
 from typing import Any
 
-from isotune.api.expressions import Expression, ExpressionError, Scalar
 from isotune.formats.t1.evaluation import Evaluator, Scope, Unbound, function_name, parse
 from isotune.formats.t1.problem import T1Error
+from isotune.schema.expressions import Expression, ExpressionError, Scalar
 
 
 class Rewriter:

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from isotune.api.files import LARGEST_FILES, as_text, stays_inside
 from isotune.formats.t1.problem import T1Error
+from isotune.schema.files import LARGEST_FILES, as_text, stays_inside
 
 _FIELD = "KernelSpecification.KernelFile"
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)

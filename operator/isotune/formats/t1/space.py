@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
-from isotune.api.expressions import Expression, ExpressionError, Scalar
-from isotune.api.space import same, whole
 from isotune.formats.t1.evaluation import Evaluator, Scope, parse
 from isotune.formats.t1.problem import Parameter, Problem, T1Error
 from isotune.formats.t1.rewriting import Rewriter, names_in
+from isotune.schema.expressions import Expression, ExpressionError, Scalar
+from isotune.schema.space import same, whole
 
 _LONGEST_LIST = 4096
 _KINDS: dict[str, tuple[type, ...]] = {

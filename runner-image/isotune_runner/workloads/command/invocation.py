@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from isotune.api.command import CommandWorkload
-from isotune.api.expressions import fill_in, template_names
-from isotune.api.trial import Candidate
+from isotune.schema.expressions import fill_in, template_names
+from isotune.schema.trial import Candidate
+from isotune.schema.workloads.command import CommandWorkload
 from isotune_runner.errors import WorkloadError
 
 

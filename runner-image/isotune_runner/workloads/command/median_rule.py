@@ -4,8 +4,8 @@ import bisect
 import statistics
 from collections.abc import Sequence
 
-from isotune.api.objective import Goal, is_better
-from isotune.api.trial import Curve
+from isotune.schema.objective import Goal, is_better
+from isotune.schema.trial import Curve
 
 FEWEST_PEERS = 3
 

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
-from isotune_runner.memory.peaks import Peaks
+from isotune_runner.measure.memory.peaks import Peaks
 
 # So that one large configuration does not hold packing back for the rest of the run.
 _PEAKS_REMEMBERED = 16

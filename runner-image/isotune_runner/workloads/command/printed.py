@@ -4,8 +4,8 @@ import json
 import math
 from dataclasses import dataclass, field
 
-from isotune.api.objective import Objective, is_better
-from isotune.api.trial import Curve
+from isotune.schema.objective import Objective, is_better
+from isotune.schema.trial import Curve
 
 _LONGEST_LINE = 65_536
 _LONGEST_NAME = 63

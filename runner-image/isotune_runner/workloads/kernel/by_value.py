@@ -2,8 +2,8 @@
 
 import math
 
-from isotune.api.kernel import KernelArgument, KernelTensorMap
-from isotune_runner.program import TENSOR_MAP_ALIGNMENT, TENSOR_MAP_SIZE, Struct, TensorMap
+from isotune.schema.workloads.kernel import KernelArgument, KernelTensorMap
+from isotune_runner.build.program import TENSOR_MAP_ALIGNMENT, TENSOR_MAP_SIZE, Struct, TensorMap
 from isotune_runner.workloads.kernel import dtypes
 from isotune_runner.workloads.kernel.configuration import Configuration
 

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from isotune.api.kernel import Dtype, KernelArgument
-from isotune_runner.compilers.cc import compile_library
-from isotune_runner.program import Launch, Program
+from isotune.schema.workloads.kernel import Dtype, KernelArgument
+from isotune_runner.build.cc import compile_library
+from isotune_runner.build.program import Launch, Program
 from isotune_runner.workloads.kernel.configuration import Configuration
 from isotune_runner.workloads.kernel.preamble import configured, line_one
 

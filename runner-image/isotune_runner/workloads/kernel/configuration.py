@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from isotune.api.expressions import Expression, ExpressionError, Scalar, fill_in
-from isotune.api.kernel import KernelArgument, KernelLaunch, KernelWorkload
-from isotune.api.protocol import Definition
-from isotune.api.trial import Outcome
+from isotune.protocol.messages import Definition
+from isotune.schema.expressions import Expression, ExpressionError, Scalar, fill_in
+from isotune.schema.trial import Outcome
+from isotune.schema.workloads.kernel import KernelArgument, KernelLaunch, KernelWorkload
+from isotune_runner.build.program import Extents, Launch
 from isotune_runner.errors import CandidateError, WorkloadError
-from isotune_runner.program import Extents, Launch
 from isotune_runner.workloads.kernel import dtypes
 
 _expression = functools.cache(Expression)

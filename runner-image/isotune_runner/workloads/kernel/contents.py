@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from isotune.api.kernel import KernelArgument
+from isotune.schema.workloads.kernel import KernelArgument
 from isotune_runner.errors import WorkloadError
 from isotune_runner.workloads.kernel import dtypes
 from isotune_runner.workloads.kernel.configuration import Configuration, mistake

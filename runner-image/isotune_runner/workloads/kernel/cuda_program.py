@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from isotune_runner.compilers.nvrtc import Compilation, compile_named
-from isotune_runner.compilers.standard_headers import IMPLICIT, STANDARD_HEADERS
+from isotune_runner.build.nvrtc import Compilation, compile_named
+from isotune_runner.build.program import Launch, Program, Symbol
+from isotune_runner.build.standard_headers import IMPLICIT, STANDARD_HEADERS
 from isotune_runner.errors import CandidateError
-from isotune_runner.program import Launch, Program, Symbol
 from isotune_runner.workloads.kernel import by_value
 from isotune_runner.workloads.kernel.configuration import Configuration
 from isotune_runner.workloads.kernel.includes import rooted

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from isotune.api.kernel import Dtype
+from isotune.schema.workloads.kernel import Dtype
 
 # A kernel may leave any byte in a bool, and NumPy would take every one but 0 for a right "true".
 _STORED: dict[Dtype, type[np.generic]] = {"bool": np.uint8, "bfloat16": ml_dtypes.bfloat16}

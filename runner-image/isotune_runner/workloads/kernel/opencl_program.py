@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from isotune_runner.program import Launch, Program
+from isotune_runner.build.program import Launch, Program
 from isotune_runner.workloads.kernel.configuration import Configuration
 from isotune_runner.workloads.kernel.includes import rooted
 from isotune_runner.workloads.kernel.preamble import configured

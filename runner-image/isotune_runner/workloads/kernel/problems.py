@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from isotune.api.expressions import Expression
-from isotune.api.kernel import KernelArgument, KernelWorkload
-from isotune.api.trial import CheckedAgainst
+from isotune.schema.expressions import Expression
+from isotune.schema.trial import CheckedAgainst
+from isotune.schema.workloads.kernel import KernelArgument, KernelWorkload
+from isotune_runner.build.program import GUARD_ZONE, Argument, Problem
 from isotune_runner.errors import Unavailable
-from isotune_runner.program import GUARD_ZONE, Argument, Problem
 from isotune_runner.workloads.kernel.configuration import Configuration
 from isotune_runner.workloads.kernel.contents import Arrays, Contents, fill_code
 from isotune_runner.workloads.kernel.numpy_code import names_in

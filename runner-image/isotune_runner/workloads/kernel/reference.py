@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from isotune.api.kernel import KernelWorkload
-from isotune.api.protocol import Sampling
-from isotune.api.trial import Outcome
+from isotune.protocol.messages import Sampling
+from isotune.schema.trial import Outcome
+from isotune.schema.workloads.kernel import KernelWorkload
+from isotune_runner.build.program import Argument
 from isotune_runner.errors import CandidateError
-from isotune_runner.measure.bench import Bench
-from isotune_runner.program import Argument
+from isotune_runner.measure.device_session import Bench
 from isotune_runner.workloads.kernel import dtypes, problems
 from isotune_runner.workloads.kernel.tolerances import with_tolerances
 

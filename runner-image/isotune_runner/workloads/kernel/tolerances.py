@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from isotune.api.kernel import KernelArgument, KernelWorkload
-from isotune.api.protocol import Sampling
-from isotune_runner.program import Argument, Problem
+from isotune.protocol.messages import Sampling
+from isotune.schema.workloads.kernel import KernelArgument, KernelWorkload
+from isotune_runner.build.program import Argument, Problem
 from isotune_runner.workloads.kernel import dtypes
 
 _CHAIN_STEPS = 32

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from isotune.api.protocol import Definition
-from isotune.api.trial import Candidate, Outcome, Parameters
+from isotune.protocol.messages import Definition
+from isotune.schema.trial import Candidate, Outcome, Parameters
+from isotune_runner.build.program import Launch, Program
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import CandidateError
-from isotune_runner.program import Launch, Program
 from isotune_runner.workloads.kernel import c_program, cuda_program, opencl_program, problems
 from isotune_runner.workloads.kernel.check import Check
 from isotune_runner.workloads.kernel.configuration import Configuration, mistake

@@ -4,9 +4,10 @@ import contextlib
 import ctypes
 from collections.abc import Callable, Iterator
 
-from isotune.api.trial import Outcome
-from isotune_runner.devices import cuda_library, host
+from isotune.schema.trial import Outcome
+from isotune_runner.devices import host
 from isotune_runner.devices.base import DeviceInfo
+from isotune_runner.devices.cuda import driver_library
 from isotune_runner.errors import CandidateError
 
 _L2_CACHE_SIZE, _OUT_OF_MEMORY = 38, 2
@@ -18,8 +19,8 @@ def flushing(device: DeviceInfo) -> Iterator[Callable[[], None]]:
     if device.on_host:
         yield host.Evictor().evict
         return
-    driver = cuda_library.loaded()
-    if driver is None or not cuda_library.has_context():
+    driver = driver_library.loaded()
+    if driver is None or not driver_library.has_context():
         raise CandidateError(
             Outcome.LAUNCH_FAILED,
             "the GPU's cache can be flushed only where the function's own process uses CUDA; "

@@ -3,10 +3,10 @@
 import contextlib
 from collections.abc import Iterator
 
-from isotune.api.trial import Outcome
+from isotune.schema.trial import Outcome
 from isotune_runner.devices.base import DeviceInfo
+from isotune_runner.devices.cuda.use_detector import GpuUse
 from isotune_runner.errors import CandidateError
-from isotune_runner.guard.gpu_use import GpuUse
 
 
 class DeviceUse:

@@ -3,8 +3,8 @@
 import traceback
 from pathlib import Path
 
-from isotune.api.trial import Outcome
-from isotune_runner.memory.signs import is_out_of_memory
+from isotune.schema.trial import Outcome
+from isotune_runner.measure.memory.error_messages import is_out_of_memory
 
 _OURS = (str(Path(__file__).parents[2]), "<frozen importlib")
 _FRAMES = 4

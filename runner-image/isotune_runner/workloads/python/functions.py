@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from isotune.api.trial import Parameters
+from isotune.schema.trial import Parameters
 from isotune_runner.errors import WorkloadError
 from isotune_runner.workloads.python.faults import describe
 

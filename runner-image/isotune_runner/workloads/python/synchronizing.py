@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable
 
-from isotune.api.trial import Outcome
+from isotune.schema.trial import Outcome
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import CandidateError, Unavailable
 

@@ -1,0 +1,1 @@
+"""What all of isotune's processes on one machine share: its cores and its locks."""

@@ -1,0 +1,98 @@
+"""Asks the runner's program for what needs a driver or a compiler."""
+
+import contextlib
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from isotune.host import cores
+from isotune.protocol.subcommands import DeviceQuery, Refusal, Survey
+from isotune.schema.model import Model
+from isotune.schema.spec import Spec
+
+# -P: a file in the user's folder must not shadow a module.
+RUNNER = (sys.executable, "-P", "-m", "isotune_runner")
+
+_Answer = TypeVar("_Answer", bound=Model)
+_STOPPING_SECONDS = 10
+
+
+class Refused(Exception):
+    def __init__(self, message: str, bad_input: bool = False) -> None:
+        super().__init__(message)
+        self.bad_input = bad_input
+
+
+def _nothing() -> None:
+    pass
+
+
+def survey_for(
+    spec: Spec, environment: Mapping[str, str], meanwhile: Callable[[], object] = _nothing
+) -> Survey:
+    query = DeviceQuery(
+        kind=spec.device_kind,
+        model=None if spec.workload.replay else spec.device.model,
+        whole=spec.isolation.policy == "Strict",
+        mps=bool(spec.isolation.allow_mps or spec.workload.replay),
+    )
+    return survey(query, environment, meanwhile)
+
+
+def survey(
+    query: DeviceQuery, environment: Mapping[str, str], meanwhile: Callable[[], object] = _nothing
+) -> Survey:
+    query = query.model_copy(update={"cores": len(cores.allowed())})
+    try:
+        return ask("survey", query, Survey, environment, meanwhile=meanwhile)
+    except Refused as error:
+        return Survey(devices=[], notes=[f"looking for devices failed: {error}"])
+
+
+def ask(
+    verb: str,
+    question: Model,
+    kind: type[_Answer],
+    environment: Mapping[str, str],
+    *,
+    aloud: bool = False,
+    meanwhile: Callable[[], object] = _nothing,
+) -> _Answer:
+    """With `aloud`, its progress goes to our standard error."""
+    with tempfile.TemporaryFile() as asked:
+        asked.write(question.model_dump_json().encode())
+        asked.seek(0)
+        process = subprocess.Popen(
+            [*RUNNER, verb],
+            stdin=asked,
+            stdout=subprocess.PIPE,
+            stderr=None if aloud else subprocess.PIPE,
+            text=True,
+            errors="replace",
+            env=environment,
+            start_new_session=True,
+        )
+    with process:
+        try:
+            meanwhile()
+            printed, said = process.communicate()
+        except KeyboardInterrupt:
+            process.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_STOPPING_SECONDS)
+            process.kill()
+            raise
+    if process.returncode:
+        last = (said or "").strip().rpartition("\n")[2]
+        raise Refused(f"the runner's program ended with exit code {process.returncode}. {last}")
+    # A driver may print, too.
+    line = printed.strip().rpartition("\n")[2]
+    try:
+        refusal = Refusal.model_validate_json(line)
+    except ValidationError:
+        return kind.model_validate_json(line)
+    raise Refused(refusal.refusal, refusal.bad_input)

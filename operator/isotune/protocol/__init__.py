@@ -1,0 +1,1 @@
+"""What runners say to the ledger and to the command that starts them."""

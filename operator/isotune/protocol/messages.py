@@ -1,0 +1,295 @@
+"""What runners and the ledger say to each other."""
+
+from enum import StrEnum
+from typing import Annotated, Literal, Self
+
+from pydantic import Field
+
+from isotune.schema.device_values import device_values, substitute
+from isotune.schema.duration import seconds
+from isotune.schema.model import FieldError, Model
+from isotune.schema.objective import TIME, Metric, Objective
+from isotune.schema.reasons import Cause
+from isotune.schema.space import Space
+from isotune.schema.spec import IsolationPolicy, Spec, Strategy
+from isotune.schema.time_spent import TimeSpent
+from isotune.schema.trial import (
+    Candidate,
+    CheckedAgainst,
+    Curve,
+    Device,
+    DeviceKind,
+    Parameters,
+    Result,
+    Standing,
+    Trial,
+)
+from isotune.schema.workloads.union import Workload
+
+
+class Sampling(Model):
+    precision: float
+    max_samples: int
+    rtol: float | None = None
+    atol: float | None = None
+    prune: bool = True
+    prune_after: int = 5
+    cache: Literal["cold", "warm"] | None = None
+    clock: Literal["device", "wall"] = "device"
+    warmup: float | None = None
+    finalists: int = 5
+    require_device: bool = True
+    policy: IsolationPolicy = "Strict"
+
+
+class Definition(Model):
+    """What defines a run's measurement. The ledger keeps the first copy that it is given."""
+
+    workload: Workload
+    files: dict[str, str]
+    kind: DeviceKind
+    cores: int
+    strategy: Strategy
+    seed: int
+    sampling: Sampling
+    model: str | None = None
+    space: Space = Space()
+    warm_start: list[str] = []
+    objective: Objective = Objective()
+    metrics: list[Metric] = []
+    device_values: dict[str, int] = {}
+    """Only in a copy from `on`, which is never stored."""
+
+    def on(self, device: Device) -> Self:
+        """With that device's numbers in its expressions."""
+        taken = {*self.space.names(), *(each.name for each in self.metrics)}
+        values = {name: n for name, n in device_values(device).items() if name not in taken}
+        if not (values and self.workload.chosen.knows_device()):
+            return self
+        constraints = [substitute(each, values) for each in self.space.constraints]
+        metrics = [
+            each.model_copy(update={"expression": substitute(each.expression, values)})
+            for each in self.metrics
+        ]
+        space = self.space.model_copy(update={"constraints": constraints})
+        return self.model_copy(update={"space": space, "metrics": metrics, "device_values": values})
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether the objective is time, or derived from it."""
+        return self.objective.metric in (TIME, *(each.name for each in self.metrics))
+
+    @property
+    def waits_for_quiet(self) -> bool:
+        """Company slows a command, but does not change what it prints."""
+        exempt = self.workload.replay or (self.workload.command and not self.is_timed)
+        return self.sampling.policy == "Strict" and not exempt
+
+    @property
+    def finalists(self) -> int:
+        """How many of the best are timed again at the end."""
+        return self.sampling.finalists if self.is_timed and not self.workload.replay else 0
+
+    @classmethod
+    def of(cls, spec: Spec, files: dict[str, str], kind: DeviceKind) -> Self:
+        for field, name in spec.workload.named_files().items():
+            if name not in files:
+                advice = f"{name} is not among the run's files; add it to spec.files"
+                raise FieldError(field, advice)
+        spec.check_energy(kind)
+        measurement, by_the_wall = spec.measurement, spec.workload.python or spec.workload.command
+        return cls(
+            workload=spec.workload,
+            files=files,
+            kind=kind,
+            cores=spec.device.cores,
+            model=spec.device.model,
+            strategy=spec.search.strategy,
+            seed=spec.search.seed,
+            space=spec.space,
+            warm_start=spec.search.warm_start,
+            objective=spec.objective,
+            metrics=spec.metrics,
+            sampling=Sampling(
+                precision=measurement.precision,
+                max_samples=measurement.max_samples,
+                rtol=measurement.rtol,
+                atol=measurement.atol,
+                prune=measurement.prune,
+                prune_after=measurement.prune_after,
+                cache=measurement.cache,
+                clock=measurement.clock or ("wall" if by_the_wall else "device"),
+                warmup=seconds(measurement.warmup) if measurement.warmup else None,
+                finalists=measurement.finalists,
+                require_device=measurement.require_device,
+                policy=spec.isolation.policy,
+            ),
+        )
+
+
+class Limits(Model):
+    """What may change while a run goes on. Times are in seconds."""
+
+    max_trials: int
+    runners: int
+    timeout: float
+    build_timeout: float
+    isolation_timeout: float = 60
+    allow_mps: bool = False
+    max_duration: float | None = None
+    patience: int | None = None
+    target: float | None = None
+
+    @classmethod
+    def of(cls, spec: Spec) -> Self:
+        return cls(
+            max_trials=spec.search.max_trials,
+            runners=spec.device.count,
+            timeout=seconds(spec.measurement.timeout),
+            build_timeout=seconds(spec.measurement.build_timeout),
+            isolation_timeout=seconds(spec.isolation.timeout),
+            allow_mps=bool(spec.isolation.allow_mps),
+            max_duration=seconds(spec.search.max_duration) if spec.search.max_duration else None,
+            patience=spec.search.patience,
+            target=spec.search.target,
+        )
+
+
+class Stage(StrEnum):
+    SEARCHING = "Searching"
+    DRAINING = "Draining"
+    """No new claim will be granted, but some are still open."""
+    FINALS = "Finals"
+    """The search has ended, and one runner is to time the best again."""
+    FINISHED = "Finished"
+
+
+class Empty(Model):
+    pass
+
+
+class Registration(Model):
+    run: str
+    """The run's UID."""
+    ordinal: int
+    """Counts from 0, over all runners that the run has had."""
+    place: int = 0
+    """The lowest number that no other live runner has."""
+    definition: Definition
+    limits: Limits
+    stage: Stage
+    earlier: list[list[tuple[Parameters, float | None]]] = []
+    """The trials of each run that `warmStart` names."""
+
+
+class Announcement(Model):
+    """A runner is ready for work."""
+
+    device: Device
+    node: str
+    checked_against: CheckedAgainst
+    versions: Annotated[dict[str, str], Field(max_length=16)] = {}
+    warnings: Annotated[list[str], Field(max_length=8)] = []
+
+
+class ClaimRequest(Model):
+    """Renews the runner's lease, and asks for work and for news. Repeating it is harmless."""
+
+    offers: Annotated[list[Candidate], Field(max_length=1024)] = []
+    window: Annotated[int, Field(ge=0)]
+    """The most claims that the runner wants to hold."""
+    cursor: Annotated[int, Field(ge=0)]
+    """The `arrival` of the last lesson that it has had."""
+    exhausted: bool = False
+    """Whether its search has no candidate left that is not claimed or tried."""
+    wants_pending: bool = True
+    """False from a runner that won't search on this reply."""
+    spent: TimeSpent | None = None
+    """The runner's totals since it started."""
+
+
+class Lesson(Model):
+    """A trial, as much of it as a search needs."""
+
+    arrival: int
+    """Counts from 1, in the order of the reports."""
+    candidate: Candidate
+    value: float | None = None
+    curve: Curve = []
+
+
+class Lineup(Model):
+    """The claim on the finals. Another follows if this one gives no winner."""
+
+    number: int
+    """No two of a run are the same."""
+    candidates: list[Candidate]
+    """The finalists, best first, then the one to beat unless it is among them."""
+
+
+class ClaimReply(Model):
+    stage: Stage
+    limits: Limits
+    held: list[Candidate]
+    """All of the runner's open claims, those taken over from dead runners included."""
+    pending: list[Candidate] = []
+    """Every runner's open claims, without their recipes."""
+    duplicates: list[str]
+    """Keys of offers that are tried, or claimed by another. Other offers may be made again."""
+    unclaimed: int
+    """How much of the budget is neither spent nor reserved."""
+    lessons: list[Lesson]
+    lineup: Lineup | None = None
+    """Set for the one runner that holds the finals."""
+    stand_by: bool = False
+    """Another runner's device is busy, or not yet known to be quiet. It may give up its work."""
+
+
+class Marks(Model):
+    """What a runner has on its device from now on, and is to blame if the runner dies."""
+
+    keys: Annotated[list[Annotated[str, Field(max_length=128)]], Field(max_length=1024)]
+
+
+class Report(Model):
+    key: str
+    result: Result
+
+
+class Receipt(Model):
+    number: int
+    superseded: bool = False
+    """Whether the result that stands is another runner's."""
+
+
+class FinalsReport(Model):
+    number: int
+    standings: Annotated[list[Standing], Field(max_length=32)]
+
+
+class Wait(Model):
+    """A runner starts or stops waiting for a quiet device."""
+
+    seen: str | None = None
+    """Who else uses the device. None once the wait is over."""
+
+
+class Departure(Model):
+    """A runner gives up its claims."""
+
+    failure: Cause | None = None
+    """Set if no runner could do better, which ends the run."""
+    busy: str | None = None
+    """What it saw, if its device stayed busy. That ends the run if no other runner is left."""
+
+
+class TrialPage(Model):
+    """Trials after a cursor, in order. An empty page is the last."""
+
+    trials: list[Trial]
+
+
+class CandidatePage(Model):
+    """Tried candidates after a cursor, in order, with their recipes. An empty page is the last."""
+
+    candidates: list[Candidate]

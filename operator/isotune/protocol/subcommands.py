@@ -1,0 +1,187 @@
+"""What passes between isotune and `python -m isotune_runner VERB`."""
+
+import os
+from typing import Literal
+
+from pydantic import JsonValue
+
+from isotune.protocol.messages import Definition, Limits
+from isotune.schema.model import Model
+from isotune.schema.reasons import Cause, Reason
+from isotune.schema.trial import Candidate, Device, DeviceKind, Parameters
+
+EXIT_UNAVAILABLE = os.EX_UNAVAILABLE
+
+CheckResult = Literal["Passed", "Failed", "Skipped"]
+FolderFormat = Literal["best", "metaschedule"]
+
+
+class DeviceQuery(Model):
+    """The input of `survey`."""
+
+    kind: DeviceKind | Literal["auto", "all"]
+    model: str | None = None
+    whole: bool = False
+    """Whether to leave out MIG slices, vGPUs and GPUs under MPS."""
+    mps: bool = True
+    """Whether a GPU under MPS may be used at all."""
+    cores: int | None = None
+    """How many the caller has, if it started this process on fewer."""
+
+
+class Found(Model):
+    """A device. What NVML does not tell of it is null."""
+
+    id: str
+    kind: DeviceKind
+    model: str
+    on_host: bool = False
+    """If so, it stands for any of the host's cores."""
+    shared: str | None = None
+    """What it is, if it is not a whole GPU."""
+    mps: bool = False
+    utilization: int | None = None
+    memory_used: int | None = None
+    memory_total: int | None = None
+    processes: int | None = None
+    details: str = ""
+    """The runner's own account of it."""
+
+
+class Survey(Model):
+    """The output of `survey`, best first. With no device, the notes say why."""
+
+    devices: list[Found]
+    notes: list[str]
+    quota: float = 1
+    """The CPU time to be had, in cores."""
+
+
+class Grant(Model):
+    """A device whose lock the caller holds, and the cores on which to do everything else."""
+
+    device: Found
+    cores: list[int]
+    """Those that make up a device on the host."""
+    spare: list[int]
+    refuge: list[int]
+    """For when other runs have taken all of `spare`."""
+    quota: float
+    gate: int | None = None
+    """An inherited eventfd, if the ledger shares `cores`. The ledger waits while it is zero."""
+
+
+class Briefing(Model):
+    """What a local runner reads from its standard input, as one line."""
+
+    grant: Grant
+    variables: dict[str, str]
+    """For its environment."""
+
+
+class Refusal(Model):
+    """What any verb but `run` may print in place of its answer."""
+
+    refusal: str
+    bad_input: bool = False
+
+
+class Check(Model):
+    device: str
+    name: str
+    result: CheckResult
+    detail: str
+    remedy: str = ""
+
+
+class Checks(Model):
+    """The output of `versions`, and of `examine`, which is given a grant."""
+
+    checks: list[Check]
+
+
+class Experiment(Model):
+    """The input of `interference`."""
+
+    definition: Definition
+    limits: Limits
+    grant: Grant
+    candidates: int
+    rounds: int
+
+
+class Lap(Model):
+    """One timing of one candidate, in seconds, with no sample dropped."""
+
+    mean: float
+    median: float
+    rate: float
+    """Runs in a second, by the host's clock."""
+
+
+class Pass(Model):
+    round: int
+    at_once: int
+    laps: list[Lap]
+    """One for each candidate."""
+
+
+class Observations(Model):
+    """The output of `interference`. Each round has two passes alone."""
+
+    candidates: list[Parameters]
+    passes: list[Pass]
+    unfit: dict[int, str] = {}
+    """Why so many at once did not work, such as for lack of memory."""
+    busy: str | None = None
+    """Who else was seen on the device, before or after."""
+
+
+class BuildQuery(Model):
+    """The input of `build`."""
+
+    definition: Definition
+    architecture: str | None = None
+
+
+class BuildReport(Model):
+    """The output of `build`, if it found no fault."""
+
+    device: Device
+    parameters: Parameters
+    notes: list[str] = []
+
+
+class Timing(Model):
+    candidate: Candidate
+    seconds: float
+
+
+class Shipment(Model):
+    """The input of `ship`."""
+
+    format: FolderFormat
+    definition: Definition
+    winner: Candidate
+    default: Candidate | None = None
+    """For TVM, whose default's recipe holds the unscheduled module and the target."""
+    timings: list[Timing] = []
+    """For a MetaSchedule database, the winner first."""
+    folder: str
+    """An empty one, for the files."""
+
+
+class Shipped(Model):
+    """The output of `ship`."""
+
+    details: dict[str, JsonValue]
+    """How to use the files."""
+    notes: list[str] = []
+
+
+def last_words(exit_code: int, output: str) -> Cause:
+    """Why a runner ended, from how it exited and the end of what it printed."""
+    line = output.strip().rpartition("\n")[2]
+    if exit_code == EXIT_UNAVAILABLE:
+        return Reason.Unavailable(line)
+    return Reason.RunnersFailed(f"exit code {exit_code}: {line or 'it printed nothing'}")

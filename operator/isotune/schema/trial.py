@@ -1,0 +1,160 @@
+"""Candidates, devices, and what happened when one met the other."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Annotated, Literal, Self
+
+from pydantic import AwareDatetime, Field, JsonValue, PlainSerializer, model_validator
+
+from isotune.schema.model import Model
+
+DeviceKind = Literal["cuda", "opencl", "cpu"]
+CheckedAgainst = Literal[
+    "NumPy", "Unscheduled", "Expect", "Check", "Reference", "Baseline", "Default", "Nothing"
+]
+Curve = list[tuple[float, float]]
+Parameters = dict[str, JsonValue]
+
+MOST_SAMPLES = 20_000
+
+
+def _rfc3339(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+Moment = Annotated[AwareDatetime, PlainSerializer(_rfc3339, when_used="json")]
+
+
+class Outcome(StrEnum):
+    MEASURED = "Measured"
+    PRUNED = "Pruned"
+    BUILD_FAILED = "BuildFailed"
+    LAUNCH_FAILED = "LaunchFailed"
+    OUT_OF_MEMORY = "OutOfMemory"
+    CRASHED = "Crashed"
+    TIMED_OUT = "TimedOut"
+    WRONG_RESULT = "WrongResult"
+    DEVICE_UNUSED = "DeviceUnused"
+    DISTURBED = "Disturbed"
+
+
+class Candidate(Model):
+    """One version of the workload, with all that any runner needs to build it."""
+
+    key: Annotated[str, Field(min_length=1, max_length=128)]
+    """Equal for equal candidates, in every process."""
+    parameters: Parameters = {}
+    """The choices that it stands for, as shown to people. Small."""
+    recipe: str = ""
+    """Whatever else its workload needs, such as a MetaSchedule trace."""
+    default: bool = False
+    """Whether this is the untuned version, against which speedups are given."""
+    baseline: bool = False
+    """Whether this is the workload's `baseline`, which has the default's parameters."""
+    number: int = 0
+    """Its trial's number, which the ledger gives it with its claim. The baseline's is 0."""
+    suspect: bool = False
+    """Whether a runner has died with it on the device. The ledger sets this."""
+
+
+class Device(Model):
+    """A device that a runner holds."""
+
+    id: str
+    """A GPU's UUID, or the host and cores that make up a CPU device."""
+    kind: Literal[DeviceKind, "replay"]
+    """How the device is driven. `replay` is a recording of one."""
+    model: str
+    """The product name, as its driver gives it."""
+    driver: str | None = None
+    """The driver's version."""
+    architecture: str | None = None
+    """What CUDA source is compiled for, such as `sm_90a`."""
+    sm_count: int | None = None
+    """A CUDA device's multiprocessors: `SM_COUNT` in expressions."""
+    max_shared_memory: int | None = None
+    """The bytes of shared memory that one of its blocks may have: `MAX_SHARED_MEMORY`."""
+
+
+class Isolation(Model):
+    """What was seen of other users of the device while a candidate was timed."""
+
+    verdict: Literal["Clean", "Disturbed", "Unverified"]
+    reason: str = ""
+    """What was seen, or which checks could not run."""
+    evidence: dict[str, JsonValue] = {}
+    """What the guard recorded."""
+
+    @property
+    def seen(self) -> str:
+        """What disturbed those samples, even if enough others were clean."""
+        return str(self.evidence.get("seen") or "")
+
+    @property
+    def dropped(self) -> int:
+        """How many samples were disturbed, and left out."""
+        count = self.evidence.get("droppedSamples")
+        return count if isinstance(count, int) and 0 <= count < 2**31 else 0
+
+
+class Result(Model):
+    """What a runner reports of a candidate."""
+
+    outcome: Outcome
+    value: float | None = None
+    """The objective. For `time`, the median of `samples`, in seconds."""
+    low: float | None = None
+    high: float | None = None
+    samples: Annotated[list[float], Field(max_length=MOST_SAMPLES)] = []
+    metrics: dict[str, float] = {}
+    message: str = ""
+    started_at: Moment | None = None
+    """Start of its time on the device; null if it never got there."""
+    finished_at: Moment | None = None
+    isolation: Isolation
+    curve: Annotated[Curve, Field(max_length=256)] = []
+    """A command's steps, each with the objective as it stood there."""
+    concurrency: float = 1.0
+    """How many trials were on its device, on average over its time there. Above 1 if packed."""
+    replayed: bool = False
+    """Whether it comes from a recording, and not from a device."""
+
+    @model_validator(mode="after")
+    def _has_a_value_if_measured(self) -> Self:
+        if (self.outcome in (Outcome.MEASURED, Outcome.PRUNED)) != (self.value is not None):
+            raise ValueError("a result has a value exactly when it is Measured or Pruned")
+        return self
+
+
+class Standing(Model):
+    """How a candidate did in the finals."""
+
+    key: str
+    result: Result
+    """From the finals' own samples. Any outcome but Measured drops the finalist."""
+    tied_with_best: bool = False
+    """True of the winner, and of each that the finals could not tell from it."""
+
+
+class Final(Result):
+    """A trial's result in the finals, as the ledger keeps it."""
+
+    device: str
+    tied_with_best: bool = False
+
+
+class _Heading(Model):
+    """A base of its own, so that these fields come first in JSON."""
+
+    number: int
+    key: str
+    parameters: Parameters
+
+
+class Trial(Result, _Heading):
+    """A result as the ledger keeps it. Numbers count from 1, in the order of the claims."""
+
+    device: str
+    """The `id` of the device."""
+    finals: Final | None = None
+    """Set if it was timed again in the finals."""

@@ -1,0 +1,57 @@
+"""`spec.workload.command`: any program, which prints its metrics as lines of JSON."""
+
+from collections.abc import Collection, Mapping
+from typing import Annotated
+
+from pydantic import Field
+
+from isotune.schema.expressions import template_names
+from isotune.schema.model import FieldError
+from isotune.schema.workloads.base import WorkloadModel
+
+PLACEHOLDERS = ("trial", "repeat", "seed", "dir")
+_REFUSED = {
+    "cache": "a program is timed whole, and what it finds in the cache is its own affair",
+    "warmup": "each run of a program starts afresh, so there is nothing to warm; see repeats",
+    "rtol": "a program's output is not compared with anything",
+    "atol": "a program's output is not compared with anything",
+}
+
+
+class CommandWorkload(WorkloadModel):
+    """Any program. It prints its metrics as lines of JSON, such as {"loss": 0.31, "step": 2}."""
+
+    args: Annotated[
+        list[Annotated[str, Field(max_length=65536)]], Field(min_length=1, max_length=256)
+    ]
+    """The program and its arguments, run without a shell in the folder of the run's files.
+    {PARAMETER}, {trial}, {repeat}, {seed} and {dir}, a folder of its own, are filled in. {{ is a
+    brace."""
+    repeats: Annotated[int, Field(ge=1, le=1000)] = 1
+    """How many times each trial runs the program. The trial's value is their mean."""
+    trials_per_device: Annotated[int, Field(ge=1, le=64)] = 1
+    """The most trials to run at once on one device, as far as its memory allows. Above 1 only
+    where the objective is not a time."""
+
+    def refusals(self, measurement: Mapping[str, object]) -> dict[str, str]:
+        found = {field: why for field, why in _REFUSED.items() if field in measurement}
+        if measurement.get("clock") == "device":
+            found["clock"] = "a program is timed by the wall, unless it prints a time of its own"
+        return found
+
+    def check_names(self, parameters: Collection[str]) -> None:
+        known = [*parameters, *PLACEHOLDERS]
+        for index, argument in enumerate(self.args):
+            field = f"args[{index}]"
+            if "\0" in argument:
+                raise FieldError(field, "can't hold a NUL character; remove it")
+            try:
+                names = template_names(argument)
+            except ValueError as error:
+                raise FieldError(field, str(error)) from None
+            for name in names:
+                if name not in known:
+                    advice = f"use one of {', '.join(known)}, or write {{{{ for a brace"
+                    raise FieldError(field, f"{{{name}}} is not a parameter; {advice}")
+                if name in PLACEHOLDERS and name in parameters:
+                    raise FieldError(field, f"isotune fills in {{{name}}}; rename that parameter")

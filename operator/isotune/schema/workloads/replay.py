@@ -1,0 +1,26 @@
+"""`spec.workload.replay`: recorded timings in place of a device."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import Field
+
+from isotune.schema.trial import DeviceKind
+from isotune.schema.workloads.base import WorkloadModel
+
+
+class ReplayWorkload(WorkloadModel):
+    """Recorded timings in place of a device. The space is the recording's configurations."""
+
+    file: Annotated[str, Field(min_length=1, max_length=255)]
+    """A Kernel Tuner cache or T4 results. Beside the manifest, it may be gzipped."""
+
+    def named_files(self) -> dict[str, str]:
+        return {"file": self.file}
+
+    def refusals(self, measurement: Mapping[str, object]) -> dict[str, str]:
+        fields = (field for field in ("cache", "clock", "warmup") if field in measurement)
+        return dict.fromkeys(fields, "a replay times nothing")
+
+    def only_kind(self) -> DeviceKind:
+        return "cpu"

@@ -1,0 +1,150 @@
+"""`spec.workload.tvm`: a built-in operator or a user's function, for MetaSchedule to schedule."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from isotune.schema.model import FieldError, Input, cel, with_rules
+from isotune.schema.workloads.base import WorkloadModel
+
+Operator = Literal[
+    "matmul", "batch_matmul", "dense", "conv2d", "depthwise_conv2d", "softmax", "layer_norm"
+]
+Float = Literal["float32", "float16"]
+Extent = Annotated[int, Field(ge=1, le=2**31 - 1)]
+Shape = Annotated[list[Extent], Field(min_length=1, max_length=8)]
+
+# One letter per axis of each input. Axes with the same letter must agree; "1" must be 1.
+_AXES: dict[Operator, tuple[str, str]] = {
+    "matmul": ("MK", "KN"),
+    "batch_matmul": ("BMK", "BKN"),
+    "dense": ("MK", "NK"),
+    "conv2d": ("NCHW", "OCRS"),
+    "depthwise_conv2d": ("NCHW", "C1RS"),
+}
+_WINDOW = ("stride", "padding", "dilation")
+_ATTRIBUTES: dict[Operator, tuple[str, ...]] = {
+    "conv2d": _WINDOW,
+    "depthwise_conv2d": _WINDOW,
+    "softmax": ("axis",),
+    "layer_norm": ("epsilon",),
+}
+
+_ONE_SOURCE = "give exactly one of operator and function"
+_SHAPES = "an operator needs the shapes of its inputs, and a function takes none"
+_HALF_SUM = "float16 accumulation needs dtype: float16"
+
+
+class Attributes(Input):
+    """Settings of the operator."""
+
+    stride: Annotated[int, Field(ge=1, le=65536)] | None = None
+    """Convolutions: step between windows, on both axes. 1 if absent."""
+    padding: Annotated[int, Field(ge=0, le=65536)] | None = None
+    """Convolutions: zeros added on each side. 0 if absent."""
+    dilation: Annotated[int, Field(ge=1, le=65536)] | None = None
+    """Convolutions: step between a window's taps. 1 if absent."""
+    axis: int | None = None
+    """softmax: the axis that sums to one. The last if absent."""
+    epsilon: Annotated[float, Field(gt=0)] | None = None
+    """layer_norm: added to the variance. 1e-5 if absent."""
+
+
+class TvmWorkload(WorkloadModel):
+    """A tensor computation whose schedules come from TVM's MetaSchedule."""
+
+    model_config = with_rules(
+        cel("has(self.operator) != has(self.__function__)", _ONE_SOURCE),
+        cel("has(self.operator) == has(self.shapes)", _SHAPES, "shapes"),
+        cel("self.accumulate == 'float32' || self.dtype == 'float16'", _HALF_SUM, "accumulate"),
+    )
+
+    operator: Operator | None = None
+    """A built-in operator. Give this or `function`."""
+    shapes: Annotated[list[Shape], Field(min_length=1, max_length=3)] | None = None
+    """Shapes of the operator's inputs. matmul: [M,K], [K,N]. batch_matmul: [B,M,K], [B,K,N].
+    dense: [M,K], [N,K]. conv2d: [N,C,H,W], [O,C,R,S]. depthwise_conv2d: [N,C,H,W], [C,1,R,S].
+    softmax: any one shape. layer_norm: any one shape, normalized over its last axis; the shapes
+    of scale and shift may follow."""
+    attributes: Attributes | None = None
+    """Settings of the operator."""
+    dtype: Float = "float32"
+    """Type of the operator's inputs and output."""
+    accumulate: Float = "float32"
+    """Type in which the operator sums."""
+    function: Annotated[str, Field(pattern=r"^.+\.py:[A-Za-z_]\w*$", max_length=512)] | None = None
+    """Your own computation, as FILE.py:NAME: a PrimFunc, an IRModule, a list of TE tensors, or
+    a function without arguments that returns one of these."""
+    fast_math: bool = False
+    """Let the compiler trade accuracy for speed."""
+
+    def named_files(self) -> dict[str, str]:
+        return {"function": self.function.rpartition(":")[0]} if self.function else {}
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if (self.operator is None) == (self.function is None):
+            raise ValueError(_ONE_SOURCE)
+        if (self.operator is None) != (self.shapes is None):
+            raise FieldError("shapes", _SHAPES)
+        if self.accumulate == "float16" and self.dtype != "float16":
+            raise FieldError("accumulate", _HALF_SUM)
+        attributes = self.attributes or Attributes()
+        if self.operator and self.shapes:
+            _check_attributes(self.operator, attributes)
+            _check_shapes(self.operator, self.shapes, attributes)
+        elif self.dtype != "float32" or attributes.to_json():
+            field = "dtype" if self.dtype != "float32" else "attributes"
+            raise FieldError(field, "applies to built-in operators only; set it in your function")
+        return self
+
+
+def _check_attributes(operator: Operator, attributes: Attributes) -> None:
+    known = _ATTRIBUTES.get(operator, ())
+    for name in attributes.to_json():
+        if name not in known:
+            takes = ", ".join(known) or "no attributes"
+            raise FieldError(f"attributes.{name}", f"{operator} takes {takes}; remove it")
+
+
+def _check_shapes(operator: Operator, shapes: list[list[int]], attributes: Attributes) -> None:
+    if operator == "softmax":
+        rank = len(shapes[0])
+        if len(shapes) != 1:
+            raise FieldError("shapes", "softmax takes one shape, such as [[128, 512]]")
+        if not -rank <= (attributes.axis or 0) < rank:
+            raise FieldError("attributes.axis", f"must lie between {-rank} and {rank - 1}")
+    elif operator == "layer_norm":
+        last = shapes[0][-1:]
+        if shapes[1:] not in ([], [last, last]):
+            raise FieldError("shapes", f"layer_norm takes one shape, or it, {last} and {last}")
+    else:
+        extents = _match_axes(operator, shapes)
+        if "R" in extents:
+            _check_window(extents, attributes)
+
+
+def _match_axes(operator: Operator, shapes: list[list[int]]) -> dict[str, int]:
+    axes = _AXES[operator]
+    wanted = f"{operator} takes " + " and ".join(f"[{', '.join(each)}]" for each in axes)
+    if [len(shape) for shape in shapes] != [len(each) for each in axes]:
+        raise FieldError("shapes", f"{wanted}, not {shapes}")
+    extents = {"1": 1}
+    for letters, shape in zip(axes, shapes, strict=True):
+        for letter, extent in zip(letters, shape, strict=True):
+            if extents.setdefault(letter, extent) != extent:
+                found = f"{shape} has {extent} where {extents[letter]} is needed"
+                raise FieldError("shapes", f"{wanted}, but {found}")
+    return extents
+
+
+def _check_window(extents: dict[str, int], attributes: Attributes) -> None:
+    for image, taps in ("HR", "WS"):
+        span = (extents[taps] - 1) * (attributes.dilation or 1) + 1
+        padded = extents[image] + 2 * (attributes.padding or 0)
+        if span > padded:
+            raise FieldError(
+                "shapes",
+                f"the window spans {span} but the padded image only {padded}; "
+                "use a smaller window or more padding",
+            )

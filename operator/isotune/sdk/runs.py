@@ -1,0 +1,187 @@
+"""Starts runs, and reads them back."""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from isotune.cli import reading
+from isotune.cli.exits import BAD_INPUT, Stop
+from isotune.ledger.engines import StorageError
+from isotune.results.screens import title
+from isotune.schema.reasons import Reason
+from isotune.schema.run import TuningRun
+from isotune.schema.status import Status
+from isotune.sdk.errors import Error, InputError, RunFailed, WaitTimeout
+from isotune.sdk.records import record
+from isotune.sdk.subprocess_call import Manifest, call
+
+_POLL_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where runs are kept."""
+
+    cluster: bool = False
+    namespace: str | None = None
+    context: str | None = None
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[reading.Source]:
+        with (
+            _our_errors(),
+            contextlib.closing(reading.source(self.cluster, self.namespace, self.context)) as it,
+        ):
+            yield it
+
+
+class Run:
+    """One run, here or in a cluster. `run`, `submit` and `get` make these."""
+
+    def __init__(self, seen: TuningRun, context: str | None = None) -> None:
+        self._seen = seen
+        self._place = _Place(False, seen.metadata.namespace, context)
+
+    def __repr__(self) -> str:
+        where = f" in {self.namespace}" if self.namespace else ""
+        return f"<isotune.Run {self.name}{where}>"
+
+    @property
+    def name(self) -> str:
+        """As commands take it. A local run's has its revision, as in `matmul@1`."""
+        return title(self._seen, numbered=True)
+
+    @property
+    def namespace(self) -> str | None:
+        """None for a local run."""
+        return self._seen.metadata.namespace
+
+    def status(self) -> Status:
+        """How it is going now, and its best candidate."""
+        with self._place.open() as source:
+            self._refresh(source)
+        return _public_status(self._seen)
+
+    def records(self) -> list[dict[str, Any]]:
+        """One flat record for each trial so far, as `pandas.DataFrame` takes them."""
+        with self._place.open() as source:
+            self._refresh(source)
+            best = _public_status(self._seen).best
+            return [
+                record(trial, best.trial if best else None) for trial in source.trials(self._seen)
+            ]
+
+    def wait(self, timeout: float | None = None) -> Status:
+        """Returns on success. Raises `RunFailed`, or `WaitTimeout` after so many seconds.
+
+        Neither a time-out nor an interrupt stops the run.
+        """
+        if timeout is not None and not timeout >= 0:
+            raise InputError(f"timeout: {timeout} is not 0 or more seconds; None waits for ever")
+        until = math.inf if timeout is None else time.monotonic() + timeout
+        self.status()
+        try:
+            with _our_errors():
+                if not _has_ended(self._seen):
+                    (self._watch if self.namespace else self._poll)(until)
+        except TimeoutError:
+            phase = _public_status(self._seen).phase
+            raise WaitTimeout(f"{self.name} is still {phase} after {timeout} s") from None
+        return _succeeded(self._seen)
+
+    def _refresh(self, source: reading.Source) -> None:
+        """An ended run may have been deleted, as by its TTL. The ledger keeps it a while."""
+        try:
+            found = source.run(self.name)
+            if found.metadata.uid != self._seen.metadata.uid:
+                raise Stop(f"{self.name} was deleted, and another run has its name")
+            self._seen = found
+        except Stop as stop:
+            if stop.code != BAD_INPUT or not _has_ended(self._seen):
+                raise
+
+    def _poll(self, until: float) -> None:
+        with self._place.open() as source:
+            while not _has_ended(self._seen):
+                if _public_status(self._seen).phase == "Suspended":
+                    raise Error(f"{self.name} was interrupted; isotune.run resumes it")
+                if (left := until - time.monotonic()) <= 0:
+                    break
+                time.sleep(min(left, _POLL_SECONDS))
+                self._refresh(source)
+        if not _has_ended(self._seen):
+            raise TimeoutError
+
+    def _watch(self, until: float) -> None:
+        from isotune.cli.cluster_target import ClusterTarget
+
+        with contextlib.closing(ClusterTarget(self.namespace, self._place.context)) as cluster:
+            for state in cluster.changes(self._seen, until):
+                self._seen = state
+                if _has_ended(state):
+                    return
+        raise Error(f"{self.name} was deleted before its end")
+
+
+def run(manifest: Manifest, *, fresh: bool = False, quiet: bool = False) -> Run:
+    """Tunes on this machine, as `isotune run` does, and returns once the run has succeeded.
+
+    `manifest` is a path or a dict. An interrupt stops the run, and the same call resumes it.
+    """
+    ended = call("run", manifest, ["--fresh"] * fresh, quiet=quiet)
+    _succeeded(ended)
+    return Run(ended)
+
+
+def submit(manifest: Manifest, *, namespace: str | None = None, context: str | None = None) -> Run:
+    """Applies a path or a dict to the cluster, as `isotune submit` does, and returns at once."""
+    given = {"--namespace": namespace, "--context": context}
+    options = [f"{flag}={value}" for flag, value in given.items() if value is not None]
+    return Run(call("submit", manifest, options, quiet=False), context)
+
+
+def get(
+    name: str, *, cluster: bool = False, namespace: str | None = None, context: str | None = None
+) -> Run:
+    """An earlier run. It is the cluster's if any of the keywords is given."""
+    with _Place(cluster, namespace, context).open() as source:
+        return Run(source.run(name), context)
+
+
+def _has_ended(run: TuningRun) -> bool:
+    """In a cluster, the status may still be that of the spec before a raised budget."""
+    if not run.status or run.status.phase not in ("Succeeded", "Failed"):
+        return False
+    return run.status.observed_generation >= (run.metadata.generation or 0)
+
+
+def _public_status(run: TuningRun) -> Status:
+    """Without the key to the trials, which a saved notebook would show to its readers."""
+    return (run.status or Status()).model_copy(update={"results": None})
+
+
+def _succeeded(run: TuningRun) -> Status:
+    status = _public_status(run)
+    if status.phase == "Succeeded":
+        return status
+    failed = status.condition("Failed")
+    if not failed or failed.status != "True":
+        raise Error(f"{title(run)} was interrupted; the same call resumes it")
+    if failed.reason == Reason.InvalidSpec.name:
+        raise InputError(failed.message)
+    error = RunFailed(f"{title(run)} failed. {failed.message}")
+    error.status = status
+    raise error
+
+
+@contextlib.contextmanager
+def _our_errors() -> Iterator[None]:
+    try:
+        yield
+    except Stop as stop:
+        raise (InputError if stop.code == BAD_INPUT else Error)(str(stop)) from None
+    except StorageError as error:
+        raise Error(str(error)) from None

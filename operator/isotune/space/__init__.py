@@ -1,0 +1,1 @@
+"""The configurations that a space or a recording holds."""

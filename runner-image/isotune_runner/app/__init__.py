@@ -1,0 +1,1 @@
+"""The runner's program: its loop, and its other subcommands."""

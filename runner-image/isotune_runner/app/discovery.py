@@ -1,0 +1,87 @@
+"""Finds this machine's devices, and ranks them. It opens none."""
+
+from collections.abc import Sequence
+
+from pydantic import TypeAdapter
+
+from isotune.protocol.subcommands import DeviceQuery, Found, Survey
+from isotune.schema.products import same_product
+from isotune.schema.trial import DeviceKind
+from isotune_runner.app.device_ranking import ranked
+from isotune_runner.devices import backend, device_requirements
+from isotune_runner.devices.base import DeviceInfo
+from isotune_runner.devices.cuda import nvml
+from isotune_runner.errors import Unavailable
+from isotune_runner.processes.cpu_quota import cpu_quota
+
+_INFO = TypeAdapter(DeviceInfo)
+_KINDS: tuple[DeviceKind, ...] = ("cuda", "opencl", "cpu")
+
+
+def survey(query: DeviceQuery) -> Survey:
+    notes: list[str] = []
+    try:
+        if query.kind == "all":
+            found = [each for kind in _KINDS for each in _if_any(kind, notes)]
+        elif query.kind == "auto":
+            found = _fitting(_best_present(notes), query)
+        else:
+            found = _fitting(_described(backend(query.kind).discover()), query)
+    except Unavailable as error:
+        return Survey(devices=[], notes=[". Also, ".join([str(error), *notes])])
+    return Survey(devices=found, notes=notes, quota=cpu_quota(cores=query.cores))
+
+
+def _best_present(notes: list[str]) -> list[Found]:
+    for kind in ("cuda", "opencl"):
+        # A machine without OpenCL is not worth a note.
+        found = _if_any(kind, notes if kind == "cuda" else [])
+        if gpus := [each for each in found if not each.on_host]:
+            return gpus
+    return _described(backend("cpu").discover())
+
+
+def _if_any(kind: DeviceKind, notes: list[str]) -> list[Found]:
+    try:
+        return _described(backend(kind).discover())
+    except Unavailable as error:
+        notes.append(str(error))
+        return []
+
+
+def _fitting(found: list[Found], query: DeviceQuery) -> list[Found]:
+    if query.model:
+        present = ", ".join(dict.fromkeys(each.model for each in found))
+        if not (found := [each for each in found if same_product(each.model, query.model)]):
+            raise Unavailable(
+                f"device.model is {query.model}, but this machine has {present}; "
+                "name one of those, or remove it"
+            )
+    # A run doesn't move from a GPU to the host because the GPU is shared or busy.
+    found = [each for each in found if each.on_host == found[0].on_host]
+    fit = [e for e in found if not (query.whole and e.shared) and (query.mps or not e.mps)]
+    if not fit:
+        raise device_requirements.refusal(found[0].id, found[0].shared or "", mps=found[0].mps)
+    return fit
+
+
+def _described(devices: Sequence[DeviceInfo]) -> list[Found]:
+    found = [_describe(each) for each in devices]
+    return [*ranked([e for e in found if not e.on_host]), *(e for e in found if e.on_host)]
+
+
+def _describe(device: DeviceInfo) -> Found:
+    reading = nvml.Reading() if device.on_host else nvml.read(device.id)
+    return Found(
+        id=device.id,
+        kind=device.kind,
+        model=device.model,
+        on_host=device.on_host,
+        shared=device_requirements.sharing(device, reading),
+        mps=device_requirements.is_under_mps(device, reading),
+        utilization=reading.utilization,
+        memory_used=reading.memory_used,
+        memory_total=reading.memory_total,
+        processes=None if reading.processes is None else len(reading.processes),
+        details=_INFO.dump_json(device).decode(),
+    )

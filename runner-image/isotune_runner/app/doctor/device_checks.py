@@ -1,0 +1,162 @@
+"""The checks of one device, made with the timer and the guard that candidates get."""
+
+import asyncio
+import contextlib
+import statistics
+import time
+from collections.abc import Sequence
+
+from isotune.protocol.subcommands import Check, CheckResult
+from isotune_runner.app.doctor import known_kernel
+from isotune_runner.app.doctor.known_kernel import Spinner
+from isotune_runner.devices import backend, confinement, device_requirements
+from isotune_runner.devices.assignment import Assignment
+from isotune_runner.devices.base import Backend, DeviceInfo
+from isotune_runner.devices.cuda import nvml
+from isotune_runner.devices.cuda.guard import LONGEST_GAP
+from isotune_runner.errors import CandidateError, Unavailable
+from isotune_runner.measure.timing import Timing
+from isotune_runner.processes.channel import Lost
+from isotune_runner.processes.fork_server import Child, Nursery, Seat, nursery
+
+_TOLERANCE = 0.05
+# The long one outlasts any time slice, so that no sample can slip past an intruder. Beside it,
+# the cost of a launch is small too, which the host's clock includes.
+_SHORT, _LONG = 0.002, 0.02
+_TRYING_SECONDS, _PATIENCE_SECONDS = 5.0, 120.0
+_NAMES = ("quiet", "timer", "guard")
+
+
+async def examine(assignment: Assignment) -> list[Check]:
+    device, seat, checks = assignment.device, confinement.seat(assignment), list[Check]()
+    try:
+        binary = known_kernel.build(device)
+        async with nursery() as parent:
+            workers = await parent.prepare(backend, device.kind)
+            worker = await _spinner(workers, seat, device, binary, guarded=True)
+            length = _LONG if device.kind == "opencl" else _SHORT
+            timing, ratios = await _time_alone(worker, length)
+            checks.append(quiet_check(device, timing))
+            if timing.watch.spoiled:
+                why = "it needs a quiet device"
+                return [*checks, *(_check(device, name, "Skipped", why) for name in _NAMES[1:])]
+            checks.append(timer_check(device, length, ratios))
+            if reason := _no_intruder(device):
+                return [*checks, _check(device, "guard", "Skipped", reason)]
+            intruder = await _spinner(workers, seat, device, binary, guarded=False)
+            timing = await _time_beside(worker, intruder, device.kind == "cuda")
+            checks.append(guard_check(device, timing))
+            if device.kind == "cuda":
+                checks.append(gap_check(device, timing))
+    except Unavailable as error:
+        checks.append(_check(device, "opens", "Failed", "the device can't be used", str(error)))
+    except (CandidateError, Lost) as error:
+        detail = f"the kernel did not run: {' '.join(str(error).split()):.400}"
+        remedy = "see that the device's driver or compiler works for other programs"
+        checks.append(_check(device, _NAMES[len(checks)], "Failed", detail, remedy))
+    return checks
+
+
+def _no_intruder(device: DeviceInfo) -> str | None:
+    if device.on_host:
+        return None
+    reading = nvml.read(device.id)
+    if device_requirements.is_under_mps(device, reading):
+        return "under MPS, ending our intruder could end other clients' jobs"
+    if device.exclusive or reading.exclusive:
+        return "in exclusive-process mode, the driver itself keeps every intruder out"
+    return None
+
+
+def quiet_check(device: DeviceInfo, timing: Timing) -> Check:
+    if not timing.watch.spoiled:
+        return _check(device, "quiet", "Passed", "no other user keeps the device busy")
+    remedy = "stop that, or choose another device with CUDA_VISIBLE_DEVICES or taskset"
+    return _check(device, "quiet", "Failed", timing.watch.seen, remedy)
+
+
+def timer_check(device: DeviceInfo, length: float, ratios: Sequence[float]) -> Check:
+    error, kernel = statistics.median(ratios) - 1, f"{length * 1e3:g} ms"
+    if device.kind == "opencl":
+        detail = f"a kernel of about {kernel} was timed {error:+.1%} from the host's clock"
+    else:
+        detail = f"a kernel of {kernel} was timed at {length * (1 + error) * 1e3:.3f} ms"
+    if _is_right(ratios):
+        return _check(device, "timer", "Passed", detail)
+    remedy = (
+        "if this is a virtual machine its host may be overloaded; try again, or use another"
+        if device.on_host
+        else "run without a profiler, a debugger or CUDA_LAUNCH_BLOCKING, and check the driver"
+    )
+    return _check(device, "timer", "Failed", detail, remedy)
+
+
+def guard_check(device: DeviceInfo, timing: Timing) -> Check:
+    watch = timing.watch
+    if watch.spoiled:
+        return _check(device, "guard", "Passed", f"it caught our intruder: {watch.seen}")
+    remedy = "keep other programs off this device yourself"
+    if gaps := watch.findings.unverified:
+        return _check(device, "guard", "Failed", f"it missed our intruder: {gaps}", remedy)
+    detail = "it missed our intruder, so a Clean verdict means little here"
+    return _check(device, "guard", "Failed", detail, remedy)
+
+
+def gap_check(device: DeviceInfo, timing: Timing) -> Check:
+    """NVML lists our intruder, but in a pod it would not list another container's."""
+    if (gap := _gap(timing)) > LONGEST_GAP:
+        detail = f"the gap kernel saw our intruder take the GPU for {gap * 1e3:.1f} ms"
+        return _check(device, "gap", "Passed", detail)
+    remedy = "in a pod, a stranger that holds little memory may go unseen; keep such programs off"
+    return _check(device, "gap", "Failed", "the gap kernel missed our intruder", remedy)
+
+
+def _gap(timing: Timing) -> float:
+    found = timing.watch.findings.evidence.get("longestGapMicroseconds")
+    return found / 1e6 if isinstance(found, int | float) else 0.0
+
+
+async def _spinner(
+    workers: Nursery[Backend], seat: Seat, device: DeviceInfo, binary: bytes, *, guarded: bool
+) -> Child[Spinner]:
+    child = await workers.fork(seat)
+    return await child.become(_PATIENCE_SECONDS, Spinner, device, binary, guarded)
+
+
+async def _time_alone(worker: Child[Spinner], length: float) -> tuple[Timing, list[float]]:
+    """Again for a while if it goes badly, since a run would outlast a passing disturbance too."""
+    end = time.monotonic() + _TRYING_SECONDS
+    while True:
+        timing, ratios = await worker.call(_PATIENCE_SECONDS, Spinner.time, length)
+        if (_is_right(ratios) and not timing.watch.spoiled) or time.monotonic() > end:
+            return timing, ratios
+
+
+async def _time_beside(worker: Child[Spinner], intruder: Child[Spinner], with_gap: bool) -> Timing:
+    """The intruder is the worker's sibling: the guard would take a child for the candidate's."""
+    lifetime = _PATIENCE_SECONDS
+    intruding = asyncio.create_task(intruder.call(2 * lifetime, Spinner.spin, _LONG, lifetime))
+    end = time.monotonic() + _TRYING_SECONDS
+    try:
+        while True:
+            timing, _ = await worker.call(_PATIENCE_SECONDS, Spinner.time, _LONG)
+            if intruding.done():
+                intruding.result()
+            caught = timing.watch.spoiled and (not with_gap or _gap(timing) > LONGEST_GAP)
+            if caught or time.monotonic() > end:
+                return timing
+    finally:
+        intruding.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await intruding
+
+
+def _is_right(ratios: Sequence[float]) -> bool:
+    return abs(statistics.median(ratios) - 1) <= _TOLERANCE
+
+
+def _check(
+    device: DeviceInfo, name: str, result: CheckResult, detail: str, remedy: str = ""
+) -> Check:
+    where = f"{device.kind} {device.id}"
+    return Check(device=where, name=name, result=result, detail=detail, remedy=remedy)

@@ -1,0 +1,166 @@
+"""The runner's loop: search, claim, build, time, report, all overlapping; then the finals."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Sequence
+from itertools import islice
+
+from isotune.protocol.client import LedgerClient
+from isotune.protocol.messages import (
+    ClaimReply,
+    ClaimRequest,
+    FinalsReport,
+    Limits,
+    Lineup,
+    Report,
+    Stage,
+)
+from isotune.schema.trial import Candidate
+from isotune_runner.app.derived_metrics import Derived
+from isotune_runner.app.search_process import Searcher
+from isotune_runner.app.wait_reporter import Waiting
+from isotune_runner.errors import WorkloadError
+from isotune_runner.measure.executor import Executor, HoldsFinals
+from isotune_runner.processes.time_account import Timesheet
+
+_log = logging.getLogger(__name__)
+
+_HEARTBEAT_SECONDS = 2
+
+
+class Loop:
+    def __init__(
+        self,
+        ledger: LedgerClient,
+        searcher: Searcher,
+        executor: Executor,
+        derived: Derived,
+        first: Sequence[Candidate],
+        limits: Limits,
+        waiting: Waiting,
+        timesheet: Timesheet,
+    ) -> None:
+        self._timesheet = timesheet
+        self._ledger, self._searcher, self._waiting = ledger, searcher, waiting
+        self._executor, self._derived, self._limits = executor, derived, limits
+        self._offers = {candidate.key: candidate for candidate in first}
+        self._begun: set[str] = set()
+        self._reported: set[str] = set()
+        self._trials: set[asyncio.Task[None]] = set()
+        self._asking: asyncio.Task[None] | None = None
+        self._finals: asyncio.Task[None] | None = None
+        self._last_lineup = 0
+        self._exhausted = False
+        self._cursor = 0
+        self._news = asyncio.Event()
+
+    async def run(self) -> None:
+        """Until the run has no more work for this runner."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                while await self._turn(tasks):
+                    with contextlib.suppress(TimeoutError):
+                        await asyncio.wait_for(self._news.wait(), _HEARTBEAT_SECONDS)
+                for task in (*self._trials, self._asking, self._finals):
+                    if task:
+                        task.cancel()
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    async def _turn(self, tasks: asyncio.TaskGroup) -> bool:
+        self._news.clear()
+        await self._waiting.pass_on()
+        may_ask = not (self._asking or self._exhausted)
+        reply = await self._claim(may_ask)
+        if reply.lineup and reply.lineup.number != self._last_lineup and not self._is_busy():
+            self._last_lineup = reply.lineup.number
+            self._finals = tasks.create_task(self._hold(reply.lineup))
+        for candidate in reply.held:
+            # One that was reported while the reply was on its way is still listed.
+            if candidate.key not in self._begun:
+                self._begun.add(candidate.key)
+                self._trials.add(trial := tasks.create_task(self._try(candidate)))
+                trial.add_done_callback(self._ended)
+
+        wanted = min(self._shortfall(reply), reply.unclaimed - len(self._offers))
+        if wanted > 0 and may_ask:
+            self._asking = tasks.create_task(self._ask(wanted, reply.pending))
+        needed = self._is_busy() or reply.held or reply.lineup or reply.stand_by
+        spare = reply.stage in (Stage.DRAINING, Stage.FINALS) and not needed
+        return not (spare or reply.stage is Stage.FINISHED)
+
+    def _is_busy(self) -> bool:
+        return bool(self._trials or self._finals)
+
+    def _shortfall(self, reply: ClaimReply) -> int:
+        window, batch = self._executor.window, self._searcher.batch
+        if batch > 1:
+            return max(window, batch) if len(self._offers) < window - 1 else 0
+        # By the reply's count, which goes with its lessons: the search then knows all that it can.
+        return window - len(reply.held) - len(self._offers)
+
+    async def _claim(self, may_ask: bool) -> ClaimReply:
+        window = self._executor.window
+        request = ClaimRequest(
+            offers=list(islice(self._offers.values(), max(0, window - len(self._trials)))),
+            window=window,
+            cursor=self._cursor,
+            exhausted=self._exhausted and not self._offers,
+            wants_pending=may_ask,
+            spent=self._timesheet.totals(),
+        )
+        # The reply can list these only if the ledger has lost them, as when a backup is restored.
+        self._begun -= self._reported
+        self._reported.clear()
+        reply = await self._ledger.claim(request)
+        self._limits = reply.limits
+        settled = [*reply.duplicates, *(candidate.key for candidate in reply.held)]
+        gone = [key for key in settled if self._offers.pop(key, None)]
+        # Other offers can take the duplicates' places; or the ledger must hear that none is left.
+        if gone and (reply.duplicates or self._exhausted):
+            self._news.set()
+        if reply.lessons:
+            self._searcher.tell(reply.lessons)
+            self._executor.tell(reply.lessons)
+            self._cursor = reply.lessons[-1].arrival
+        return reply
+
+    async def _ask(self, count: int, pending: Sequence[Candidate]) -> None:
+        with self._timesheet.doing("searching"):
+            found = await self._searcher.ask(count, pending)
+        self._offers |= {candidate.key: candidate for candidate in found}
+        self._exhausted, self._asking = not found, None
+        self._news.set()
+
+    async def _try(self, candidate: Candidate) -> None:
+        if self._finals:
+            # A raised budget has voided them, but they have the device until they end.
+            await asyncio.wait([self._finals])
+        result = await self._executor.try_out(candidate, self._limits)
+        result = self._derived(result, candidate.parameters)
+        await asyncio.sleep(0)  # The next trial's mark goes first, as the device waits for it.
+        receipt = await self._ledger.report(Report(key=candidate.key, result=result))
+        self._reported.add(candidate.key)
+        if receipt.superseded:
+            _log.info("another runner reported trial %d first", receipt.number)
+            return
+        detail = (
+            result.message.partition("\n")[0] if result.value is None else f"{result.value:.4g}"
+        )
+        _log.info("trial %d: %s, %s", receipt.number, result.outcome, detail)
+
+    async def _hold(self, lineup: Lineup) -> None:
+        _log.info("finals: trials %s", ", ".join(str(each.number) for each in lineup.candidates))
+        if not isinstance(self._executor, HoldsFinals):
+            raise WorkloadError("spec.measurement.finalists: this workload has no finals; set 0")
+        with self._timesheet.doing("timing"):
+            timed = await self._executor.finals(lineup.candidates, self._limits)
+        standings = self._derived.standings(timed, lineup.candidates)
+        await self._ledger.report_finals(FinalsReport(number=lineup.number, standings=standings))
+        self._finals = None
+        self._news.set()
+
+    def _ended(self, trial: asyncio.Task[None]) -> None:
+        self._trials.discard(trial)
+        self._news.set()

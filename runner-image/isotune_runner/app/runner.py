@@ -1,0 +1,178 @@
+"""One runner's life: it registers, takes its device, starts its processes and runs the loop."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import platform
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from isotune.protocol.client import LedgerClient
+from isotune.protocol.messages import Announcement, Definition, Departure, Registration, Stage
+from isotune.schema.trial import Candidate
+from isotune_runner.app.catalog import Catalog
+from isotune_runner.app.derived_metrics import Derived
+from isotune_runner.app.device_marks import Marking
+from isotune_runner.app.loop import Loop
+from isotune_runner.app.search_process import Searcher, SearchFailed
+from isotune_runner.app.wait_reporter import Waiting
+from isotune_runner.check import preparation
+from isotune_runner.devices import device_requirements, host
+from isotune_runner.devices.assignment import Assignment, for_pod
+from isotune_runner.devices.base import Backend, DeviceInfo
+from isotune_runner.errors import NotExclusive, WorkloadError
+from isotune_runner.measure.executor import Recorded, Site
+from isotune_runner.measure.worker import discover
+from isotune_runner.processes.channel import Lost
+from isotune_runner.processes.cpu_quota import cpu_quota
+from isotune_runner.processes.fork_server import Nursery, NurseryLost, Seat, nursery
+from isotune_runner.processes.parents import Parent
+from isotune_runner.processes.time_account import Timesheet
+
+_log = logging.getLogger(__name__)
+
+_RECORDED = (
+    "isotune",
+    "apache-tvm",
+    "nvidia-cuda-nvrtc",
+    "nvidia-cuda-nvrtc-cu12",
+    "torch",
+    "triton",
+)
+
+
+@dataclass(frozen=True)
+class Runner:
+    ledger: LedgerClient
+    node: str
+    folder: Path
+    """Its own, and temporary."""
+    assignment: Assignment | None
+    """None in a pod, which finds its device itself."""
+    catalog: Catalog = field(default_factory=Catalog)
+    timesheet: Timesheet = field(default_factory=Timesheet)
+    parents: tuple[Parent | None, Parent | None] = (None, None)
+    """Of its workers and of its builders, if they have been started."""
+
+    async def run(self) -> None:
+        registration = await self.ledger.register()
+        if registration.stage is Stage.FINISHED:
+            return
+        try:
+            first, second = self.parents
+            async with nursery(first) as for_workers, nursery(second) as for_builders:
+                with self.timesheet.doing("starting"):
+                    loop = await self._start(registration, for_workers, for_builders)
+                await loop.run()
+        except NotExclusive as error:
+            # It ends well, so that nothing starts another on the same device.
+            _log.warning("giving up a device that stayed busy: %s", error)
+            await self.ledger.leave(Departure(busy=str(error)))
+
+    async def _start(
+        self, registration: Registration, for_workers: Nursery[None], for_builders: Nursery[None]
+    ) -> Loop:
+        definition = registration.definition
+        preparing = asyncio.ensure_future(
+            for_workers.prepare(self.catalog.load_backend, definition)
+        )
+        preparing.add_done_callback(lambda done: done.cancelled() or done.exception())
+        assignment = self.assignment or await self._find_device(await preparing, registration)
+        device, borrowers = assignment.device, assignment.borrowers()
+        definition = definition.on(device.public())
+        registration = registration.model_copy(update={"definition": definition})
+        doubts = await asyncio.to_thread(
+            device_requirements.check, device, definition, registration.limits
+        )
+        seats = assignment.seats(borrowers)
+        _log.info("on %s (%s); builders: %d", device.id, device.model, len(seats))
+        host.pin(assignment.spare or device.cores)
+
+        # Nothing is timed yet, so the slowest import may have the device's cores.
+        for_builders.pin(device.cores or assignment.spare)
+        builders = await self._load(for_builders, definition, device)
+        builders.pin(assignment.spare or device.cores)
+        workers = await preparing
+        default, warnings = await self._default(builders, seats[0], definition)
+        waiting = Waiting(self.ledger, self.timesheet)
+        site = Site(
+            definition,
+            registration.limits,
+            default,
+            self.folder / "files",
+            self.folder,
+            assignment,
+            seats,
+            borrowers,
+            workers,
+            builders,
+            waiting,
+            Marking(self.ledger, self.timesheet),
+            self.timesheet,
+        )
+        executor = await self.catalog.start_executor(site)
+        await self.ledger.announce(
+            Announcement(
+                device=executor.device if isinstance(executor, Recorded) else device.public(),
+                node=self.node,
+                versions=_versions(),
+                checked_against=executor.checked_against,
+                warnings=[*doubts, *warnings, *executor.warnings][:8],
+            )
+        )
+        threads = min(len(seats), len(seats[0].cores))
+        searcher = Searcher(builders, seats[0], self.catalog, registration, threads)
+        first = [default]
+        if definition.workload.chosen.has_baseline():
+            first.insert(0, Candidate(key="baseline", parameters=default.parameters, baseline=True))
+        derived, limits = Derived(definition), registration.limits
+        return Loop(
+            self.ledger, searcher, executor, derived, first, limits, waiting, self.timesheet
+        )
+
+    async def _default(
+        self, builders: Nursery[Any], seat: Seat, definition: Definition
+    ) -> tuple[Candidate, Sequence[str]]:
+        child = await builders.fork(seat)
+        try:
+            found = await child.call(preparation.PATIENCE_SECONDS, self.catalog.default, definition)
+        except Lost as error:
+            raise SearchFailed(f"the process that chose the default {error}") from None
+        await child.stop()
+        return found
+
+    async def _find_device(
+        self, workers: Nursery[Backend], registration: Registration
+    ) -> Assignment:
+        found = await discover(workers, Seat(tuple(os.sched_getaffinity(0))))
+        turn = zlib.crc32(registration.run.encode()) + registration.place
+        return for_pod(found, registration.definition.cores, turn, self.node, cpu_quota())
+
+    async def _load(
+        self, parent: Nursery[None], definition: Definition, device: DeviceInfo
+    ) -> Nursery[Any]:
+        files = self.folder / "files"
+        preparation.write_files(definition.files, files)
+        try:
+            async with asyncio.timeout(preparation.PATIENCE_SECONDS):
+                return await parent.prepare(self.catalog.load_workload, definition, files, device)
+        except (NurseryLost, TimeoutError):
+            if not definition.files:
+                raise
+            raise WorkloadError("spec.workload: loading its files crashed or hung") from None
+        except Lost as error:
+            raise WorkloadError(f"spec.workload: loading it {error}") from None
+
+
+def _versions() -> dict[str, str]:
+    """Of what decides a candidate's key and its code."""
+    found = {"python": platform.python_version()}
+    for name in _RECORDED:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found

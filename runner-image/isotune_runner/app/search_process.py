@@ -1,0 +1,75 @@
+"""The process that runs the search. If it dies, another is told all that it knew."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from isotune.protocol.messages import Lesson, Registration
+from isotune.schema.trial import Candidate
+from isotune_runner.app.catalog import Catalog
+from isotune_runner.processes.channel import Lost
+from isotune_runner.processes.fork_server import Child, Nursery, Seat
+from isotune_runner.search.base import Strategy
+
+_log = logging.getLogger(__name__)
+
+_LONGEST_ASK = 900
+_ATTEMPTS = 3
+
+
+class SearchFailed(Exception):
+    pass
+
+
+class Searcher:
+    def __init__(
+        self,
+        nursery: Nursery[Any],
+        seat: Seat,
+        catalog: Catalog,
+        registration: Registration,
+        threads: int,
+    ) -> None:
+        definition = registration.definition
+        self.batch = (2 if definition.kind == "cpu" else 8) if definition.workload.tvm else 1
+        """How many candidates are worth asking for ahead of need."""
+        self._nursery, self._seat, self._threads = nursery, seat, threads
+        self._catalog, self._registration, self._starts = catalog, registration, 0
+        self._child: Child[Strategy] | None = None
+        self._lessons: list[Lesson] = []
+        self._told = 0
+
+    def tell(self, lessons: Sequence[Lesson]) -> None:
+        self._lessons += lessons
+
+    async def ask(self, count: int, pending: Sequence[Candidate]) -> list[Candidate]:
+        for _ in range(_ATTEMPTS):
+            try:
+                child = await self._started()
+                news, self._told = self._lessons[self._told :], len(self._lessons)
+                return await child.call(_LONGEST_ASK, _tell_and_ask, news, count, pending)
+            except Lost as error:
+                trouble = f"the search {error}"
+                _log.warning("%s", trouble)
+        raise SearchFailed(trouble)
+
+    async def _started(self) -> Child[Strategy]:
+        if not (self._child and self._child.alive):
+            # Equal seeds would have runners, or a restarted search, propose the same candidates.
+            given, ordinal = self._registration.definition.seed, self._registration.ordinal
+            digest = hashlib.sha256(f"{given} {ordinal} {self._starts}".encode())
+            seed = int.from_bytes(digest.digest()[:8])
+            self._starts, self._told = self._starts + 1, 0
+            child = await self._nursery.fork(self._seat)
+            self._child = await child.become(
+                _LONGEST_ASK, self._catalog.make_strategy, self._registration, seed, self._threads
+            )
+        return self._child
+
+
+def _tell_and_ask(
+    strategy: Strategy, news: Sequence[Lesson], count: int, pending: Sequence[Candidate]
+) -> list[Candidate]:
+    strategy.tell([(lesson.candidate, lesson.value) for lesson in news])
+    return strategy.ask(count, pending)

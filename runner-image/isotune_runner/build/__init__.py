@@ -1,0 +1,1 @@
+"""Turns a candidate into a program. Nothing here touches a device."""

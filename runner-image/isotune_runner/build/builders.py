@@ -1,0 +1,66 @@
+"""Long-lived processes that turn candidates into programs, and never open the device."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, TypeVarTuple
+
+from isotune.schema.trial import Candidate, Outcome
+from isotune_runner.build.program import Program
+from isotune_runner.build.workload import Workload
+from isotune_runner.errors import CandidateError
+from isotune_runner.processes.channel import Lost, TimedOut
+from isotune_runner.processes.fork_server import Child, Nursery, Seat
+from isotune_runner.processes.time_account import Timesheet
+
+_NICENESS = 5
+_Answer = TypeVar("_Answer")
+_Arguments = TypeVarTuple("_Arguments")
+
+
+class Builders:
+    def __init__(
+        self, nursery: Nursery[Any], seats: Sequence[Seat], timesheet: Timesheet | None = None
+    ) -> None:
+        self.count = len(seats)
+        self._nursery, self._timesheet = nursery, timesheet or Timesheet()
+        self._idle: asyncio.Queue[tuple[Seat, Child[Any] | None]] = asyncio.Queue()
+        for seat in seats:
+            self._idle.put_nowait((seat, None))
+
+    async def build(self, candidate: Candidate, timeout: float) -> Program:
+        try:
+            return await self.call(timeout, _build, candidate)
+        except TimedOut:
+            message = f"took longer than measurement.buildTimeout ({timeout:g} s) to build"
+            raise CandidateError(Outcome.TIMED_OUT, message) from None
+        except Lost as error:
+            raise CandidateError(Outcome.BUILD_FAILED, f"the builder {error}") from None
+
+    async def call(
+        self,
+        timeout: float,
+        method: Callable[[Any, *_Arguments], _Answer],
+        *arguments: *_Arguments,
+    ) -> _Answer:
+        """Calls a method of the workload in the next free builder. May raise `Lost`."""
+        seat, child = await self._idle.get()
+        try:
+            if not (child and child.alive):
+                child = await self._nursery.fork(seat)
+                _step_back(child.pid)
+            with self._timesheet.doing("building"):
+                return await child.call(timeout, method, *arguments)
+        finally:
+            self._idle.put_nowait((seat, child))
+
+
+def _step_back(pid: int) -> None:
+    """The search goes first, since every builder waits for it."""
+    with contextlib.suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, pid, os.getpriority(os.PRIO_PROCESS, pid) + _NICENESS)
+
+
+def _build(workload: Workload, candidate: Candidate) -> Program:
+    return workload.build(candidate)

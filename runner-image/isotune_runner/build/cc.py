@@ -1,0 +1,87 @@
+"""The host's C compiler."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+
+from isotune.schema.trial import Outcome
+from isotune_runner.build.diagnostics import with_headline
+from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
+
+_INPUT_SUFFIXES = {".c", ".cc", ".cpp", ".cxx", ".s", ".S", ".o", ".a"}
+
+# Without -Bsymbolic, a call to a function of the library's own that shares its name with one
+# already in the process, such as libc's `step`, would reach that one.
+_FLAGS = ("-shared", "-fPIC", "-O2", "-I.", "-Wl,-Bsymbolic")
+# Under -ffast-math, GCC before 13 links this file in. On loading it makes the whole process flush
+# subnormal numbers to zero, for every later candidate too. With -B, ours is found first.
+_FAST_MATH_START = "crtfastmath.o"
+
+
+def compile_library(
+    files: Mapping[str, bytes], options: Sequence[str] = (), only: str | None = None
+) -> bytes:
+    """Compiles and links sources and objects into a shared library, with `$CC` or `cc`.
+
+    Files of other kinds, such as headers, lie beside them, as do all others if `only` names one.
+    `options` override our own.
+    """
+    return _compile(files, [*options, "-lm"], only)
+
+
+def compile_object(files: Mapping[str, bytes], options: Sequence[str], only: str) -> bytes:
+    """For `compile_library` to link."""
+    return _compile(files, [*options, "-c"], only)
+
+
+def _compile(files: Mapping[str, bytes], options: Sequence[str], only: str | None) -> bytes:
+    compiler = _compiler()
+    names = [only] if only else [n for n in files if PurePosixPath(n).suffix in _INPUT_SUFFIXES]
+    # The prefix keeps a name that starts with a hyphen from being read as an option.
+    inputs = [f"./{name}" for name in names]
+    with tempfile.TemporaryDirectory(prefix="isotune-cc-") as temporary:
+        sources, library = Path(temporary, "sources"), Path(temporary, "library.so")
+        _write(files, sources)
+        Path(temporary, _FAST_MATH_START).write_text("/* A linker script that adds nothing. */")
+        done = subprocess.run(
+            [*compiler, *_FLAGS, f"-B{temporary}", *inputs, *options, "-o", str(library)],
+            cwd=sources,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            check=False,
+        )
+        if done.returncode != 0 or not library.exists():
+            log = done.stdout.decode(errors="replace").strip()
+            silent = f"{compiler[0]} wrote no library and exited with status {done.returncode}"
+            raise CandidateError(Outcome.BUILD_FAILED, with_headline(log) or silent)
+        return library.read_bytes()
+
+
+def _compiler() -> list[str]:
+    try:
+        name, *arguments = shlex.split(os.environ.get("CC", "")) or ["cc"]
+    except ValueError as error:
+        raise Unavailable(f"CC is not a command line ({error}); correct or unset it") from None
+    found = shutil.which(name)
+    if found is None:
+        raise Unavailable(
+            f"the C compiler {name!r} was not found; install one (`apt-get install gcc libc6-dev` "
+            "on Debian or Ubuntu), or name yours in the variable CC"
+        )
+    return [str(Path(found).absolute()), *arguments]
+
+
+def _write(files: Mapping[str, bytes], folder: Path) -> None:
+    folder.mkdir()
+    for name, content in files.items():
+        relative = PurePosixPath(name)
+        if relative.is_absolute() or ".." in relative.parts or not relative.parts:
+            raise WorkloadError(f"files: {name!r} must be a relative path without '..'")
+        path = folder / relative
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)

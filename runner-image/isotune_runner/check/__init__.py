@@ -1,0 +1,1 @@
+"""Inputs, right answers, and the comparison of a candidate's outputs with them."""

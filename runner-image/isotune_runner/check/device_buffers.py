@@ -1,0 +1,26 @@
+"""A problem with its buffers on the device, which every candidate for that problem shares."""
+
+import pickle
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from isotune_runner.build.program import Problem
+from isotune_runner.check.guard_zone import GuardedBuffer
+from isotune_runner.devices.base import Device
+
+
+class Table:
+    def __init__(self, device: Device, file: Path) -> None:
+        self.file = file
+        with file.open("rb") as stream:
+            self.problem: Problem = pickle.load(stream)
+        self.arrays: dict[str, GuardedBuffer] = {}
+        with ExitStack() as held:
+            for each in self.problem.arguments:
+                size, zone = each.initial.nbytes, self.problem.guard_zone
+                buffer = GuardedBuffer(device, each.name, size, zone)
+                self.arrays[each.name] = held.enter_context(closing(buffer))
+            self._held = held.pop_all()
+
+    def close(self) -> None:
+        self._held.close()

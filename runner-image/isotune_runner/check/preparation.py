@@ -1,0 +1,73 @@
+"""Makes what every trial of a runner shares: the run's files, its inputs and its right answers."""
+
+import pickle
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from isotune.protocol.messages import Definition, Sampling
+from isotune.schema.files import check_names
+from isotune.schema.trial import Candidate, CheckedAgainst
+from isotune_runner.build.program import GUARD_ZONE, Argument, Problem
+from isotune_runner.build.workload import Workload
+from isotune_runner.errors import WorkloadError
+from isotune_runner.processes.channel import Lost
+from isotune_runner.processes.fork_server import Nursery, Seat
+
+PATIENCE_SECONDS = 900
+
+
+@dataclass(frozen=True)
+class Prepared:
+    default: Candidate
+    checked_against: CheckedAgainst
+
+
+def write_files(files: Mapping[str, str], folder: Path) -> None:
+    folder.mkdir()
+    for name, text in check_names(dict(files)).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")
+
+
+async def prepare(
+    nursery: Nursery[Workload], seat: Seat, definition: Definition, problem_file: Path
+) -> Prepared:
+    """Leaves the problem in a file, from which a new worker loads it without the compiler."""
+    child = await nursery.fork(seat)
+    try:
+        prepared = await child.call(PATIENCE_SECONDS, write_problem, definition, problem_file)
+    except Lost as error:
+        raise WorkloadError(
+            f"spec.workload: the process that computed the right answers {error}"
+        ) from None
+    await child.stop()
+    return prepared
+
+
+def write_problem(workload: Workload, definition: Definition, problem_file: Path) -> Prepared:
+    try:
+        first, fresh = (workload.problem(definition.seed + draw) for draw in (0, 1))
+    except MemoryError as error:
+        raise WorkloadError(
+            f"spec.workload: the host has no room for the inputs and right answers ({error}); "
+            "use smaller shapes, or give the runner more memory"
+        ) from None
+    arguments, again = (_strict(each.arguments, definition.sampling) for each in (first, fresh))
+    with problem_file.open("wb") as stream:
+        problem = Problem(arguments, first.reference, again, GUARD_ZONE)
+        pickle.dump(problem, stream, pickle.HIGHEST_PROTOCOL)
+    return Prepared(workload.default(), first.reference)
+
+
+def _strict(arguments: Sequence[Argument], sampling: Sampling) -> tuple[Argument, ...]:
+    """With the user's tolerances, and inputs that must not change."""
+    return tuple(
+        replace(
+            each,
+            rtol=each.rtol if sampling.rtol is None else sampling.rtol,
+            atol=each.atol if sampling.atol is None else sampling.atol,
+            constant=each.expected is None,
+        )
+        for each in arguments
+    )

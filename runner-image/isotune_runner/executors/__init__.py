@@ -1,1 +1,0 @@
-"""How a claimed candidate becomes a result, for each kind of workload."""

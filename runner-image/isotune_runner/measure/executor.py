@@ -1,0 +1,90 @@
+"""The interface of an executor. Each module here has `async def start(site) -> Executor`.
+
+An executor lives in the runner's main process, which must stay responsive and never runs a user's
+code or opens a device. `start` raises `WorkloadError` or `Unavailable` if no trial can be made.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+from isotune.protocol.messages import Definition, Lesson, Limits
+from isotune.schema.trial import Candidate, CheckedAgainst, Device, Result, Standing
+from isotune_runner.devices.assignment import Assignment
+from isotune_runner.devices.base import Backend
+from isotune_runner.processes.fork_server import Nursery, Seat
+from isotune_runner.processes.pauses import Borrowers
+from isotune_runner.processes.time_account import Timesheet
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a runner has set up for its executor."""
+
+    definition: Definition
+    limits: Limits
+    """As they were at the start."""
+    default: Candidate
+    files: Path
+    """Holds the run's files."""
+    folder: Path
+    """For temporary files. It goes when the runner does."""
+    assignment: Assignment
+    seats: Sequence[Seat]
+    """One for each builder."""
+    borrowers: Borrowers
+    """To be paused while a candidate is timed."""
+    workers: Nursery[Backend]
+    builders: Nursery[Any]
+    """Holds what `catalog.load_workload` gave. The search is forked from it too."""
+    on_wait: Callable[[str | None], None] = lambda seen: None
+    """Call it with what was seen when a wait for quiet starts, and with None when it ends."""
+    on_device: Callable[[Candidate], AbstractAsyncContextManager[object]] = nullcontext
+    """Run a candidate's code within it, so that it takes the blame if the runner dies."""
+    timesheet: Timesheet = field(default_factory=Timesheet)
+
+
+class Executor(Protocol):
+    @property
+    def window(self) -> int:
+        """How many candidates to give it at once."""
+
+    @property
+    def checked_against(self) -> CheckedAgainst: ...
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        """What the run's owner should know, such as that the right answer is all zeros."""
+
+    def tell(self, lessons: Sequence[Lesson]) -> None:
+        """Every runner's trials, as they arrive."""
+
+    async def try_out(self, candidate: Candidate, limits: Limits) -> Result:
+        """A candidate's fault is a result, never an exception. If cancelled, it leaves no process.
+
+        The value is in seconds, unless the objective is a key that a command prints. The loop
+        derives `spec.metrics` from it, or from `metrics["time"]` where there is one. Raises
+        `NotExclusive` if the device stays busy.
+        """
+
+
+@runtime_checkable
+class HoldsFinals(Protocol):
+    """An executor that times candidates on its device, and so can time the best again."""
+
+    async def finals(self, candidates: Sequence[Candidate], limits: Limits) -> list[Standing]:
+        """A standing for each, with values as `try_out` gives them. May raise `NotExclusive`.
+
+        The finalists come best first. The one to beat is flagged `default` or `baseline`, and is
+        timed to the end however slow. A `baseline` can't win. No trial is under way meanwhile.
+        """
+
+
+@runtime_checkable
+class Recorded(Protocol):
+    """An executor whose results are from another device than the runner's own."""
+
+    @property
+    def device(self) -> Device: ...

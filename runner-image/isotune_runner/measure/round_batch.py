@@ -1,0 +1,96 @@
+"""Some rounds of the finals, played where the candidates and the guard are."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from isotune.schema.spec import IsolationPolicy
+from isotune_runner.devices.guard import Findings, Guard
+from isotune_runner.measure.timed_call import Subject
+
+Round = dict[str, float]
+"""Seconds for one run of each finalist, by its key."""
+
+LONGEST_HEAT = 1.0
+"""No round starts after this many seconds."""
+TRIES = 4
+"""How often a disturbed sample is taken, at least, before the heat is given up."""
+_SHORTEST_TRYING = 0.25
+
+
+@dataclass
+class Heat:
+    rounds: list[Round] = field(default_factory=list)
+    findings: Findings = field(default_factory=Findings)
+    dropped: Counter[str] = field(default_factory=Counter)
+    """How many samples of each finalist were disturbed, and don't count."""
+    steps: dict[str, float] = field(default_factory=dict)
+    """Each finalist's samples differ only by multiples of this."""
+    seen: str = ""
+    disturbed: set[str] = field(default_factory=set)
+    """Finalists of which no clean sample could be had. Under `Strict` that ended the heat, and
+    under `Report` a disturbed sample is in the rounds."""
+
+
+def play(
+    orders: Sequence[Sequence[str]],
+    subjects: Mapping[str, Subject],
+    guard: Guard,
+    policy: IsolationPolicy,
+    announce: Callable[[str], None] = lambda key: None,
+    clock: Callable[[], float] = time.monotonic,
+) -> Heat:
+    """Plays the first of `orders`, and as many more as fit. `announce` hears whose turn it is."""
+    heat, end, strict = Heat(), clock() + LONGEST_HEAT, policy == "Strict"
+
+    def get_ready(key: str) -> Subject:
+        announce(key)
+        subject = subjects[key]
+        if subject.repeats > 1 and not subject.prepare:
+            subject.run(1)  # The last finalist has left its own code and data in the caches.
+        subject.get_ready()
+        return subject
+
+    def is_settled(trouble: str | None, keys: Sequence[str], tries: int, start: float) -> bool:
+        if not trouble:
+            return True
+        heat.seen = trouble
+        gives_up = tries >= TRIES and (not strict or clock() - start > _SHORTEST_TRYING)
+        if gives_up:
+            heat.disturbed.update(keys)
+        if strict or not gives_up:
+            heat.dropped.update(keys)
+        return gives_up
+
+    def guarding_each(order: Sequence[str]) -> list[Round]:
+        taken: Round = {}
+        for key in order:
+            tries, start, settled = 0, clock(), strict and bool(heat.disturbed)
+            while not settled:
+                subject = get_ready(key)
+                guard.before()
+                taken[key] = subject.sample()
+                settled = is_settled(guard.after(), [key], tries := tries + 1, start)
+        return [taken]
+
+    def guarding_many(left: Sequence[Sequence[str]]) -> list[Round]:
+        tries, start = 0, clock()
+        while True:
+            guard.before()
+            until, taken = clock() + guard.stretch, list[Round]()
+            while len(taken) < len(left) and (not taken or clock() < until):
+                taken.append({key: get_ready(key).sample() for key in left[len(taken)]})
+            keys = [key for each in taken for key in each]
+            if is_settled(guard.after(), keys, tries := tries + 1, start):
+                return taken
+
+    guard.begin()
+    while (left := orders[len(heat.rounds) :]) and (not heat.rounds or clock() < end):
+        rounds = guarding_many(left) if guard.stretch else guarding_each(left[0])
+        if strict and heat.disturbed:
+            break
+        heat.rounds += rounds
+    heat.findings = guard.findings()
+    heat.steps = {key: subjects[key].ticks.error.step for each in heat.rounds for key in each}
+    return heat

@@ -1,0 +1,69 @@
+"""Finals for candidates that can't be held ready side by side, so that each sample is a turn.
+
+Whatever a turn needs is set up for it and cleared away after it, as for a trial. No finalist then
+meets another's memory, threads or child processes.
+"""
+
+import statistics
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+
+from isotune.schema.spec import IsolationPolicy
+from isotune.schema.trial import Candidate, Isolation, Outcome, Standing
+from isotune_runner.errors import CandidateError
+from isotune_runner.measure.finals import Fell, hold_finals
+from isotune_runner.measure.idle_waiter import Patience
+from isotune_runner.measure.round_batch import Heat, Round
+from isotune_runner.measure.timing import Timing
+
+
+async def finals_by_turns(
+    candidates: Sequence[Candidate],
+    turn: Callable[[Candidate, int], Awaitable[Timing]],
+    policy: IsolationPolicy,
+    patience: Callable[[], Patience],
+    enough: float,
+    confirm: Callable[[Candidate], Awaitable[None]] | None = None,
+) -> list[Standing]:
+    """`turn` gets the number of its round, and waits for quiet itself. After `enough` seconds, the
+    finals end as soon as there are intervals. `turn` and `confirm` may raise `CandidateError`."""
+    by_key, played = {each.key: each for each in candidates}, 0
+    spoiled: dict[str, Isolation] = {}
+
+    async def play(orders: list[list[str]]) -> Heat:
+        nonlocal played
+        heat, taken = Heat(), Round()
+        for key in orders[0]:
+            try:
+                timing = await turn(by_key[key], played)
+            except CandidateError as error:
+                raise Fell(key, error) from None
+            watch = timing.watch
+            if watch.spoiled and policy == "Strict":
+                spoiled[key] = watch.isolation()
+                message = f"every attempt was disturbed: {watch.seen}"
+                raise Fell(key, CandidateError(Outcome.DISTURBED, message))
+            taken[key] = statistics.median(timing.samples)
+            unverified = watch.findings.unverified or heat.findings.unverified
+            heat.findings = replace(watch.findings, unverified=unverified)
+            heat.dropped[key], heat.seen = watch.dropped, watch.seen or heat.seen
+            if watch.spoiled:
+                heat.disturbed.add(key)
+        heat.rounds, played = [taken], played + 1
+        return heat
+
+    async def confirm_each(keys: list[str]) -> None:
+        for key in keys:
+            try:
+                if confirm:
+                    await confirm(by_key[key])
+            except CandidateError as error:
+                raise Fell(key, error) from None
+
+    standings = await hold_finals(candidates, play, policy, patience, confirm_each, enough=enough)
+    return [_with(each, spoiled[each.key]) if each.key in spoiled else each for each in standings]
+
+
+def _with(standing: Standing, isolation: Isolation) -> Standing:
+    result = standing.result.model_copy(update={"isolation": isolation})
+    return standing.model_copy(update={"result": result})

@@ -1,0 +1,119 @@
+"""The parent of one run of a program. It reads the output, so that the runner never has to."""
+
+import copy
+import os
+import select
+import subprocess
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from isotune.schema.objective import Objective
+from isotune.schema.trial import Outcome
+from isotune_runner.devices.base import DeviceInfo
+from isotune_runner.devices.cuda.use_detector import GpuUse
+from isotune_runner.errors import CandidateError
+from isotune_runner.workloads.command.invocation import Invocation
+from isotune_runner.workloads.command.printed import MetricLines, Readings
+
+_TAIL = 1500
+# More than a pipe holds, so that one read empties it.
+_CHUNK = 2**20
+
+
+@dataclass(frozen=True)
+class Progress:
+    readings: Readings
+    seconds: float
+    code: int | None
+    """The exit code, or minus the signal. None while it runs."""
+    output: str
+    errors: str
+    """The ends of its standard output and standard error."""
+    shunned_gpu: bool = False
+    """Whether it has ended, and is known never to have touched the GPU that it had to use."""
+
+
+def preload() -> None:
+    """To call this the keepers' parent imports this module, which then no keeper has to."""
+
+
+class Keeper:
+    def __init__(self, _: object, objective: Objective) -> None:
+        self._lines = MetricLines(objective)
+        self._lock, self._done = threading.Lock(), threading.Event()
+
+    def start(
+        self, invocation: Invocation, spare: Sequence[int], required: DeviceInfo | None
+    ) -> None:
+        self._use = GpuUse(required) if required else None
+        self._started = time.perf_counter()
+        self._ended: float | None = None
+        try:
+            self._process = subprocess.Popen(
+                invocation.arguments,
+                env=invocation.environment,
+                cwd=invocation.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                # A script that signals its whole group on its way out must not reach the keeper.
+                process_group=0,
+            )
+        except (OSError, ValueError) as error:
+            message = f"{invocation.arguments[0]!r} did not start: {error}"
+            raise CandidateError(Outcome.LAUNCH_FAILED, message) from None
+        if spare:
+            os.sched_setaffinity(0, spare)  # The program has inherited the device's cores.
+        assert self._process.stdout and self._process.stderr
+        self._output, self._errors = self._process.stdout.fileno(), self._process.stderr.fileno()
+        self._tails = {self._output: b"", self._errors: b""}
+        self._exit, self._announce_exit = os.pipe()
+        for job in (self._wait, self._read):
+            threading.Thread(target=job, daemon=True).start()
+
+    def progress(self, patience: float) -> Progress:
+        """Returns early if the program ends."""
+        done = self._done.wait(patience)
+        with self._lock:
+            output, errors = (
+                tail.decode(errors="replace").strip() for tail in self._tails.values()
+            )
+            return Progress(
+                copy.deepcopy(self._lines.readings),
+                (self._ended or time.perf_counter()) - self._started,
+                self._process.returncode if done else None,
+                output,
+                errors,
+                done and self._use is not None and self._use.touched() is False,
+            )
+
+    def _wait(self) -> None:
+        self._process.wait()
+        self._ended = time.perf_counter()
+        os.close(self._announce_exit)
+
+    def _read(self) -> None:
+        """Until the program exits. What it left running may hold the pipes open for ever."""
+        pipes = list(self._tails)
+        while True:
+            ready = select.select([self._exit, *pipes], [], [])[0]
+            if exited := self._exit in ready:
+                ready = select.select(pipes, [], [], 0)[0]
+            for pipe in ready:
+                if chunk := os.read(pipe, _CHUNK):
+                    self._take(pipe, chunk)
+                else:
+                    pipes.remove(pipe)
+            if exited:
+                break
+        with self._lock:
+            self._lines.feed(b"\n")
+        self._done.set()
+
+    def _take(self, pipe: int, chunk: bytes) -> None:
+        with self._lock:
+            self._tails[pipe] = (self._tails[pipe] + chunk)[-_TAIL:]
+            if pipe == self._output:
+                self._lines.feed(chunk)

@@ -1,0 +1,1 @@
+"""Recorded timings in place of a device."""

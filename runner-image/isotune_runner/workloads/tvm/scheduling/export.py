@@ -1,0 +1,80 @@
+"""A TVM run's schedules, rebuilt for the run's own device from what the ledger kept."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from pydantic import JsonValue
+from tvm.s_tir import meta_schedule as ms
+
+from isotune.protocol.subcommands import Shipment, Shipped
+from isotune_runner.errors import CandidateError, Unavailable
+from isotune_runner.workloads.tvm.scheduling import export_library, recipes, tensor_cores
+from isotune_runner.workloads.tvm.scheduling.computation import parameters_of
+from isotune_runner.workloads.tvm.scheduling.messages import summarize
+
+_COMMENTED_IMPORT = re.compile(r"^# (from tvm\S* import .*|import tvm.*)$", re.M)
+
+
+def ship(shipment: Shipment, folder: Path) -> Shipped:
+    try:
+        return _ship(shipment, folder)
+    except (Unavailable, OSError):
+        raise
+    except Exception as error:  # TVM raises its errors as any of Python's built-in types.
+        said = str(error) if isinstance(error, CandidateError) else summarize(error)
+        raise Unavailable(
+            f"TVM can't rebuild the run's schedules here ({said}); install the versions that "
+            "isotune show -o json gives under status.versions"
+        ) from error
+
+
+def _ship(shipment: Shipment, folder: Path) -> Shipped:
+    assert shipment.default and shipment.definition.workload.tvm
+    module, target = recipes.origin(shipment.default)
+    tensor_cores.register(module["main"], target)
+    winner = recipes.replay(shipment.winner, module)
+    if recipes.key_of(winner) != shipment.winner.key:
+        raise ValueError("the winner's recipe gives another schedule")
+    function = winner.mod["main"]
+    details: dict[str, JsonValue] = {
+        "target": json.loads(str(target)),
+        "passConfig": {**tensor_cores.lowering_config(function)},
+        "arguments": [
+            {"name": each.name, "dtype": each.dtype, "shape": [*each.shape]}
+            for each in parameters_of(function)
+        ],
+    }
+    if shipment.format == "best":
+        _write_script(winner.mod, folder / "scheduled.py")
+        fast_math = shipment.definition.workload.tvm.fast_math
+        library = export_library.write(function, target, fast_math, folder)
+        return Shipped(details=details | library.details, notes=library.notes)
+
+    _write_script(module, folder / "workload.py")
+    database = ms.database.JSONDatabase(work_dir=str(folder))
+    entry = database.commit_workload(module)
+    arguments = ms.arg_info.ArgInfo.from_prim_func(module["main"])
+    tensorized = False
+    for each in shipment.timings:
+        schedule = recipes.replay(each.candidate, module)
+        if not schedule.trace.insts:
+            # TVM skips a record with an empty trace, as a CPU's untuned one is. It may have won.
+            schedule.sample_categorical([0], [1.0])
+        tensorized |= bool(each.candidate.parameters.get("tensorCores"))
+        database.commit_tuning_record(
+            ms.database.TuningRecord(schedule.trace, entry, [each.seconds], target, arguments)
+        )
+    notes = [
+        "its schedules use tensor cores, so import tvm.s_tir.tensor_intrin before you open it",
+        "TVM's own CUDA printer gives wrong code for some of these; check what you build, or "
+        "use --format best, whose source is repaired",
+    ]
+    return Shipped(details=details, notes=notes if tensorized else [])
+
+
+def _write_script(module: Any, path: Path) -> None:
+    """TVM prints its imports as comments, and the file should be a module that Python imports."""
+    text = _COMMENTED_IMPORT.sub(r"\1", module.script())
+    path.write_text(f"{text}\n", encoding="utf-8")

@@ -1,0 +1,71 @@
+"""The schedules that MetaSchedule may choose from, and the untuned one."""
+
+import logging
+from typing import Any
+
+import tvm
+from tvm import s_tir
+from tvm.s_tir import meta_schedule as ms
+
+from isotune_runner.workloads.tvm.scheduling import intrinsics, tensor_cores, unrolled_reductions
+from isotune_runner.workloads.tvm.scheduling.computation import Computation
+from isotune_runner.workloads.tvm.scheduling.targets import CUDA_STATIC_SHARED_MEMORY, capped
+
+_UNTUNED_THREADS = 256
+_MOST_BLOCKS = 2**31 - 1
+
+# MetaSchedule warns of every sample that it rejects, which is routine.
+_quiet = logging.getLogger(f"{__name__}.meta_schedule")
+_quiet.setLevel(logging.ERROR)
+
+
+class Space:
+    def __init__(self, computation: Computation, target: Any) -> None:
+        self.module = tvm.IRModule({"main": computation.function})
+        self.target = target
+        self._generator = _generator(computation, target)
+        self.sketches = self.context().generate_design_space()
+        """Schedules whose decisions, such as the sizes of tiles, are still to be made."""
+        # MetaSchedule knows one limit on shared memory, and only tensor cores use the dynamic kind.
+        dynamic = any(tensor_cores.tile_dtypes(each.mod["main"]) for each in self.sketches)
+        if target.kind.name == "cuda" and not dynamic:
+            self.target = capped(target, "max_shared_memory_per_block", CUDA_STATIC_SHARED_MEMORY)
+
+    def context(self, strategy: Any = None, seed: int = 1, threads: int = 1) -> Any:
+        """A `TuneContext` over this space. `seed` must lie between 1 and 2**31 - 2."""
+        with intrinsics.not_imported():
+            return ms.TuneContext(
+                self.module,
+                target=self.target,
+                space_generator=self._generator.clone(),
+                search_strategy=strategy,
+                rand_state=seed,
+                num_threads=threads,
+                logger=_quiet,
+            )
+
+    def admits(self, schedule: Any) -> bool:
+        """False for what MetaSchedule proposes but TVM is known to be unable to build."""
+        return not unrolled_reductions.present(schedule.mod["main"])
+
+    def untuned(self) -> Any:
+        """The loops as written; on a GPU, with one thread for each element of each stage."""
+        schedule = s_tir.Schedule(self.module, seed=1)
+        if self.target.kind.name != "llvm":
+            narrow = capped(self.target, "max_threads_per_block", _UNTUNED_THREADS)
+            bind = ms.postproc.RewriteUnboundBlock(_MOST_BLOCKS // _UNTUNED_THREADS)
+            with intrinsics.not_imported():
+                bind._initialize_with_tune_context(ms.TuneContext(target=narrow, num_threads=1))
+            bind.apply(schedule)
+        return schedule
+
+
+def _generator(computation: Computation, target: Any) -> Any:
+    """MetaSchedule's usual rules. Left to pick them by target, it needs every intrinsic."""
+    kind = "llvm" if target.kind.name == "llvm" else "cuda"
+    rules = list(ms.ScheduleRule.create(kind))
+    if on_tensor_cores := tensor_cores.rules(computation, target):
+        # After the rule that applies a block's own, and ahead of the plain tiling.
+        rules[1:1] = on_tensor_cores
+        kind = "cuda-tensorcore"
+    return ms.space_generator.PostOrderApply(sch_rules=rules, postprocs=kind, mutator_probs=kind)

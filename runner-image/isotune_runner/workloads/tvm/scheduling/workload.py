@@ -1,0 +1,75 @@
+"""A computation, its space of schedules on one device, and the way to build them."""
+
+from pathlib import Path
+
+from isotune.schema.trial import Candidate, Outcome
+from isotune.schema.workloads.tvm import TvmWorkload
+from isotune_runner.build.program import Problem, Program
+from isotune_runner.devices.base import DeviceInfo
+from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
+from isotune_runner.workloads.tvm.scheduling import (
+    cpu_program,
+    gpu_program,
+    operators,
+    recipes,
+    user_function,
+)
+from isotune_runner.workloads.tvm.scheduling.computation import Computation
+from isotune_runner.workloads.tvm.scheduling.messages import summarize
+from isotune_runner.workloads.tvm.scheduling.space import Space
+from isotune_runner.workloads.tvm.scheduling.targets import target_for
+
+
+class ScheduledWorkload:
+    def __init__(self, computation: Computation, device: DeviceInfo, fast_math: bool) -> None:
+        self._computation = computation
+        self._device = device
+        self._fast_math = fast_math
+        self._target = target_for(device, fast_math)
+        self.space = Space(computation, self._target)
+        untuned = recipes.to_candidate(self.space.untuned(), default=True)
+        self._default = recipes.with_origin(untuned, self.space.module, self._target)
+
+    def default(self) -> Candidate:
+        return self._default
+
+    def problem(self, seed: int) -> Problem:
+        return self._computation.problem(seed)
+
+    def build(self, candidate: Candidate) -> Program:
+        try:
+            function = recipes.replay(candidate, self.space.module).mod["main"]
+            if self._device.kind == "cpu":
+                return cpu_program.build(self._computation, function, self._target)
+            return gpu_program.build(
+                self._computation, function, self._target, self._device, self._fast_math
+            )
+        except (CandidateError, Unavailable):
+            raise
+        except Exception as error:  # TVM raises its errors as any of Python's built-in types.
+            raise CandidateError(Outcome.BUILD_FAILED, f"TVM: {summarize(error)}") from error
+
+
+def load(spec: TvmWorkload, folder: Path, device: DeviceInfo) -> ScheduledWorkload:
+    """`folder` holds the run's files."""
+    if spec.function is not None:
+        field = "spec.workload.tvm.function"
+        computation = user_function.define(spec.function, folder, spec.fast_math)
+    else:
+        field = "spec.workload.tvm.operator"
+        computation = operators.define(spec)
+
+    if "float16" in computation.dtypes and not device.supports_float16:
+        blamed = field if spec.function else "spec.workload.tvm.dtype"
+        raise WorkloadError(
+            f"{blamed}: {device.model} has no float16 arithmetic; use float32, or another device"
+        )
+    try:
+        return ScheduledWorkload(computation, device, spec.fast_math)
+    except (WorkloadError, Unavailable):
+        raise
+    except Exception as error:
+        raise WorkloadError(
+            f"{field}: MetaSchedule can't schedule this for {device.kind} ({summarize(error)}); "
+            "use plain, unscheduled loops, and stages that write to buffers they don't read"
+        ) from error

@@ -1,0 +1,377 @@
+"""Whole passes of the real reconciler, over a real ledger and a stand-in for the API server."""
+
+import base64
+import copy
+import gzip
+import itertools
+from datetime import timedelta
+from types import SimpleNamespace
+
+import pytest
+
+from isotune.cli import submitting
+from isotune.cli.exits import Stop
+from isotune.controller.api_server import ApiError
+from isotune.controller.cache import Cache
+from isotune.controller.objects import Job, Pod, Run
+from isotune.controller.reconcile import Reconciler
+from isotune.controller.settings import Settings
+from isotune.ledger import claims, runners, tables, trials
+from isotune.ledger.database import Ledger
+from isotune.ledger.runners import Identity
+from isotune.ledger.summary import summarize
+from isotune.metrics.collector import Metrics
+from isotune.protocol.messages import Announcement, ClaimRequest, Empty, Report
+from isotune.schema.names import RUN_UID_LABEL
+from isotune.schema.runner import RunnerSettings
+from isotune.schema.time_spent import TimeSpent
+from isotune.schema.trial import Candidate, Device
+from tests.support.runs import START, result, scripted
+
+
+class World:
+    """Plays the API server, the watches and the queue. A run's UID is its name."""
+
+    def __init__(self, folder):
+        self.now, self.versions = START, itertools.count(1)
+        self.ledger = Ledger(f"sqlite:///{folder}/ledger.db", lambda: self.now.timestamp())
+        self.runs, self.jobs, self.pods = (Cache(kind.parse, len) for kind in (Run, Job, Pod))
+        self.bodies, self.created, self.config_map = {}, [], None
+        self.trouble = self.refusal = self.again = None
+        self.metrics = Metrics(int)
+        self.install()
+
+    def install(self, image="runner:1", **more):
+        self.settings = Settings("", "system", "isotune", RunnerSettings(image=image), **more)
+
+    async def look(self, name="a", after=0):
+        self.now, self.again = self.now + timedelta(seconds=after), None
+        parts = (self, self.ledger, self, self, self.metrics, self.settings, self, self)
+        await Reconciler(*parts, clock=lambda: self.now)(name)
+        return (run := self.runs.get(name)) and run.status
+
+    def store(self, cache, body, **metadata):
+        body["metadata"] |= {"resourceVersion": str(next(self.versions)), **metadata}
+        self.bodies[body["metadata"]["uid"]] = body
+        cache.put(copy.deepcopy(body))
+        return copy.deepcopy(body)
+
+    def apply(self, name="a", budget=9, namespace="team", **spec):
+        body = scripted(name, budget, **spec)
+        self.store(self.runs, body, uid=name, namespace=namespace, generation=1)
+
+    def edit(self, name="a", **spec):
+        body = self.bodies[name]
+        body["spec"] |= spec
+        self.store(self.runs, body, generation=body["metadata"]["generation"] + 1)
+
+    def pod(self, status, name="p", **metadata):
+        job = self.created[-1]["metadata"]
+        metadata["labels"] = {RUN_UID_LABEL: job["labels"][RUN_UID_LABEL]}
+        metadata["ownerReferences"] = [{"kind": "Job", "uid": job["uid"]}]
+        body = {"metadata": metadata, "status": status}
+        self.store(self.pods, body, uid=name, name=name, namespace="team")
+
+    def trial(self, pod="p", **announced):
+        who, device = Identity("a", pod, "team", pod), Device(id=pod, kind="cpu", model="model")
+        ready = Announcement(device=device, node="node", checked_against="NumPy", **announced)
+        self.ledger.do(runners.register, who, Empty())
+        self.ledger.do(runners.announce, who, ready)
+        self.ledger.do(
+            claims.claim, who, ClaimRequest(offers=[Candidate(key=pod)], window=1, cursor=0)
+        )
+        self.ledger.do(trials.report, who, Report(key=pod, result=result(1.0)))
+
+    def add_within(self, _, seconds):
+        self.again = min(seconds, self.again or seconds)
+
+    def add(self, _):
+        self.again = 0
+
+    async def read(self, max_age):
+        return []
+
+    async def find(self, _):
+        return self.config_map
+
+    async def each(self, _, **query):
+        for event in ():
+            yield event
+
+    async def create(self, path, body):
+        if path.endswith("/events"):
+            return body
+        if self.refusal:
+            raise self.refusal
+        self.created.append(body)
+        made = {"namespace": "team", "creationTimestamp": self.now.isoformat()}
+        return self.store(self.jobs, body, uid=f"job {len(self.created)}", **made)
+
+    async def delete(self, path):
+        for job in self.jobs.all():
+            if job.path == path:
+                self.jobs.remove(job.uid)
+
+    async def delete_if_unchanged(self, _, uid, version):
+        self.runs.remove(uid)
+
+    async def replace_status(self, _, uid, status):
+        return self.store(self.runs, self.bodies[uid] | {"status": status})
+
+
+@pytest.fixture
+def world(tmp_path):
+    found = World(tmp_path)
+    yield found
+    found.ledger.close()
+
+
+def said(status, type):
+    condition = status.condition(type)
+    return condition and (condition.status, condition.reason)
+
+
+async def test_a_webhook_that_does_not_answer_shows_in_the_status(world):
+    world.apply()
+    world.refusal = ApiError(500, 'Internal error occurred: failed calling webhook "mjob.kb.io"')
+    status = await world.look()
+    assert said(status, "Scheduled") == ("False", "PodRefused")
+    assert "mjob.kb.io" in status.condition("Scheduled").message
+
+    world.refusal = None
+    assert said(await world.look(after=world.again), "Scheduled") == ("False", "Starting")
+    assert len(world.created) == 1
+
+
+async def test_the_ttl_waits_out_an_outage_and_spares_a_run_that_was_continued(world):
+    world.apply(budget=1, ttlSecondsAfterFinished=60)
+    await world.look()
+    world.trial()
+    assert (await world.look()).phase == "Succeeded"
+    world.trouble = "the disk is full"
+    assert await world.look(after=61) and await world.look()
+    world.edit(search={"maxTrials": 2, "strategy": "grid"})
+    assert await world.look() and await world.look()
+
+    world.trouble = None
+    assert (await world.look(after=world.again)).phase == "Pending"
+    world.trial("q")
+    assert (await world.look()).phase == "Succeeded"
+    assert await world.look(after=61) is None
+
+
+async def test_the_ttl_spares_a_continued_run_that_the_ledger_has_lost(world):
+    world.apply(budget=1, ttlSecondsAfterFinished=60)
+    await world.look()
+    world.trial()
+    await world.look()
+    world.ledger.do(lambda db: db.sql.execute(tables.runs.delete()))
+    world.edit(search={"maxTrials": 2, "strategy": "grid"})
+    assert await world.look(after=61) and await world.look()
+
+
+@pytest.mark.parametrize(("budget", "phase"), [(9, "Pending"), (1, "Succeeded")])
+async def test_a_run_that_the_ledger_has_lost_is_stalled_unless_it_had_ended(world, budget, phase):
+    world.apply(budget=budget)
+    await world.look()
+    world.pod({"phase": "Running"})
+    world.trial()
+    before = await world.look()
+    world.ledger.do(lambda db: db.sql.execute(tables.runs.delete()))
+    status = await world.look(after=1)
+    assert (status.phase, status.trials, status.best) == (phase, before.trials, before.best)
+    assert said(status, "Stored") == ("False", "NotInLedger")
+    assert await world.look(after=60) == status
+    if phase == "Succeeded":
+        assert status.conditions[:-1] == before.conditions
+    else:
+        assert said(status, "Scheduled") == said(status, "Reconciling") == ("False", "NotInLedger")
+        assert said(status, "Stalled") == ("True", "NotInLedger")
+
+
+@pytest.mark.parametrize("edited", [False, True])
+async def test_a_watcher_is_told_of_an_outage(world, capsys, edited):
+    world.apply()
+    await world.look()
+    world.trouble = "the disk is full"
+    if edited:
+        world.edit(suspend=True)
+    status = await world.look()
+    run = world.runs.get("a").resource.model_copy(update={"status": status})
+    with pytest.raises(Stop, match="deleted"):
+        submitting._follow(SimpleNamespace(changes=lambda _: [run, run]), run)
+    assert capsys.readouterr().err.count("full") == 1
+
+
+async def test_a_run_refused_for_its_warm_start_stays_failed(world):
+    world.apply("a", namespace="another")
+    world.apply("b", search={"warmStart": ["a"]})
+    failed = await world.look("b")
+    assert said(failed, "Failed") == ("True", "InvalidSpec")
+    assert "no earlier run a" in failed.condition("Failed").message
+    world.apply("a")
+    await world.look("a")
+    assert await world.look("b", after=5) == failed
+    world.edit("b", activeDeadlineSeconds=60)
+    assert (await world.look("b")).phase == "Pending"
+
+
+async def test_a_warm_start_waits_for_a_run_that_is_yet_to_be_admitted(world):
+    world.apply("a")
+    world.apply("b", search={"warmStart": ["a"]})
+    assert said(await world.look("b"), "Scheduled") == ("False", "WaitingForWarmStart")
+    assert world.again
+    await world.look("a")
+    assert said(await world.look("b"), "Scheduled") == ("False", "Starting")
+
+
+@pytest.mark.parametrize("title", ["b", "a@2", "refused"])
+async def test_a_warm_start_does_not_wait_in_vain(world, title):
+    world.apply("a")
+    world.apply("refused", search={"warmStart": ["absent"]})
+    world.apply("b", search={"warmStart": [title]})
+    await world.look("a")
+    await world.look("refused")
+    assert said(await world.look("b"), "Failed") == ("True", "InvalidSpec")
+
+
+QUEUED = {"labels": {"kueue.x-k8s.io/queue-name": "team"}}
+
+
+def let_in(world):
+    """As Kueue does."""
+    world.created[-1]["spec"]["suspend"] = False
+    world.store(world.jobs, world.created[-1])
+
+
+@pytest.mark.parametrize("runner", [{}, QUEUED])
+async def test_a_pod_on_an_unreachable_node_is_replaced_and_is_not_barren(world, runner):
+    world.apply(runner=runner)
+    await world.look()
+    for turn in range(1, 4):
+        let_in(world)
+        world.pod({"phase": "Running"}, str(turn), deletionTimestamp=world.now.isoformat())
+        assert (await world.look(after=10)).phase == "Running"
+        assert (world.again, len(world.created)) == (20, turn)
+        assert (await world.look(after=20)).phase == "Pending"
+        assert [job.uid for job in world.jobs.all()] == [f"job {turn + 1}"]
+
+
+async def test_a_lost_pod_is_released_and_the_others_go_on(world):
+    world.apply(device={"count": 2})
+    await world.look()
+    world.pod({"phase": "Running"}, "q")
+    world.pod({"phase": "Running"}, deletionTimestamp=world.now.isoformat())
+    world.trial()
+    status = await world.look(after=30)
+    assert status.condition("Scheduled").message == "1 runner running."
+    assert (len(world.created), world.ledger.do(summarize, "a").leased) == (1, set())
+
+
+NO_IMAGE = {
+    "phase": "Pending",
+    "containerStatuses": [{"state": {"waiting": {"reason": "ImagePullBackOff"}}}],
+}
+
+
+def images(world):
+    return [job["spec"]["template"]["spec"]["containers"][0]["image"] for job in world.created]
+
+
+async def test_mended_chart_values_reach_a_stuck_run_and_are_not_barren(world):
+    world.apply()
+    await world.look()
+    for turn, values in enumerate([{}, {"gpu_resource": "a.b/gpu"}, {"pull_policy": "Always"}], 1):
+        world.pod(NO_IMAGE, str(turn))
+        await world.look()
+        assert len(world.created) == turn
+        world.install("runner:2", **values)
+        assert (await world.look()).phase == "Pending"
+        assert [(job.uid, job.order.barren) for job in world.jobs.all()] == [(f"job {turn + 1}", 0)]
+    assert images(world) == ["runner:1", *["runner:2"] * 3]
+
+
+async def test_an_upgrade_leaves_a_job_with_a_running_pod(world):
+    world.apply(device={"count": 2})
+    await world.look()
+    world.pod({"phase": "Running"})
+    world.pod(NO_IMAGE, "q")
+    world.install("runner:2")
+    await world.look()
+    assert images(world) == ["runner:1"]
+
+
+async def test_the_default_image_is_nothing_to_a_run_with_its_own(world):
+    world.apply(runner={"image": "own"})
+    await world.look()
+    world.install("runner:2")
+    await world.look()
+    assert images(world) == ["own"]
+
+
+async def test_an_upgrade_costs_a_job_its_place_with_kueue_only_if_it_is_stuck(world):
+    world.apply(runner=QUEUED)
+    await world.look()
+    world.install("runner:2")
+    assert said(await world.look(), "Scheduled") == ("False", "Queued")
+    let_in(world)
+    await world.look()
+    world.pod({"phase": "Pending"})
+    await world.look()
+    assert images(world) == ["runner:1"]
+    world.pod(NO_IMAGE)
+    await world.look()
+    assert images(world) == ["runner:1", "runner:2"]
+
+
+async def test_runners_with_different_versions_bring_a_warning(world):
+    world.apply()
+    await world.look()
+    for pod in "pq":
+        world.trial(pod, versions={"isotune": "1", "numpy": "2"})
+    assert (await world.look()).warnings == []
+    world.trial("r", versions={"isotune": "1.1", "numpy": "2"})
+    [warning] = (await world.look()).warnings
+    assert warning.endswith(": isotune 1 and 1.1")
+
+
+@pytest.mark.parametrize(
+    ("unit", "mebibytes", "phase"),
+    [(b"a", 5, "Pending"), (b"a", 9, "Failed"), (b"\0", 2, "Failed")],
+)
+async def test_files_are_limited_by_their_size_as_json(world, unit, mebibytes, phase):
+    packed = base64.b64encode(gzip.compress(unit * mebibytes * 2**20, 1)).decode()
+    world.config_map = {"binaryData": {"data.gz": packed}}
+    world.apply(filesFrom=[{"configMapRef": {"name": "data"}}])
+    status = await world.look()
+    assert status.phase == phase
+    if phase == "Failed":
+        failed = status.condition("Failed")
+        assert (failed.reason, failed.message[:17]) == ("InvalidSpec", "spec.filesFrom[0]")
+        assert all(words in failed.message for words in ("8 MiB", "volume", "image"))
+
+
+async def test_heartbeats_reach_the_metrics_but_only_the_last_writes_a_status(world):
+    async def writes_after_heartbeat(total):
+        before = world.runs.get("a").version
+        request = ClaimRequest(window=0, cursor=0, spent=TimeSpent(total=total, timing=1))
+        world.ledger.do(claims.claim, Identity("a", "p", "team", "p"), request)
+        await world.look()
+        return world.runs.get("a").version != before
+
+    world.apply(budget=2)
+    await world.look()
+    world.pod({"phase": "Running"})
+    world.trial()
+    assert (await world.look()).phase == "Running"
+    assert not await writes_after_heartbeat(2)
+    assert world.again == 10
+    labels = {"namespace": "team", "run": "a"}
+    assert world.metrics.registry.get_sample_value("isotune_run_held_seconds_total", labels) == 2
+
+    world.trial("q")
+    status = await world.look()
+    assert (status.phase, status.device_busy) == ("Succeeded", 0.5)
+    assert await writes_after_heartbeat(4)
+    assert (await world.look()).devices[0].busy == 0.25
+    assert not await writes_after_heartbeat(4)
