@@ -2,7 +2,7 @@
 
     python -m benchmarks.device_time FOLDER
 
-FOLDER holds Kernel Tuner caches or T4 results, with their samples. The runner's own timekeeper and
+FOLDER holds Kernel Tuner caches or T4 results, with their samples. The runner's own measurer and
 bench make every decision, with default settings, and every launch of a candidate counts. The peer
 is charged for the first 7 samples of the same configurations. A recorded failure is a trial, and
 costs neither side any time. Cache flushes, the guard's probes and copies are not launches of a
@@ -35,9 +35,9 @@ from isotune.schema.trial import Candidate, Outcome
 from isotune_runner.build.program import Problem, Program
 from isotune_runner.devices.assignment import Assignment
 from isotune_runner.measure.device_session import Setting
-from isotune_runner.measure.executor import Site
-from isotune_runner.measure.measurer import Entry, Timekeeper
-from isotune_runner.processes.pauses import Borrowers
+from isotune_runner.measure.executor import ExecutorContext
+from isotune_runner.measure.measurer import BuiltCandidate, Measurer
+from isotune_runner.processes.pauses import PausableProcesses
 from isotune_runner.search.choice import Name, make
 
 _PEER_LAUNCHES, _NEAR = 7, 1.01
@@ -76,14 +76,14 @@ async def tune(
     default, gpu = space.configurations.default(), ReplayedGpu(space.samples)
     (problem := folder / "problem").write_bytes(pickle.dumps(Problem((), "Nothing")))
     assignment = Assignment(INFO, (), 1)
-    site = Site(
-        definition, limits, default, folder, folder, assignment, [], Borrowers(), None, None
+    context = ExecutorContext(
+        definition, limits, default, folder, folder, assignment, [], PausableProcesses(), None, None
     )
     worker = InProcess(gpu, Setting(INFO, definition.sampling, folder / "turn"))
-    keeper = Timekeeper(site, worker, gpu.clock)
+    keeper = Measurer(context, worker, gpu.clock)
 
-    async def enter(candidate: Candidate) -> Entry:
-        return Entry(candidate, Program(candidate.key.encode(), ()), problem)
+    async def enter(candidate: Candidate) -> BuiltCandidate:
+        return BuiltCandidate(candidate, Program(candidate.key.encode(), ()), problem)
 
     search = make(strategy, space.configurations, goal="minimize", budget=budget, seed=seed)
     tried: list[str] = []

@@ -10,7 +10,7 @@ from isotune_runner.build.program import Program
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.devices.cuda.guard import NvidiaGuard
 from isotune_runner.devices.guard import Findings
-from isotune_runner.measure.device_session import Bench, Setting
+from isotune_runner.measure.device_session import DeviceSession, Setting
 from isotune_runner.measure.worker import Worker
 
 INFO = DeviceInfo("cuda", "replayed", "replayed")
@@ -87,7 +87,7 @@ class InProcess(Worker):
     alive = True
 
     def __init__(self, gpu: ReplayedGpu, setting: Setting) -> None:
-        self._gpu, self._bench = gpu, Bench(gpu, setting, lambda _: gpu, gpu.clock)
+        self._gpu, self._bench = gpu, DeviceSession(gpu, setting, lambda _: gpu, gpu.clock)
         self._child, self._crowded, self.loaded = self, False, set()
 
     async def open(self) -> None:

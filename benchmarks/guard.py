@@ -28,10 +28,10 @@ from isotune_runner.devices import backend, host
 from isotune_runner.devices.assignment import Assignment
 from isotune_runner.devices.cpu import backend as cpu
 from isotune_runner.errors import NotExclusive
-from isotune_runner.measure.executor import Site
-from isotune_runner.measure.measurer import Entry, Timekeeper
-from isotune_runner.processes.fork_server import nursery
-from isotune_runner.processes.pauses import Borrowers
+from isotune_runner.measure.executor import ExecutorContext
+from isotune_runner.measure.measurer import BuiltCandidate, Measurer
+from isotune_runner.processes.fork_server import fork_server
+from isotune_runner.processes.pauses import PausableProcesses
 from tests.support.intruder import intruder
 
 # Milliseconds, and how many trials of that length each intruder gets in a full run.
@@ -57,15 +57,15 @@ class Pair:
 class Bed:
     """The runner's own path from a built program to a result, under `Strict`."""
 
-    def __init__(self, timekeeper: Timekeeper, limits: Limits, kernel: Kernel) -> None:
-        self._timekeeper, self._limits, self._kernel = timekeeper, limits, kernel
+    def __init__(self, measurer: Measurer, limits: Limits, kernel: Kernel) -> None:
+        self._measurer, self._limits, self._kernel = measurer, limits, kernel
         self.quiet_trials = self.false_alarms = 0
 
     async def trial(self, steps: int, company: str = "none") -> float | None:
         """Seconds, if it ends Clean."""
         limits = self._limits.model_copy(update={"isolation_timeout": _PATIENCE[company]})
         try:
-            seconds = _if_clean(await self._timekeeper.measure(self._entry("", steps), limits))
+            seconds = _if_clean(await self._measurer.measure(self._entry("", steps), limits))
         except NotExclusive:
             seconds = None
         if company == "none":
@@ -82,16 +82,16 @@ class Bed:
     async def tied(self, steps: Mapping[str, int]) -> set[str]:
         entries = {key: self._entry(key, count) for key, count in steps.items()}
 
-        async def enter(candidate: Candidate) -> Entry:
+        async def enter(candidate: Candidate) -> BuiltCandidate:
             return entries[candidate.key]
 
         field = [each.candidate for each in entries.values()]
-        standings = await self._timekeeper.finals(field, self._limits, enter)
+        standings = await self._measurer.finals(field, self._limits, enter)
         return {each.key for each in standings if each.tied_with_best}
 
-    def _entry(self, key: str, steps: int) -> Entry:
+    def _entry(self, key: str, steps: int) -> BuiltCandidate:
         candidate = Candidate(key=key or str(steps))
-        return Entry(candidate, self._kernel.program(steps), self._kernel.problem_file)
+        return BuiltCandidate(candidate, self._kernel.program(steps), self._kernel.problem_file)
 
 
 def _if_clean(result: Result) -> float | None:
@@ -153,7 +153,7 @@ def _errors(ratios: Sequence[float]) -> str:
     return f"{sum(map(_is_wrong, ratios)):>8}{median:>9}"
 
 
-def _table(pairs: Sequence[Pair]) -> None:
+def _buffers_for(pairs: Sequence[Pair]) -> None:
     print(f"{'':<25}{'isotune':<27}MetaSchedule")
     print(f"{'intruder':<9}{'ms':>5}{'trials':>8}{'Clean':>8}", end="")
     print(f"{'off 5%':>8}{'median':>9}     {'off 5%':>8}{'median':>9}")
@@ -214,25 +214,25 @@ async def _run(folder: Path, share: float) -> bool:
         for process in (bursty, steady):
             process.send_signal(signal.SIGSTOP)
         peer(1000)
-        async with nursery() as parent:
-            site = Site(
+        async with fork_server() as parent:
+            context = ExecutorContext(
                 definition=Definition.of(spec, {}, "cpu"),
                 limits=Limits.of(spec),
                 default=Candidate(key="default"),
                 files=folder,
                 folder=folder,
                 assignment=Assignment(device, tuple(spare), len(spare) + 1),
-                seats=[],
-                borrowers=Borrowers(),
+                placements=[],
+                pausable=PausableProcesses(),
                 workers=await parent.prepare(backend, device.kind),
                 builders=parent,
             )
-            bed = Bed(await Timekeeper.start(site), site.limits, kernel)
+            bed = Bed(await Measurer.start(context), context.limits, kernel)
             per_millisecond = 500_000 * 1e-3 / await bed.quiet(500_000)
             intruders = {"bursty": bursty, "steady": steady}
             pairs = await _pairs(bed, peer, intruders, per_millisecond, share)
             finals = await _finals(bed, per_millisecond, count := math.ceil(_FINALS * share))
-    _table(pairs)
+    _buffers_for(pairs)
     return _verdicts(pairs, bed, finals, count)
 
 

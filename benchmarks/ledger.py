@@ -32,7 +32,7 @@ from isotune.schema.trial import Candidate, Device, Isolation, Outcome, Result, 
 
 _UID = "00000000-0000-4000-8000-000000000000"
 # These runners only write: their cursor lies past every trial, and they ask for no open claims.
-_NO_LESSONS = 2**31 - 1
+_NO_OBSERVATIONS = 2**31 - 1
 _SAMPLES = 10
 _PROCESSES = multiprocessing.get_context("spawn")
 
@@ -64,7 +64,9 @@ def _claim(runner: int, numbers: range) -> ClaimRequest:
         Candidate(key=f"{runner}-{n}", parameters={"block": n % 64, "tile": n, "unroll": runner})
         for n in numbers
     ]
-    return ClaimRequest(offers=offers, window=len(offers), cursor=_NO_LESSONS, wants_pending=False)
+    return ClaimRequest(
+        offers=offers, window=len(offers), cursor=_NO_OBSERVATIONS, wants_pending=False
+    )
 
 
 def _report(candidate: Candidate) -> Report:

@@ -23,7 +23,7 @@ def regrets(space: Recorded, count: int, seed: int) -> list[float]:
     rng = random.Random(seed)
     claimed: dict[str, float] = {}
     pending: dict[str, Candidate] = {}
-    lessons: list[tuple[Candidate, float | None]] = []
+    observations: list[tuple[Candidate, float | None]] = []
 
     def runner(ordinal: int) -> Iterator[float]:
         """Yields how long its next step takes."""
@@ -35,9 +35,9 @@ def regrets(space: Recorded, count: int, seed: int) -> list[float]:
                 seconds = space.seconds[offer.key]
                 claimed[offer.key], pending[offer.key] = seconds or math.inf, offer
                 yield 1.0
-                lessons.append((pending.pop(offer.key), seconds))
-            search.tell(lessons[told:])
-            told, offers = len(lessons), search.ask(1, list(pending.values()))
+                observations.append((pending.pop(offer.key), seconds))
+            search.tell(observations[told:])
+            told, offers = len(observations), search.ask(1, list(pending.values()))
             yield rng.uniform(*_CHOOSING)
 
     due = sorted((rng.uniform(0, _STAGGER), n, runner(n)) for n in range(count))

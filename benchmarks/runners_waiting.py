@@ -15,14 +15,14 @@ from isotune_runner.app.catalog import Catalog
 from isotune_runner.app.runner import Runner
 from isotune_runner.devices.assignment import Assignment
 from isotune_runner.devices.base import DeviceInfo
-from isotune_runner.measure.executor import Site
+from isotune_runner.measure.executor import ExecutorContext
 from isotune_runner.workloads.replay.executor import ReplayExecutor
 
 
 class _Waiting(ReplayExecutor):
-    def __init__(self, site: Site, name: str, seconds: float) -> None:
-        file = site.definition.workload.replay.file
-        super().__init__(read_recording(site.definition.files[file]), file)
+    def __init__(self, context: ExecutorContext, name: str, seconds: float) -> None:
+        file = context.definition.workload.replay.file
+        super().__init__(read_recording(context.definition.files[file]), file)
         self.device, self._seconds = self.device.model_copy(update={"id": name}), seconds
 
     async def try_out(self, candidate: Candidate, limits: Limits) -> Result:
@@ -37,8 +37,8 @@ class _Catalog(Catalog):
     name: str
     seconds: float
 
-    async def start_executor(self, site: Site) -> _Waiting:
-        return _Waiting(site, self.name, self.seconds)
+    async def start_executor(self, context: ExecutorContext) -> _Waiting:
+        return _Waiting(context, self.name, self.seconds)
 
 
 async def _work(address: str, folder: Path, seconds: float) -> None:

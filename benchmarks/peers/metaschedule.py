@@ -1,4 +1,4 @@
-"""`tune_tir` with its defaults: as shipped, or spared the slow import of tensor intrinsics."""
+"""`tune_tir` with its defaults: as exported, or spared the slow import of tensor intrinsics."""
 
 import importlib
 import importlib.util
@@ -60,7 +60,7 @@ def main() -> None:
         Target.from_device(tvm.cuda()) if target == "cuda" else Target(target),
         folder,
         int(trials),
-        # As shipped, that import alone can outlast the default limit on a build.
+        # As exported, that import alone can outlast the default limit on a build.
         builder=ms.builder.LocalBuilder(
             max_workers=cores, timeout_sec=120, initializer=initializer
         ),

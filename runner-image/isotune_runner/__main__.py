@@ -1,4 +1,4 @@
-"""`python -m isotune_runner VERB`. The operator and `isotune run` call this; people need not."""
+"""`python -m isotune_runner SUBCOMMAND`, which the operator and `isotune run` call."""
 
 import argparse
 import os
@@ -8,7 +8,7 @@ import tempfile
 from isotune.host.startup import import_aiohttp_without_tls, lasting
 
 with lasting():
-    from isotune.protocol.subcommands import Briefing
+    from isotune.protocol.subcommands import RunnerConfig
     from isotune.schema.names import LEDGER_VARIABLE, TOKEN_FILE_VARIABLE
     from isotune_runner.app import subcommands
     from isotune_runner.processes.serving import die_with_parent
@@ -16,16 +16,18 @@ with lasting():
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m isotune_runner")
-    verbs = parser.add_subparsers(dest="verb", required=True)
-    for verb, does in subcommands.VERBS.items():
-        verbs.add_parser(verb, help=f"{does}; JSON in, JSON out")
-    run = verbs.add_parser("run", help=f"work for the ledger at ${LEDGER_VARIABLE}")
-    run.add_argument("--granted", action="store_true", help="outside a pod: read a briefing first")
+    subparsers = parser.add_subparsers(dest="subcommand", required=True)
+    for subcommand, does in subcommands.SUBCOMMANDS.items():
+        subparsers.add_parser(subcommand, help=f"{does}; JSON in, JSON out")
+    run = subparsers.add_parser("run", help=f"work for the ledger at ${LEDGER_VARIABLE}")
+    run.add_argument(
+        "--granted", action="store_true", help="outside a pod: read a configuration first"
+    )
     arguments = parser.parse_args()
 
-    if arguments.verb in subcommands.VERBS:
+    if arguments.subcommand in subcommands.SUBCOMMANDS:
         die_with_parent()
-        print(f"\n{subcommands.answer(arguments.verb, sys.stdin.read()).model_dump_json()}")
+        print(f"\n{subcommands.answer(arguments.subcommand, sys.stdin.read()).model_dump_json()}")
         return 0
     if arguments.granted:
         die_with_parent()
@@ -34,21 +36,21 @@ def main() -> int:
     return _run(arguments.granted)
 
 
-def _run(granted: bool) -> int:
+def _run(allocated: bool) -> int:
     from isotune_runner.processes import parents
 
     with parents.one_thread():
         with lasting():
-            if granted or not os.environ[LEDGER_VARIABLE].startswith("https:"):
+            if allocated or not os.environ[LEDGER_VARIABLE].startswith("https:"):
                 import_aiohttp_without_tls()
             from isotune_runner.app.run_command import work
-        grant = None
-        if granted:
-            briefing = Briefing.model_validate_json(sys.stdin.readline())
-            os.environ.update(briefing.variables)
-            grant, tempfile.tempdir = briefing.grant, None
+        allocation = None
+        if allocated:
+            runner_config = RunnerConfig.model_validate_json(sys.stdin.readline())
+            os.environ.update(runner_config.variables)
+            allocation, tempfile.tempdir = runner_config.allocation, None
         started = parents.forked(), parents.forked()
-    return work(grant, started)
+    return work(allocation, started)
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ NOTEBOOK = """
 """
 
 
-def test_a_run_is_read_and_shipped_from_outside_the_cluster(cluster, namespace, tmp_path):
+def test_a_run_is_read_and_exported_from_outside_the_cluster(cluster, namespace, tmp_path):
     def as_user(*command, **options):
         environment = {
             "KUBECONFIG": layout.KUBECONFIG,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from isotune.protocol.messages import Lesson
+from isotune.protocol.messages import Observation
 from isotune.schema.trial import Candidate, Outcome
 from isotune_runner.errors import NotExclusive, WorkloadError
 from isotune_runner.workloads.command import executor as command
@@ -94,7 +94,7 @@ async def test_what_a_program_is_given(start, monkeypatch):
     trials = await start("{trial}/{repeat}/{seed}", "{{x}}", "{dir}", repeats=2)
     odd = "a b; echo $HOME > 'c'"
     await trials(way=odd)
-    arguments, environment, cores, inside = json.loads((trials.site.files / "facts").read_text())
+    arguments, environment, cores, inside = json.loads((trials.context.files / "facts").read_text())
     assert arguments == [odd, "1/1/1", "{x}", environment["ISOTUNE_DIR"]]
     assert (environment["ISOTUNE_PARAM_way"], cores, inside) == (odd, [sites.CORE], [])
     assert json.loads(environment["ISOTUNE_PARAMETERS"]) == {"way": odd}
@@ -164,7 +164,7 @@ async def test_a_script_runs_and_a_missing_program_is_named(start):
 
 async def test_nothing_outlives_a_trial_or_a_cancel(start):
     trials = await start()
-    daemon = trials.site.files / "daemon"
+    daemon = trials.context.files / "daemon"
     assert (await trials(way="leaves")).outcome is Outcome.MEASURED
     assert is_gone(int(daemon.read_text()))
     assert (await trials({"timeout": 0.5}, way="hangs")).outcome is Outcome.TIMED_OUT
@@ -189,7 +189,9 @@ async def test_nothing_outlives_a_trial_or_a_cancel(start):
 async def test_other_runners_curves_prune_a_trial(start, measurement, outcome):
     trials = await start(measurement=measurement, repeats=2)
     other = Candidate(key="other")
-    trials.executor.tell([Lesson(arrival=1, candidate=other, value=1, curve=[(1, 2), (9, 1)])] * 3)
+    trials.executor.tell(
+        [Observation(arrival=1, candidate=other, value=1, curve=[(1, 2), (9, 1)])] * 3
+    )
     result = await trials(way="hopeless")
     assert (result.outcome, result.samples) == (outcome, [9] if outcome is Outcome.PRUNED else [])
 

@@ -16,12 +16,12 @@ import psutil
 import pytest
 
 from isotune.host import cores
-from isotune.host.locks import Lock, Notices, Party, is_held
+from isotune.host.locks import Lock, LockHolder, Notices, is_held
 from isotune.ledger.trials import read
 from isotune.local import queueing
 from isotune.local.gate import Gate
-from isotune.local.store import Home
-from isotune_runner.processes.cpu_affinity import BorrowersAndLedger
+from isotune.local.store import LocalStore
+from isotune_runner.processes.cpu_affinity import PausableProcessesAndLedger
 from tests.support import gpu_driver
 from tests.support.gpu_driver import Conditions, Gpu, Stranger
 from tests.support.processes import wait_until
@@ -116,7 +116,7 @@ def test_eight_runs_started_at_once_never_overlap_on_four_gpus(isotune, gpus, st
     (folder / "go").touch()
     assert [run.wait() for run in runs] == [0] * 8
 
-    with contextlib.closing(Home(folder / "home")) as home:
+    with contextlib.closing(LocalStore(folder / "home")) as home:
         trials = [t for each in home.revisions() for t in read(home.ledger, each.uid)]
     assert [trial.outcome for trial in trials] == ["Measured"] * 8
     for each in uuids:
@@ -215,9 +215,9 @@ def test_exec_says_what_it_lacks(isotune):
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can be a second user")
 def test_a_lock_holds_between_users_and_dies_with_its_holder(holder):
-    key, name = str(uuid.uuid4()), Party(0, 0, NOBODY, 0, "").user
+    key, name = str(uuid.uuid4()), LockHolder(0, 0, NOBODY, 0, "").user
     first = holding(holder(key, user=NOBODY))
-    assert Lock.take([key], Party.this_process("root")) is None
+    assert Lock.take([key], LockHolder.this_process("root")) is None
     second = holder(key, user=NOBODY - 1)
     assert second.stdout.readline() == f"run other (pid {first.pid}, user {name})\n"
     first.kill()
@@ -297,17 +297,17 @@ def test_only_the_candidate_is_on_a_cpu_device_and_the_next_run_keeps_off(isotun
 def test_a_ledger_on_a_devices_core_waits_while_it_is_timing(monkeypatch):
     monkeypatch.setattr("isotune.local.gate._PATIENCE_SECONDS", 600)
     gate, served = Gate(), threading.Event()
-    borrowers = BorrowersAndLedger(gate.descriptor)
+    pausable = PausableProcessesAndLedger(gate.descriptor)
     with contextlib.closing(asyncio.SelectorEventLoop(gate)) as loop:
         loop.call_soon(served.set)
         loop.call_soon(loop.stop)
         thread = threading.Thread(target=loop.run_forever)
-        with borrowers.paused():
+        with pausable.paused():
             thread.start()
             assert not served.wait(0.2)
         thread.join()
         assert served.is_set()
 
         monkeypatch.setattr("isotune.local.gate._PATIENCE_SECONDS", 0.01)
-        with borrowers.paused():
+        with pausable.paused():
             assert loop.run_until_complete(asyncio.sleep(0, "served all the same"))

@@ -10,7 +10,7 @@ import pytest
 from isotune_runner.app.doctor.device_checks import guard_check, timer_check
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.devices.guard import Findings
-from isotune_runner.measure.timing import Timing, Watch
+from isotune_runner.measure.timing import GuardReport, Timing
 from tests.support import gpu_driver
 from tests.support.gpu_driver import Conditions, Gpu, Stranger
 from tests.support.processes import is_gone, wait_until
@@ -100,9 +100,9 @@ def test_a_wrong_timer_and_a_blind_guard_fail():
     device = DeviceInfo("cuda", "GPU-0", "any")
     results = [timer_check(device, 0.002, [ratio]).result for ratio in (0.9, 1.01, 1.1)]
     assert results == ["Failed", "Passed", "Failed"]
-    blind = guard_check(device, Timing([1.0], Watch(Findings("NVML is absent"))))
+    blind = guard_check(device, Timing([1.0], GuardReport(Findings("NVML is absent"))))
     assert (blind.result, "NVML is absent" in blind.detail) == ("Failed", True)
-    assert guard_check(device, Timing([1.0], Watch())).result == "Failed"
+    assert guard_check(device, Timing([1.0], GuardReport())).result == "Failed"
 
 
 def kernel(*steps):

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from isotune.protocol.messages import Lesson
+from isotune.protocol.messages import Observation
 from isotune.schema.trial import Candidate, Outcome
 from isotune_runner.errors import WorkloadError
 from isotune_runner.workloads.python import executor as python
@@ -118,7 +118,7 @@ async def test_no_call_gets_inputs_that_another_has_changed(start):
 
 async def test_a_clear_loser_is_pruned_and_every_timing_has_its_evidence(start):
     trials = await start(reference="right", spec={"measurement": {"maxSamples": 3}})
-    trials.executor.tell([Lesson(arrival=1, candidate=Candidate(key="other"), value=1e-4)])
+    trials.executor.tell([Observation(arrival=1, candidate=Candidate(key="other"), value=1e-4)])
     result = await trials(way="slow")
     assert result.outcome is Outcome.PRUNED or result.isolation.verdict == "Disturbed"
     assert "throttledSamples" in result.isolation.evidence
@@ -145,12 +145,12 @@ async def test_only_the_first_call_has_the_build_timeout(start):
     assert (late.outcome, "measurement.timeout" in late.message) == (Outcome.TIMED_OUT, True)
     first = await trials({"build_timeout": 1}, way="hangs")
     assert (first.outcome, "buildTimeout" in first.message) == (Outcome.TIMED_OUT, True)
-    assert is_gone(int((trials.site.files / "daemon").read_text()))
+    assert is_gone(int((trials.context.files / "daemon").read_text()))
 
 
 async def test_nothing_outlives_a_trial_or_a_cancel(start):
     trials = await start()
-    daemon = trials.site.files / "daemon"
+    daemon = trials.context.files / "daemon"
     assert (await trials(way="leaves")).outcome is Outcome.MEASURED
     assert is_gone(int(daemon.read_text()))
     daemon.write_text("")
@@ -166,7 +166,7 @@ async def test_the_worker_is_confined_and_imports_no_rival(start, monkeypatch):
     monkeypatch.setenv("ISOTUNE_TOKEN_FILE", "token")
     trials = await start()
     await trials(way="facts")
-    environment, cores, modules = json.loads((trials.site.files / "facts").read_text())
+    environment, cores, modules = json.loads((trials.context.files / "facts").read_text())
     assert (environment["CUDA_VISIBLE_DEVICES"], cores) == ("", [sites.CORE])
     assert "ISOTUNE_TOKEN_FILE" not in environment
     assert not {"torch", "cupy", "triton", "tvm", "jax"} & set(modules)

@@ -14,7 +14,7 @@ from isotune.ledger.routes import runner_application
 from isotune.ledger.runners import Identity
 from isotune.protocol.messages import Stage
 from isotune_runner.devices import host
-from isotune_runner.processes.pauses import Borrowers
+from isotune_runner.processes.pauses import PausableProcesses
 from tests.support.processes import is_gone, wait_until
 from tests.support.runs import REPOSITORY, UID, Scene
 
@@ -122,13 +122,13 @@ async def test_lost_answers_lose_and_double_nothing(play):
 
 def test_borrowers_stand_still_while_the_device_is_timing():
     with subprocess.Popen(["sleep", "600"], process_group=0) as sleeper:
-        borrowers, state = Borrowers(), psutil.Process(sleeper.pid).status
-        borrowers.add(sleeper.pid)
+        pausable, state = PausableProcesses(), psutil.Process(sleeper.pid).status
+        pausable.add(sleeper.pid)
         try:
-            with borrowers.paused():
-                clock = borrowers.clock()
+            with pausable.paused():
+                clock = pausable.clock()
                 wait_until(lambda: state() == psutil.STATUS_STOPPED)
-                assert borrowers.clock() == clock
+                assert pausable.clock() == clock
             wait_until(lambda: state() == psutil.STATUS_SLEEPING)
         finally:
             sleeper.kill()

@@ -12,7 +12,7 @@ import tarfile
 import numpy as np
 import pytest
 
-from isotune.cli.exits import Stop
+from isotune.cli.exits import CommandError
 from isotune.cli.exporting_folders import ship
 from isotune.cli.local_source import LocalSource
 from isotune.ledger import claims
@@ -106,7 +106,7 @@ def test_stock_tvm_builds_the_winner_of_the_finals_and_loads_its_library(tuned):
     assert stock.check(best, database) == [5, 6, 8, 25]
 
 
-def test_a_tensor_core_winner_is_shipped_with_its_repairs_and_without_a_gpu(tuned):
+def test_a_tensor_core_winner_is_exported_with_its_repairs_and_without_a_gpu(tuned):
     fields = {"operator": "matmul", "shapes": [[64, 128], [128, 96]], "dtype": "float16"}
     workload = cases.load(cases.SM_90, **fields)
     tuned((workload.default(), 9), (*cases.searched(workload, 1), 1), workload={"tvm": fields})
@@ -123,7 +123,7 @@ def test_a_tensor_core_winner_is_shipped_with_its_repairs_and_without_a_gpu(tune
     running.assert_solved(problem, cuda_on_host.run(source, program, problem))
 
 
-def test_a_users_function_is_shipped_without_running_their_file(tuned):
+def test_a_users_function_is_exported_without_running_their_file(tuned):
     backend = devices.backend("opencl")
     info = backend.discover()[0]
     workload = cases.load_function(info, "tensors")
@@ -269,19 +269,19 @@ def test_nothing_of_the_users_is_replaced_or_written_outside(tuned):
     mine = tuned.folder / "mine"
     (mine / "src").mkdir(parents=True)
     (mine / "src/scale.c").write_text("the original")
-    with pytest.raises(Stop, match=r"src/scale\.c exists"):
+    with pytest.raises(CommandError, match=r"src/scale\.c exists"):
         tuned.export(out="mine")
     assert contents(mine) == {"src/scale.c": b"the original"}
 
     (mine / "src/scale.c").rename(mine / "kept.c")
     (mine / "include").symlink_to(tuned.folder / "home")
-    with pytest.raises(Stop, match=r"a link would put include/far\.h outside"):
+    with pytest.raises(CommandError, match=r"a link would put include/far\.h outside"):
         tuned.export(out="mine")
 
     (mine / "include").unlink()
     (mine / "src").rmdir()
     (mine / "src").write_text("in the way")
-    with pytest.raises(Stop, match="Not a directory"):
+    with pytest.raises(CommandError, match="Not a directory"):
         tuned.export(out="mine")
     assert sorted(each.name for each in mine.iterdir()) == ["kept.c", "src"]
 
@@ -299,7 +299,7 @@ def test_what_cannot_be_exported_is_refused_with_the_remedy(tuned):
         ("metaschedule", "out", "is a python run; use --format best", 2),
         ("best", str(tuned.folder / "out"), "has no winner", 1),
     ]:
-        with pytest.raises(Stop, match=said) as stop:
+        with pytest.raises(CommandError, match=said) as stop:
             ship(LocalSource(), "matmul", format, out)
         assert stop.value.code == code
     assert not (tuned.folder / "out").exists()
@@ -309,7 +309,7 @@ def test_a_missing_tvm_is_named_with_its_install_command(tuned, monkeypatch):
     tuned((Candidate(key="default", default=True), 1))
     (tuned.folder / "sitecustomize.py").write_text("import sys; sys.modules['tvm'] = None")
     monkeypatch.setenv("PYTHONPATH", str(tuned.folder))
-    with pytest.raises(Stop, match=r"needs tvm; .* pip install '\.\[tvm\]'"):
+    with pytest.raises(CommandError, match=r"needs tvm; .* pip install '\.\[tvm\]'"):
         tuned.export()
 
 

@@ -13,16 +13,16 @@ from isotune.schema.trial import Candidate
 from isotune_runner.check.preparation import write_files
 from isotune_runner.devices import backend, host
 from isotune_runner.devices.assignment import Assignment
-from isotune_runner.measure.executor import Site
+from isotune_runner.measure.executor import ExecutorContext
 from isotune_runner.measure.worker import discover
-from isotune_runner.processes.fork_server import Seat, nursery
-from isotune_runner.processes.pauses import Borrowers
+from isotune_runner.processes.fork_server import CpuPlacement, fork_server
+from isotune_runner.processes.pauses import PausableProcesses
 from isotune_runner.workloads import kernel as workload
 from isotune_runner.workloads.kernel import executor
 
 
 class Rig:
-    """Its two nurseries serve many runs, which saves each test the start of two interpreters."""
+    """Its two fork servers serve many runs, which saves each test the start of two interpreters."""
 
     def __init__(self, folder):
         self._folder, self._loop, self._stack = (
@@ -31,7 +31,7 @@ class Rig:
             contextlib.AsyncExitStack(),
         )
         self._workers, self._builders = (
-            self._loop.run(self._stack.enter_async_context(nursery())) for _ in range(2)
+            self._loop.run(self._stack.enter_async_context(fork_server())) for _ in range(2)
         )
         self._devices, self._children = {}, []
         for each in (self._workers, self._builders):
@@ -46,16 +46,16 @@ class Rig:
         return self.try_out(self.candidate(baseline=baseline, **parameters))
 
     def candidate(self, baseline=False, default=False, **parameters):
-        chosen = self._site.default.parameters | parameters
+        chosen = self._context.default.parameters | parameters
         key = "baseline" if baseline else f"{zlib.crc32(repr(chosen).encode()):x}"
         return Candidate(key=key, parameters=chosen, baseline=baseline, default=default)
 
     def try_out(self, candidate, **limits):
-        limits = self._site.limits.model_copy(update=limits)
+        limits = self._context.limits.model_copy(update=limits)
         return self._loop.run(self.executor.try_out(candidate, limits))
 
     def finals(self, *candidates):
-        return self._loop.run(self.executor.finals(candidates, self._site.limits))
+        return self._loop.run(self.executor.finals(candidates, self._context.limits))
 
     def outcomes(self, **values):
         [(name, among)] = values.items()
@@ -68,11 +68,11 @@ class Rig:
 
     async def _start(self, spec, core):
         await self._stop_children()
-        kind, seat = spec.workload.kernel.only_kind(), Seat(host.allowed_cores())
+        kind, placement = spec.workload.kernel.only_kind(), CpuPlacement(host.allowed_cores())
         definition = Definition.of(spec, spec.files, kind)
         await self._workers.prepare(backend, kind)
         if kind not in self._devices:
-            self._devices[kind] = (await discover(self._workers, seat))[0]
+            self._devices[kind] = (await discover(self._workers, placement))[0]
         definition = definition.on(self._devices[kind].public())
         folder = Path(tempfile.mkdtemp(dir=self._folder))
         write_files(spec.files, folder / "files")
@@ -82,23 +82,23 @@ class Rig:
         device = self._devices[kind]
         device = device if core is None else replace(device, cores=(core,))
         first = {each.name: each.first() for each in spec.space.parameters}
-        self._site = Site(
+        self._context = ExecutorContext(
             definition=definition,
             limits=Limits.of(spec),
             default=Candidate(key="default", parameters=first, default=True),
             files=folder / "files",
             folder=folder,
-            assignment=Assignment(device, seat.cores, 1),
-            seats=[seat],
-            borrowers=Borrowers(),
+            assignment=Assignment(device, placement.cores, 1),
+            placements=[placement],
+            pausable=PausableProcesses(),
             workers=self._workers,
             builders=self._builders,
         )
-        self.executor = await executor.start(self._site)
+        self.executor = await executor.start(self._context)
 
     def _noting(self, fork):
-        async def noted(seat):
-            self._children.append(await fork(seat))
+        async def noted(placement):
+            self._children.append(await fork(placement))
             return self._children[-1]
 
         return noted

@@ -1,7 +1,7 @@
 """A device and its guard as arithmetic, on a clock that moves only when something runs."""
 
 from isotune_runner.devices.guard import Findings
-from isotune_runner.measure.timed_call import Subject
+from isotune_runner.measure.timed_call import TimedCall
 
 STRANGER = "a stranger"
 
@@ -19,7 +19,7 @@ class PaperDevice:
     async def sleep(self, seconds):
         self.now += seconds
 
-    def subject(self, times, **more):
+    def timed_call(self, times, **more):
         """`times` yields what one run takes in each batch."""
 
         def run(repeats):
@@ -29,7 +29,7 @@ class PaperDevice:
             self.now, self._seen = self.now + seconds, self._seen or shared
             return seconds
 
-        return Subject(run, **more)
+        return TimedCall(run, **more)
 
     def begin(self):
         pass

@@ -113,7 +113,9 @@ class Scene:
         self.ledger.do(crashes.mark, who, Marks(keys=list(keys)))
 
     def die(self, who):
-        return self.ledger.do(crashes.bury, UID, who.runner, Reason.RunnersFailed("exit code 137"))
+        return self.ledger.do(
+            crashes.record_crash, UID, who.runner, Reason.RunnersFailed("exit code 137")
+        )
 
     def report(self, who, key, value=1.0, **failure):
         report = Report(key=key, result=result(value, **failure))

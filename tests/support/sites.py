@@ -13,41 +13,41 @@ from isotune_runner.check import preparation
 from isotune_runner.devices import host
 from isotune_runner.devices.assignment import Assignment
 from isotune_runner.devices.base import DeviceInfo
-from isotune_runner.measure.executor import Site
+from isotune_runner.measure.executor import ExecutorContext
 from isotune_runner.measure.memory.host import HostMemory
-from isotune_runner.processes.fork_server import nursery
-from isotune_runner.processes.pauses import Borrowers
+from isotune_runner.processes.fork_server import fork_server
+from isotune_runner.processes.pauses import PausableProcesses
 from tests.support.runs import manifest
 
 CORE = host.allowed_cores()[-1]
 
 
 class Trials:
-    def __init__(self, executor, site):
-        self.executor, self.site, self._count = executor, site, 0
+    def __init__(self, executor, context):
+        self.executor, self.context, self._count = executor, context, 0
 
     def finals(self, *ways):
         """Of configurations with one parameter, `way`. The last is the one to beat."""
         candidates = [
             Candidate(key=way, parameters={"way": way}, default=way == ways[-1]) for way in ways
         ]
-        return self.executor.finals(candidates, self.site.limits)
+        return self.executor.finals(candidates, self.context.limits)
 
     def __call__(self, limits=None, baseline=False, **parameters):
         self._count += 1
         candidate = Candidate(
             key=str(self._count),
             number=self._count,
-            parameters=self.site.default.parameters | parameters,
+            parameters=self.context.default.parameters | parameters,
             baseline=baseline,
         )
-        return self.executor.try_out(candidate, self.site.limits.model_copy(update=limits))
+        return self.executor.try_out(candidate, self.context.limits.model_copy(update=limits))
 
 
 @contextlib.asynccontextmanager
 async def executors(folder):
     """Gives a function that starts an executor for a workload, its files and its defaults."""
-    async with nursery() as workers:
+    async with fork_server() as workers:
 
         async def start(workload, files, defaults, **spec):
             files = {name: textwrap.dedent(text).lstrip() for name, text in files.items()}
@@ -57,20 +57,23 @@ async def executors(folder):
             own = Path(tempfile.mkdtemp(dir=folder))
             preparation.write_files(files, own / "files")
             device = DeviceInfo("cpu", "here", "any", on_host=True, cores=(CORE,))
-            assignment, borrowers = Assignment(device, host.allowed_cores()[:-1], 2), Borrowers()
-            site = Site(
+            assignment, pausable = (
+                Assignment(device, host.allowed_cores()[:-1], 2),
+                PausableProcesses(),
+            )
+            context = ExecutorContext(
                 Definition.of(run.spec, files, "cpu"),
                 Limits.of(run.spec),
                 Candidate(key="default", parameters=defaults, default=True),
                 own / "files",
                 own,
                 assignment,
-                assignment.seats(borrowers),
-                borrowers,
+                assignment.placements(pausable),
+                pausable,
                 workers,
                 workers,
             )
-            return Trials(await Catalog().start_executor(site), site)
+            return Trials(await Catalog().start_executor(context), context)
 
         yield start
 

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from isotune.cli.exits import Stop
+from isotune.cli.exits import CommandError
 from isotune.host import cores
 from isotune.host.startup import lasting
 
@@ -216,9 +216,9 @@ def export(
     source = reading.source(cluster, namespace, context)
     if format in ("best", "metaschedule"):
         cores.step_aside()
-        from isotune.cli.exporting_folders import ship
+        from isotune.cli.exporting_folders import export_folder
 
-        ship(source, name, format, out)
+        export_folder(source, name, format, out)
     else:
         from isotune.cli.exporting import export
 
@@ -333,7 +333,7 @@ def main(error_mark: str = "") -> None:
             signal.signal(number, lambda *_: os.kill(os.getpid(), signal.SIGINT))
     try:
         app(default_map=_defaults(sys.argv[0]))
-    except Stop as stop:
+    except CommandError as stop:
         print(f"{error_mark}{stop}", file=sys.stderr)
         sys.exit(stop.code)
     except Exception as error:

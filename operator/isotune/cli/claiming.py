@@ -4,29 +4,29 @@ from collections.abc import Mapping
 
 from isotune.cli import printing
 from isotune.host import cores
-from isotune.host.locks import Party
+from isotune.host.locks import LockHolder
 from isotune.local import reservation
-from isotune.local.reservation import Booking
-from isotune.protocol.subcommands import Survey
+from isotune.local.reservation import Reservation
+from isotune.protocol.subcommands import Discovery
 
 _MOST_NAMED = 4
 
 
 def claim(
-    survey: Survey, title: str, count: int = 1, size: int = 1, *, strict: bool = False
-) -> list[Booking]:
+    discovery: Discovery, title: str, count: int = 1, size: int = 1, *, strict: bool = False
+) -> list[Reservation]:
     said = ""
 
-    def on_wait(holders: Mapping[str, Party | None], ahead: int) -> None:
+    def on_wait(holders: Mapping[str, LockHolder | None], ahead: int) -> None:
         nonlocal said
         cores.step_aside()
         if (words := waiting_line(holders, ahead)) != said:
             printing.say(said := words)
 
-    return reservation.book(survey, count, size, title, on_wait, strict)
+    return reservation.reserve(discovery, count, size, title, on_wait, strict)
 
 
-def waiting_line(holders: Mapping[str, Party | None], ahead: int) -> str:
+def waiting_line(holders: Mapping[str, LockHolder | None], ahead: int) -> str:
     held: dict[str, list[str]] = {}
     for key, party in holders.items():
         held.setdefault(str(party or "another process"), []).append(key)

@@ -11,7 +11,7 @@ from kubernetes import client, config
 from pydantic import ValidationError
 
 from isotune.cli import printing
-from isotune.cli.exits import BAD_INPUT, FAILED, Stop
+from isotune.cli.exits import BAD_INPUT, FAILED, CommandError
 from isotune.manifest.validation_errors import mistakes
 from isotune.protocol.messages import CandidatePage, Definition, TrialPage
 from isotune.schema.model import Model
@@ -33,7 +33,7 @@ class ClusterSource:
             config.load_kube_config(context=context, client_configuration=settings)
             contexts, current = config.list_kube_config_contexts()
         except (config.ConfigException, yaml.YAMLError, OSError) as error:
-            raise Stop(f"can't use your kubeconfig: {error}") from None
+            raise CommandError(f"can't use your kubeconfig: {error}") from None
         chosen = next((each for each in contexts if each["name"] == context), current)
         self._namespace = namespace or chosen["context"].get("namespace") or "default"
         self._runs = f"/apis/{API_VERSION}/namespaces/{quote(self._namespace, '')}/{PLURAL}"
@@ -46,7 +46,7 @@ class ClusterSource:
         for item in self._get(self._runs, missing)["items"]:
             try:
                 found.append(_parsed(item))
-            except Stop as stop:
+            except CommandError as stop:
                 printing.say(str(stop))
         return found
 
@@ -75,7 +75,9 @@ class ClusterSource:
 
     def _results(self, run: TuningRun, part: str, kind: type[_Reply], **query: int) -> _Reply:
         if not (access := run.status and run.status.results):
-            raise Stop(f"the ledger doesn't hold {run.metadata.name}; see its status", FAILED)
+            raise CommandError(
+                f"the ledger doesn't hold {run.metadata.name}; see its status", FAILED
+            )
         service = f"namespaces/{access.namespace}/services/{access.service}:{RESULTS_PORT_NAME}"
         path = f"/api/v1/{service}/proxy/v1/runs/{run.metadata.uid}/{part}"
         missing = f"the operator's Service {access.namespace}/{access.service} is gone"
@@ -83,7 +85,9 @@ class ClusterSource:
         try:
             return kind.model_validate(reply)
         except ValidationError:
-            raise Stop(f"can't read the run's {part}; upgrade isotune here", FAILED) from None
+            raise CommandError(
+                f"can't read the run's {part}; upgrade isotune here", FAILED
+            ) from None
 
     def _get(
         self,
@@ -94,9 +98,9 @@ class ClusterSource:
     ) -> Any:
         status, body = self._exchange("GET", path, query, headers=headers, seconds=60)
         if status == 404:
-            raise Stop(missing, BAD_INPUT)
+            raise CommandError(missing, BAD_INPUT)
         if status != 200:
-            raise Stop(f"the cluster answered {status}: {_message(body)}", FAILED)
+            raise CommandError(f"the cluster answered {status}: {_message(body)}", FAILED)
         return json.loads(body)
 
     def _exchange(
@@ -114,7 +118,9 @@ class ClusterSource:
             return response.status, response.read()
         except NO_ANSWER as error:
             cause = getattr(error, "reason", error)
-            raise Stop(f"can't reach the cluster at {self._host}: {cause}", FAILED) from None
+            raise CommandError(
+                f"can't reach the cluster at {self._host}: {cause}", FAILED
+            ) from None
 
     def _send(
         self,
@@ -143,7 +149,7 @@ def _parsed(item: dict[str, Any]) -> TuningRun:
     try:
         return TuningRun.model_validate(item, extra="ignore")
     except ValidationError as error:
-        raise Stop(f"{item['metadata']['name']} is invalid: {mistakes(error)[0]}") from None
+        raise CommandError(f"{item['metadata']['name']} is invalid: {mistakes(error)[0]}") from None
 
 
 def _message(body: bytes) -> str:

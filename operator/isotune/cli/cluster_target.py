@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from isotune.cli.cluster_source import NO_ANSWER, WATCH_SECONDS, ClusterSource, _message, _parsed
-from isotune.cli.exits import BAD_INPUT, FAILED, Stop
+from isotune.cli.exits import BAD_INPUT, FAILED, CommandError
 from isotune.schema.names import KIND
 from isotune.schema.run import TuningRun
 
@@ -29,7 +29,7 @@ class ClusterTarget(ClusterSource):
     def config_map(self, name: str) -> Object | None:
         status, body = self._exchange("GET", f"{self._config_maps}/{quote(name, '')}", {})
         if status not in (200, 404):
-            raise Stop(f"the cluster answered {status}: {_message(body)}", FAILED)
+            raise CommandError(f"the cluster answered {status}: {_message(body)}", FAILED)
         return json.loads(body) if status == 200 else None
 
     def apply(self, body: Object, *, dry_run: bool = False) -> tuple[Object, bool]:
@@ -50,9 +50,9 @@ class ClusterTarget(ClusterSource):
             return json.loads(answer), status == 201
         said = _message(answer)
         if status == 404 and "namespaces" not in said:
-            raise Stop("this cluster has no TuningRuns; install isotune's chart", FAILED)
+            raise CommandError("this cluster has no TuningRuns; install isotune's chart", FAILED)
         code = BAD_INPUT if status in (400, 404, 413, 422) else FAILED
-        raise Stop(f"the cluster refused it: {said}", code)
+        raise CommandError(f"the cluster refused it: {said}", code)
 
     def apply_run(self, body: Object) -> tuple[TuningRun, bool]:
         applied, is_new = self.apply(body)
@@ -79,9 +79,11 @@ class ClusterTarget(ClusterSource):
                     if event["type"] == "DELETED":
                         return
                 heard = time.monotonic()
-            except (Stop, *NO_ANSWER) as error:
+            except (CommandError, *NO_ANSWER) as error:
                 if time.monotonic() - heard > WATCH_SECONDS + _PATIENCE_SECONDS:
-                    raise Stop(f"lost sight of {run.metadata.name}: {error}", FAILED) from None
+                    raise CommandError(
+                        f"lost sight of {run.metadata.name}: {error}", FAILED
+                    ) from None
             if time.monotonic() >= until:
                 raise TimeoutError
             time.sleep(1)
@@ -91,7 +93,9 @@ class ClusterTarget(ClusterSource):
         query = {"watch": "true", "resourceVersion": version, "timeoutSeconds": seconds}
         response = self._send("GET", self._runs, _only(run) | query, None)
         if response.status != 200:
-            raise Stop(f"the cluster answered {response.status}: {_message(response.read())}")
+            raise CommandError(
+                f"the cluster answered {response.status}: {_message(response.read())}"
+            )
         for line in response.response:
             event = json.loads(line)
             if event["type"] == "ERROR":

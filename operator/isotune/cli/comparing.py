@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from isotune.cli import printing
-from isotune.cli.exits import INCONCLUSIVE, SLOWER, Stop
+from isotune.cli.exits import INCONCLUSIVE, SLOWER, CommandError
 from isotune.cli.exported import source_of
 from isotune.cli.reading import Source
 from isotune.results import screens
@@ -27,7 +27,7 @@ def compare_runs(
     try:
         found = compare(*runs)
     except Incomparable as error:
-        raise Stop(str(error)) from None
+        raise CommandError(str(error)) from None
     gate = None if allowed is None else found.gate(allowed)
     if as_json:
         data = found.model_dump(mode="json")
@@ -64,5 +64,5 @@ def _share(text: str) -> float:
     except ValueError:
         percent = math.nan
     if not 0 <= percent < math.inf:
-        raise Stop(f"--fail-if-slower: {text} is not a percentage; write one such as 3%")
+        raise CommandError(f"--fail-if-slower: {text} is not a percentage; write one such as 3%")
     return percent / 100

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from rich.table import Table
 
 from isotune.cli import printing
-from isotune.cli.exits import FAILED, Stop
+from isotune.cli.exits import FAILED, CommandError
 from isotune.host import cores
-from isotune.host.locks import Notices, Party, is_held
-from isotune.local.subcommands import survey
-from isotune.protocol.subcommands import DeviceQuery, Found
+from isotune.host.locks import LockHolder, Notices, is_held
+from isotune.local.subcommands import discover_devices
+from isotune.protocol.subcommands import DeviceQuery, DiscoveredDevice
 from isotune.results.screens import plain
 
 _GIB = 2**30
@@ -20,18 +20,18 @@ _SHORT_UUID = 12
 
 @dataclass(frozen=True)
 class _Entry:
-    device: Found
+    device: DiscoveredDevice
     kinds: list[str]
     cores: list[int]
     free: bool
-    holder: Party | None
-    queue: list[Party]
+    holder: LockHolder | None
+    queue: list[LockHolder]
 
 
 def show_devices(*, as_json: bool) -> None:
-    found = survey(DeviceQuery(kind="all"), os.environ)
+    found = discover_devices(DeviceQuery(kind="all"), os.environ)
     if not found.devices:
-        raise Stop("\n".join(found.notes), FAILED)
+        raise CommandError("\n".join(found.notes), FAILED)
     # The order in which they would be taken: GPUs before cores, and the free before the held.
     entries = sorted(_entries(found.devices), key=lambda e: (e.device.on_host, not e.free))
     if as_json:
@@ -42,10 +42,10 @@ def show_devices(*, as_json: bool) -> None:
         printing.say(f"Note: {note}")
 
 
-def _entries(devices: Sequence[Found]) -> Iterator[_Entry]:
+def _entries(devices: Sequence[DiscoveredDevice]) -> Iterator[_Entry]:
     notices = Notices()
 
-    def entry(device: Found, kinds: list[str], key: str, own: list[int]) -> _Entry:
+    def entry(device: DiscoveredDevice, kinds: list[str], key: str, own: list[int]) -> _Entry:
         return _Entry(device, kinds, own, not is_held(key), notices.holder(key), notices.queue(key))
 
     gpus = [each for each in devices if not each.on_host]
@@ -55,7 +55,7 @@ def _entries(devices: Sequence[Found]) -> Iterator[_Entry]:
 
     hosts = sorted((each for each in devices if each.on_host), key=lambda each: each.kind)
     kinds: list[str] = list(dict.fromkeys(each.kind for each in hosts))
-    by_holder: dict[tuple[bool, Party | None], _Entry] = {}
+    by_holder: dict[tuple[bool, LockHolder | None], _Entry] = {}
     for core in cores.allowed() if hosts else ():
         found = entry(hosts[0], kinds, cores.key(core), [])
         by_holder.setdefault((found.free, found.holder), found).cores.append(core)
@@ -63,7 +63,7 @@ def _entries(devices: Sequence[Found]) -> Iterator[_Entry]:
 
 
 def _data(rank: int, entry: _Entry) -> dict[str, object]:
-    def party(who: Party) -> dict[str, object]:
+    def party(who: LockHolder) -> dict[str, object]:
         return {"title": who.title, "pid": who.pid, "user": who.user}
 
     return {
@@ -98,7 +98,7 @@ def _table(entries: Sequence[_Entry]) -> Table:
     return table
 
 
-def _load(device: Found) -> tuple[str, str, str]:
+def _load(device: DiscoveredDevice) -> tuple[str, str, str]:
     used, total = device.memory_used, device.memory_total
     return (
         "" if device.utilization is None else f"{device.utilization}%",

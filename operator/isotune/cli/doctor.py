@@ -10,9 +10,9 @@ from isotune.cli import printing
 from isotune.cli.claiming import claim
 from isotune.cli.exits import FAILED
 from isotune.host import cores
-from isotune.local.subcommands import Refused, ask, survey
+from isotune.local.subcommands import SubcommandFailed, ask, discover_devices
 from isotune.protocol.messages import Empty
-from isotune.protocol.subcommands import Check, Checks, DeviceQuery, Found
+from isotune.protocol.subcommands import Check, Checks, DeviceQuery, DiscoveredDevice
 from isotune.results.screens import plain
 from isotune.results.units import counted
 from isotune.schema.model import Model
@@ -36,27 +36,27 @@ def doctor(only: str | None, *, as_json: bool) -> int:
 def _checks(only: str | None) -> Iterator[Check]:
     if only in (None, "cuda"):
         yield from _ask("versions", Empty(), "cuda")
-    found = survey(DeviceQuery.model_validate({"kind": only or "all"}), os.environ)
+    found = discover_devices(DeviceQuery.model_validate({"kind": only or "all"}), os.environ)
     if not found.devices:
         detail, where = "there is no device to check", only or "this machine"
         yield Check(
             device=where, name="opens", result="Failed", detail=detail, remedy=found.notes[0]
         )
-    kinds: dict[tuple[str, bool], list[Found]] = {}
+    kinds: dict[tuple[str, bool], list[DiscoveredDevice]] = {}
     for device in found.devices:
         kinds.setdefault((device.kind, device.on_host), []).append(device)
     for (kind, _), devices in kinds.items():
-        [booking] = claim(found.model_copy(update={"devices": devices}), "doctor")
-        with closing(booking.lock):
+        [reservation] = claim(found.model_copy(update={"devices": devices}), "doctor")
+        with closing(reservation.lock):
             cores.step_aside()
-            printing.say(f"Checking {kind} on {booking.grant.device.model}")
-            yield from _ask("examine", booking.grant, kind)
+            printing.say(f"Checking {kind} on {reservation.allocation.device.model}")
+            yield from _ask("examine", reservation.allocation, kind)
 
 
-def _ask(verb: str, question: Model, where: str) -> list[Check]:
+def _ask(subcommand: str, question: Model, where: str) -> list[Check]:
     try:
-        return ask(verb, question, Checks, os.environ).checks
-    except Refused as error:
+        return ask(subcommand, question, Checks, os.environ).checks
+    except SubcommandFailed as error:
         remedy = "see that the device's driver works for other programs"
         return [
             Check(device=where, name="opens", result="Failed", detail=str(error), remedy=remedy)

@@ -9,10 +9,10 @@ from typing import NoReturn
 
 from isotune.cli import printing
 from isotune.cli.claiming import claim
-from isotune.cli.exits import FAILED, Stop
+from isotune.cli.exits import FAILED, CommandError
 from isotune.host import cores
 from isotune.local.lock_holder import keep_until_exit
-from isotune.local.subcommands import survey
+from isotune.local.subcommands import discover_devices
 from isotune.protocol.subcommands import DeviceQuery
 
 # As a shell has them.
@@ -24,18 +24,18 @@ def execute(command: Sequence[str], model: str | None) -> NoReturn:
     # Before the queue, which may take hours.
     if not shutil.which(program):
         if os.sep in program and Path(program).exists():
-            raise Stop(f"{program} is not executable", _NOT_EXECUTABLE)
-        raise Stop(f"{program}: command not found", _NOT_FOUND)
-    found = survey(DeviceQuery(kind="cuda", model=model), os.environ)
+            raise CommandError(f"{program} is not executable", _NOT_EXECUTABLE)
+        raise CommandError(f"{program}: command not found", _NOT_FOUND)
+    found = discover_devices(DeviceQuery(kind="cuda", model=model), os.environ)
     if not found.devices:
         why = found.notes[0].replace("device.model", "--model")
-        raise Stop(f"isotune exec needs an NVIDIA GPU: {why}", FAILED)
-    [booking] = claim(found, f"exec {Path(program).name}")
-    gpu = booking.grant.device
+        raise CommandError(f"isotune exec needs an NVIDIA GPU: {why}", FAILED)
+    [reservation] = claim(found, f"exec {Path(program).name}")
+    gpu = reservation.allocation.device
     shared = f", which is {gpu.shared}" if gpu.shared else ""
     printing.say(f"Running on {gpu.id} ({gpu.model}){shared}")
 
-    keep_until_exit(booking.lock)
+    keep_until_exit(reservation.lock)
     cores.move(0, cores.allowed())
     # Python ignores these for itself, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -43,4 +43,4 @@ def execute(command: Sequence[str], model: str | None) -> NoReturn:
     try:
         os.execvpe(program, list(command), os.environ | {"CUDA_VISIBLE_DEVICES": gpu.id})
     except OSError as error:
-        raise Stop(f"can't run {program}: {error.strerror}", _NOT_EXECUTABLE) from None
+        raise CommandError(f"can't run {program}: {error.strerror}", _NOT_EXECUTABLE) from None

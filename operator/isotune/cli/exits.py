@@ -7,7 +7,7 @@ INCONCLUSIVE = 4
 INTERRUPTED = 130
 
 
-class Stop(Exception):
+class CommandError(Exception):
     """Printed without a traceback."""
 
     def __init__(self, message: str, code: int = BAD_INPUT) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, Protocol
 
-from isotune.cli.exits import BAD_INPUT, Stop
+from isotune.cli.exits import BAD_INPUT, CommandError
 from isotune.schema.run import TuningRun
 from isotune.schema.trial import Trial
 
@@ -38,10 +38,12 @@ def source_of(name: str, source: Callable[[], Results]) -> Results:
     # A run may have such a name, but a mistyped file is likelier.
     try:
         (runs := source()).run(name)
-    except Stop as stop:
+    except CommandError as stop:
         if stop.code != BAD_INPUT:
             raise
-        raise Stop(f"there is no file {name}, nor a run of that name; check the path") from None
+        raise CommandError(
+            f"there is no file {name}, nor a run of that name; check the path"
+        ) from None
     return runs
 
 
@@ -49,11 +51,11 @@ def run_named(source: Results, name: str) -> TuningRun:
     """For the commands that take no export."""
     try:
         return source.run(name)
-    except Stop as stop:
+    except CommandError as stop:
         if stop.code != BAD_INPUT or not ("/" in name or name.endswith(_ENDINGS)):
             raise
         advice = "only report and compare take an exported file, so give a run's name"
-        raise Stop(f"there is no run {name}; {advice}") from None
+        raise CommandError(f"there is no run {name}; {advice}") from None
 
 
 def is_file(name: str) -> bool:
@@ -93,9 +95,9 @@ class _Export:
             yield
         except (ValueError, EOFError, RecursionError, zlib.error, gzip.BadGzipFile):
             advice = "write one with isotune export NAME --format json"
-            raise Stop(f"{self._file} is not a whole exported run; {advice}") from None
+            raise CommandError(f"{self._file} is not a whole exported run; {advice}") from None
         except OSError as error:
-            raise Stop(f"can't read {self._file}: {error.strerror}") from None
+            raise CommandError(f"can't read {self._file}: {error.strerror}") from None
 
 
 def _text_of(file: IO[bytes]) -> IO[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from isotune.cli import printing
-from isotune.cli.exits import BAD_INPUT, FAILED, Stop
+from isotune.cli.exits import BAD_INPUT, FAILED, CommandError
 from isotune.cli.exported import run_named
 from isotune.cli.reading import Source
 from isotune.cli.saving import BAD_PATH, save, send
@@ -51,10 +51,12 @@ _WRITERS: dict[str, Callable[[TuningRun, Iterable[Trial]], Iterator[str]]] = {
 def _format_for(out: str, asked: str | None) -> str:
     plain = out.lower().removesuffix(".gz")
     if out.endswith("/"):
-        raise Stop(f"--out: {out} is a folder; name a file, or use --format best for the winner")
+        raise CommandError(
+            f"--out: {out} is a folder; name a file, or use --format best for the winner"
+        )
     if plain.endswith(".jsonl"):
         advice = "for a trial on each line, use isotune trials NAME -o jsonl"
-        raise Stop(f"--out: export writes no .jsonl; {advice}")
+        raise CommandError(f"--out: export writes no .jsonl; {advice}")
     endings = {".csv": "csv", ".t4.json": "t4"}
     return asked or next((each for end, each in endings.items() if plain.endswith(end)), "json")
 
@@ -77,5 +79,7 @@ def export(source: Source, name: str, format: str | None, out: str) -> None:
         save(Path(out), _gzipped(content) if out.endswith(".gz") else content)
     except OSError as error:
         code = BAD_INPUT if isinstance(error, BAD_PATH) else FAILED
-        raise Stop(f"can't write {out}: {error.strerror}; give another --out", code) from None
+        raise CommandError(
+            f"can't write {out}: {error.strerror}; give another --out", code
+        ) from None
     printing.say(f"Wrote {counted(count, 'trial')} to {out}.")

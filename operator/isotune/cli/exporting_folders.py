@@ -5,13 +5,13 @@ import tempfile
 from pathlib import Path
 
 from isotune.cli import printing
-from isotune.cli.exits import BAD_INPUT, FAILED, Stop
+from isotune.cli.exits import BAD_INPUT, FAILED, CommandError
 from isotune.cli.exported import run_named
 from isotune.cli.reading import Source
 from isotune.cli.saving import BAD_PATH, add_files
 from isotune.formats import winner as winners
-from isotune.local.subcommands import Refused, ask
-from isotune.protocol.subcommands import FolderFormat, Shipment, Shipped, Timing
+from isotune.local.subcommands import SubcommandFailed, ask
+from isotune.protocol.subcommands import ExportRequest, ExportResult, FolderFormat, TimedCandidate
 from isotune.results import screens
 from isotune.results.next_steps import command_for
 from isotune.schema.run import TuningRun
@@ -19,65 +19,77 @@ from isotune.schema.status import Status
 from isotune.schema.trial import Candidate
 
 
-def ship(source: Source, name: str, format: FolderFormat, out: str) -> None:
+def export_folder(source: Source, name: str, format: FolderFormat, out: str) -> None:
     if out in ("-", ""):
-        raise Stop(f"--out: --format {format} writes a folder; name one, as in --out {format}")
+        raise CommandError(
+            f"--out: --format {format} writes a folder; name one, as in --out {format}"
+        )
     if os.path.isfile(out):  # noqa: PTH113 (Path's raises on a name that is too long)
-        raise Stop(f"--out: {out} is a file, and --format {format} writes a folder; give another")
+        raise CommandError(
+            f"--out: {out} is a file, and --format {format} writes a folder; give another"
+        )
     run = run_named(source, name)
     kind, status = run.spec.workload.kind, run.status or Status()
     if format == "metaschedule" and kind != "tvm":
-        raise Stop(
+        raise CommandError(
             f"--format: metaschedule is for tvm runs, and {name} is a {kind} run; use --format best"
         )
     if not status.best:
         why = "no candidate worked" if status.phase == "Failed" else "no candidate has worked yet"
-        raise Stop(f"{name} has no winner, since {why}; see {command_for(run, 'show')}", FAILED)
+        raise CommandError(
+            f"{name} has no winner, since {why}; see {command_for(run, 'show')}", FAILED
+        )
     winner = next(source.candidates(run, status.best.trial - 1), None)
     if not winner or winner.number != status.best.trial:
-        raise Stop(f"the ledger has lost trial {status.best.trial} of {name}; tune again", FAILED)
+        raise CommandError(
+            f"the ledger has lost trial {status.best.trial} of {name}; tune again", FAILED
+        )
 
     try:
         # Made aside, so that a failure leaves the user's folder as it was.
         with tempfile.TemporaryDirectory(prefix="isotune-") as draft:
-            shipped = _make(source, run, winner, format, draft)
+            exported = _make(source, run, winner, format, draft)
             facts = winners.description(screens.title(run), run.metadata.uid, status, winner)
-            text = winners.as_text(facts | {kind: shipped.details, "notes": [*shipped.notes]})
+            text = winners.as_text(facts | {kind: exported.details, "notes": [*exported.notes]})
             if Path(draft, winners.FILE).exists():
-                raise Stop(f"spec.files: the export needs the name {winners.FILE}; rename yours")
+                raise CommandError(
+                    f"spec.files: the export needs the name {winners.FILE}; rename yours"
+                )
             Path(draft, winners.FILE).write_text(f"{text}\n")
             names = add_files(Path(draft), Path(out))
     except OSError as error:
         code = BAD_INPUT if isinstance(error, BAD_PATH) else FAILED
         where = error.filename or out
-        raise Stop(f"can't write {where}: {error.strerror}; give another --out", code) from None
+        raise CommandError(
+            f"can't write {where}: {error.strerror}; give another --out", code
+        ) from None
     which = f"trial {winner.number} ({status.best.display})"
     printing.say(f"The winner is {which}. Wrote to {out}: {', '.join(names)}")
     if status.phase != "Succeeded":
         printing.say(f"Note: {name} is {status.phase}, so this is only its best so far")
-    for note in shipped.notes:
+    for note in exported.notes:
         printing.say(f"Note: {note}")
 
 
 def _make(
     source: Source, run: TuningRun, winner: Candidate, format: FolderFormat, folder: str
-) -> Shipped:
+) -> ExportResult:
     workload = run.spec.workload
     if workload.python:
-        return Shipped(details={"function": workload.python.function})
+        return ExportResult(details={"function": workload.python.function})
     if workload.replay:
-        return Shipped(details={"file": workload.replay.file})
+        return ExportResult(details={"file": workload.replay.file})
     default = None
     if workload.tvm:
         default = next((each for each in source.candidates(run) if each.default), None)
         if not default:
-            raise Stop(
+            raise CommandError(
                 f"{run.metadata.name} has yet to try its untuned schedule, which tells what its "
                 "device is to TVM; let it run a little longer",
                 FAILED,
             )
     definition, devices = source.definition(run), run.status.devices if run.status else []
-    shipment = Shipment(
+    request = ExportRequest(
         format=format,
         definition=definition.on(devices[-1]) if devices else definition,
         winner=winner,
@@ -86,17 +98,19 @@ def _make(
         folder=folder,
     )
     try:
-        return ask("ship", shipment, Shipped, os.environ)
-    except Refused as error:
-        raise Stop(str(error), BAD_INPUT if error.bad_input else FAILED) from None
+        return ask("ship", request, ExportResult, os.environ)
+    except SubcommandFailed as error:
+        raise CommandError(str(error), BAD_INPUT if error.bad_input else FAILED) from None
 
 
-def _timings(source: Source, run: TuningRun) -> list[Timing]:
+def _timings(source: Source, run: TuningRun) -> list[TimedCandidate]:
     assert run.status
     if not (seconds := winners.ranked_seconds(run.status, source.trials(run))):
-        raise Stop("the winner has no time for MetaSchedule to rank; use --format best", FAILED)
+        raise CommandError(
+            "the winner has no time for MetaSchedule to rank; use --format best", FAILED
+        )
     found = [
-        Timing(candidate=each, seconds=seconds[each.number])
+        TimedCandidate(candidate=each, seconds=seconds[each.number])
         for each in source.candidates(run)
         if each.number in seconds
     ]

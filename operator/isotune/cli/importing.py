@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from isotune.cli import printing
-from isotune.cli.exits import Stop
+from isotune.cli.exits import CommandError
 from isotune.cli.manifests import read_source
 from isotune.cli.saving import send
 from isotune.formats.manifest_yaml import manifest_yaml
@@ -18,11 +18,11 @@ def import_file(file: str) -> None:
     content, source, _ = read_source(file)
     if len(content) > LARGEST_MANIFEST:
         size = f"{LARGEST_MANIFEST >> 20} MiB"
-        raise Stop(f"{source}: is larger than {size}; give a T1 problem, not its results")
+        raise CommandError(f"{source}: is larger than {size}; give a T1 problem, not its results")
     try:
         imported = import_t1(content, Path(file))
     except T1Error as error:
-        raise Stop(f"{source}{_line(content, str(error))}: {error}") from None
+        raise CommandError(f"{source}{_line(content, str(error))}: {error}") from None
     for warning in imported.warnings:
         printing.say(f"warning: {warning}")
     send([manifest_yaml(imported.manifest).encode()])

@@ -7,14 +7,14 @@ from rich.table import Table
 
 from isotune.cli import printing
 from isotune.cli.claiming import claim
-from isotune.cli.exits import BAD_INPUT, FAILED, Stop
+from isotune.cli.exits import BAD_INPUT, FAILED, CommandError
 from isotune.cli.manifests import environment_of, read_manifests
 from isotune.host import cores
 from isotune.local.reservation import NoDevice
-from isotune.local.subcommands import Refused, ask, survey_for
+from isotune.local.subcommands import SubcommandFailed, ask, discover_for
 from isotune.manifest.parsing import Manifest
 from isotune.protocol.messages import Definition, Limits
-from isotune.protocol.subcommands import Experiment, Observations
+from isotune.protocol.subcommands import Experiment, InterferenceResults
 from isotune.results import interference
 from isotune.results.interference import Level
 from isotune.results.screens import plain
@@ -32,7 +32,7 @@ def show_interference(file: str, candidates: int, rounds: int, *, as_json: bool)
     manifests = read_manifests(file)
     for manifest in manifests:
         if why := _REFUSALS.get(kind := manifest.run.spec.workload.kind):
-            raise Stop(
+            raise CommandError(
                 f"{file}: spec.workload.{kind}: interference takes a tvm, kernel or python "
                 f"workload, since {why}"
             )
@@ -41,24 +41,24 @@ def show_interference(file: str, candidates: int, rounds: int, *, as_json: bool)
         for manifest, environment in zip(manifests, environments, strict=True):
             _study(manifest, environment, candidates, rounds, as_json)
     except FieldError as error:
-        raise Stop(f"{file}: {error.field}: {error}") from None
+        raise CommandError(f"{file}: {error.field}: {error}") from None
     except NoDevice as error:
-        raise Stop(str(error), FAILED) from None
-    except Refused as error:
-        raise Stop(f"{file}: {error}", BAD_INPUT if error.bad_input else FAILED) from None
+        raise CommandError(str(error), FAILED) from None
+    except SubcommandFailed as error:
+        raise CommandError(f"{file}: {error}", BAD_INPUT if error.bad_input else FAILED) from None
 
 
 def _study(
     manifest: Manifest, environment: Mapping[str, str], candidates: int, rounds: int, as_json: bool
 ) -> None:
     name, spec = manifest.run.metadata.name, manifest.run.spec
-    survey = survey_for(spec, environment)
-    if not survey.devices:
-        raise NoDevice(survey.notes[0])
-    definition = Definition.of(spec, manifest.files, survey.devices[0].kind)
-    [booking] = claim(survey, f"interference {name}", size=spec.device.cores)
-    grant, device = booking.grant, booking.grant.device
-    with closing(booking.lock):
+    discovery = discover_for(spec, environment)
+    if not discovery.devices:
+        raise NoDevice(discovery.notes[0])
+    definition = Definition.of(spec, manifest.files, discovery.devices[0].kind)
+    [reservation] = claim(discovery, f"interference {name}", size=spec.device.cores)
+    allocation, device = reservation.allocation, reservation.allocation.device
+    with closing(reservation.lock):
         cores.step_aside()
         printing.say(
             f"Timing {name} alone and in company on 1 {device.kind} device: {device.model}"
@@ -66,11 +66,11 @@ def _study(
         experiment = Experiment(
             definition=definition,
             limits=Limits.of(spec),
-            grant=grant,
+            allocation=allocation,
             candidates=candidates,
             rounds=rounds,
         )
-        seen = ask("interference", experiment, Observations, environment, aloud=True)
+        seen = ask("interference", experiment, InterferenceResults, environment, aloud=True)
 
     levels = interference.levels(seen)
     answer = interference.answer(levels, seen)

@@ -3,9 +3,9 @@
 import difflib
 from collections.abc import Iterator
 
-from isotune.cli.exits import Stop
+from isotune.cli.exits import CommandError
 from isotune.ledger import candidates, runs, trials
-from isotune.local.store import Home, default_folder
+from isotune.local.store import LocalStore, default_folder
 from isotune.protocol.messages import Definition
 from isotune.schema.run import TuningRun
 from isotune.schema.trial import Candidate, Trial
@@ -13,7 +13,7 @@ from isotune.schema.trial import Candidate, Trial
 
 class LocalSource:
     def __init__(self) -> None:
-        self._home = Home(default_folder())
+        self._home = LocalStore(default_folder())
 
     def runs(self) -> list[TuningRun]:
         return [self._home.describe(revision) for revision in self._home.revisions()]
@@ -28,7 +28,7 @@ class LocalSource:
             advice = (
                 f"did you mean {nearest[0]}?" if nearest else "see isotune list, or add --cluster"
             )
-            raise Stop(f"there is no local run {name}; {advice}")
+            raise CommandError(f"there is no local run {name}; {advice}")
         return self._home.describe(known[name])
 
     def trials(self, run: TuningRun) -> Iterator[Trial]:

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from isotune.cli.exits import Stop
+from isotune.cli.exits import CommandError
 from isotune.manifest.documents import LARGEST_MANIFEST
 from isotune.manifest.parsing import Manifest, ManifestError, parse_manifests
 from isotune.schema.run import TuningRun
@@ -20,23 +20,23 @@ def read_source(file: str) -> tuple[bytes, str, Path]:
         with Path(file).open("rb") as opened:
             return opened.read(enough), file, Path(file).parent
     except OSError as error:
-        raise Stop(f"can't read {file}: {error.strerror}") from None
+        raise CommandError(f"can't read {file}: {error.strerror}") from None
 
 
 def read_manifests(file: str) -> list[Manifest]:
     try:
         return parse_manifests(*read_source(file))
     except OSError as error:
-        raise Stop(f"can't read {file}: {error.strerror}") from None
+        raise CommandError(f"can't read {file}: {error.strerror}") from None
     except ManifestError as error:
-        raise Stop(str(error)) from None
+        raise CommandError(str(error)) from None
 
 
 def environment_of(run: TuningRun, *, complete: bool = True) -> dict[str, str]:
     """If it need not be `complete`, it may lack what only a cluster can look up."""
     for index, variable in enumerate(run.spec.runner.env):
         if complete and variable.value_from and variable.name not in os.environ:
-            raise Stop(
+            raise CommandError(
                 f"spec.runner.env[{index}].valueFrom: only a cluster can look this up; "
                 f"set {variable.name} in your shell"
             )

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Protocol
 
 from isotune.cli import printing
-from isotune.cli.exits import Stop
+from isotune.cli.exits import CommandError
 from isotune.cli.exported import run_named
 from isotune.protocol.messages import Definition
 from isotune.results import screens
@@ -59,7 +59,7 @@ def show(source: Source, name: str, output: str) -> None:
 def show_trial(source: Source, name: str, number: int, output: str) -> None:
     run = run_named(source, name)
     if not (trial := next((each for each in source.trials(run) if each.number == number), None)):
-        raise Stop(f"{name} has no trial {number}; see {command_for(run, 'trials')}")
+        raise CommandError(f"{name} has no trial {number}; see {command_for(run, 'trials')}")
     if output == "jsonl":
         print(trial.model_dump_json())
     elif output == "json":
@@ -95,4 +95,4 @@ def _outcome(word: str) -> Outcome:
     for outcome in Outcome:
         if outcome.lower() == word.strip().lower():
             return outcome
-    raise Stop(f"--outcome: there is no outcome {word}; choose from {', '.join(Outcome)}")
+    raise CommandError(f"--outcome: there is no outcome {word}; choose from {', '.join(Outcome)}")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from isotune.cli import printing
-from isotune.cli.exits import BAD_INPUT, FAILED, Stop
+from isotune.cli.exits import BAD_INPUT, FAILED, CommandError
 from isotune.cli.exported import is_file, source_of
 from isotune.cli.reading import Source
 from isotune.cli.saving import save, send
@@ -17,20 +17,22 @@ _BAD_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, Permissio
 
 def report(source: Callable[[], Source], name: str, out: str | None) -> None:
     if out and out.endswith("/"):
-        raise Stop(f"--out: {out} is a folder, and a report is one file; try {out}report.html")
+        raise CommandError(
+            f"--out: {out} is a folder, and a report is one file; try {out}report.html"
+        )
     try:
         from isotune.report.page import page
     except ModuleNotFoundError as error:
         if error.name not in _EXTRA:
             raise
         advice = "in isotune's folder, run: pip install '.[report]'"
-        raise Stop(f"a report needs {error.name}; {advice}", FAILED) from None
+        raise CommandError(f"a report needs {error.name}; {advice}", FAILED) from None
 
     runs = source_of(name, source)
     run = runs.run(name)
     out = f"{title(run, numbered='@' in name)}.html" if out is None else out
     if os.path.realpath(out) == os.path.realpath(name) and is_file(name):
-        raise Stop(f"--out: {out} is the export that the report is made from; give another")
+        raise CommandError(f"--out: {out} is the export that the report is made from; give another")
     content = [page(run, runs.trials(run)).encode(errors="replace")]
     if out == "-":
         send(content)
@@ -39,5 +41,7 @@ def report(source: Callable[[], Source], name: str, out: str | None) -> None:
         save(Path(out), content)
     except OSError as error:
         code = BAD_INPUT if isinstance(error, _BAD_PATH) else FAILED
-        raise Stop(f"can't write {out}: {error.strerror}; give another --out", code) from None
+        raise CommandError(
+            f"can't write {out}: {error.strerror}; give another --out", code
+        ) from None
     printing.say(f"Wrote {out}. Open it in a browser.")

@@ -2,11 +2,11 @@
 
 import importlib
 
-from isotune.cli.exits import INTERRUPTED, Stop
+from isotune.cli.exits import INTERRUPTED, CommandError
 from isotune.cli.manifests import environment_of, read_manifests
 from isotune.host.startup import import_aiohttp_without_tls, lasting
 from isotune.local.runner_process import RunnerProcess
-from isotune.local.subcommands import survey_for
+from isotune.local.subcommands import discover_for
 from isotune.schema.model import FieldError
 
 
@@ -15,18 +15,18 @@ def run_file(file: str, *, fresh: bool, as_json: bool) -> int:
     manifests = read_manifests(file)
     environments = [environment_of(manifest.run) for manifest in manifests]
     if any(manifest.run.spec.suspend for manifest in manifests):
-        raise Stop(f"{file}: spec.suspend: only a cluster can hold a run back; remove it")
+        raise CommandError(f"{file}: spec.suspend: only a cluster can hold a run back; remove it")
     worst = 0
     for manifest, environment in zip(manifests, environments, strict=True):
         with RunnerProcess(environment) as early:
-            survey = survey_for(manifest.run.spec, environment, meanwhile=_import_the_rest)
+            discovery = discover_for(manifest.run.spec, environment, meanwhile=_import_the_rest)
             from isotune.cli.concluding import conclude
             from isotune.cli.tuning import tune
 
             try:
-                run = tune(manifest, survey, environment, early, fresh=fresh)
+                run = tune(manifest, discovery, environment, early, fresh=fresh)
             except FieldError as error:
-                raise Stop(f"{file}: {error.field}: {error}") from None
+                raise CommandError(f"{file}: {error.field}: {error}") from None
         worst = max(worst, conclude(run, as_json=as_json, file=file))
         if worst == INTERRUPTED:
             break

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from isotune.cli.exits import FAILED, Stop
+from isotune.cli.exits import FAILED, CommandError
 
 BAD_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
@@ -22,7 +22,7 @@ def send(content: Iterable[bytes]) -> None:
     except BrokenPipeError:
         raise  # The reader has seen enough, as `head` does. Typer ends quietly.
     except OSError as error:
-        raise Stop(f"can't write to standard output: {error.strerror}", FAILED) from None
+        raise CommandError(f"can't write to standard output: {error.strerror}", FAILED) from None
 
 
 def save(path: Path, content: Iterable[bytes]) -> None:
@@ -56,9 +56,13 @@ def add_files(draft: Path, folder: Path) -> list[str]:
     for name in names:
         target = folder / name
         if name not in new and not (target.is_file() and filecmp.cmp(draft / name, target, False)):
-            raise Stop(f"--out: {target} exists and would be lost; move it, or give another folder")
+            raise CommandError(
+                f"--out: {target} exists and would be lost; move it, or give another folder"
+            )
         if name in new and not Path(os.path.realpath(target)).is_relative_to(inside):
-            raise Stop(f"--out: a link would put {name} outside {folder}; give another folder")
+            raise CommandError(
+                f"--out: a link would put {name} outside {folder}; give another folder"
+            )
     with contextlib.ExitStack() as undo:
         for name in new:
             target = folder / name

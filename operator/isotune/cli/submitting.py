@@ -7,7 +7,7 @@ from typing import Any
 from isotune.cli import printing
 from isotune.cli.cluster_target import ClusterTarget, Object
 from isotune.cli.concluding import conclude
-from isotune.cli.exits import FAILED, INTERRUPTED, Stop
+from isotune.cli.exits import FAILED, INTERRUPTED, CommandError
 from isotune.cli.manifests import read_source
 from isotune.cli.watching import Watcher, exact_size
 from isotune.manifest.documents import DocumentError, read_documents
@@ -36,18 +36,18 @@ def submit(
         documents = [each.data for each in read_documents(content)]
     except DocumentError as error:
         where = f"{source}:{error.line}" if error.line else source
-        raise Stop(f"{where}: {error}") from None
+        raise CommandError(f"{where}: {error}") from None
     cluster = ClusterTarget(_namespace(documents, namespace), context)
     elsewhere = {name: cluster.config_map(name) for name in _absent_config_maps(documents)}
     if missing := [name for name, found in elsewhere.items() if found is None]:
-        raise Stop(
+        raise CommandError(
             f"{source}: spec.filesFrom: there is no ConfigMap {missing[0]} in this file or in the "
             f"namespace {cluster.namespace}; add it to one of them"
         )
     try:
         manifests = parse_manifests(content, source, folder, elsewhere)
     except ManifestError as error:
-        raise Stop(str(error)) from None
+        raise CommandError(str(error)) from None
     runs = _apply(cluster, prepare(documents, manifests, elsewhere))
     if watch:
         sizes = map(exact_size, manifests)
@@ -92,7 +92,7 @@ def _inlined(written: Object, manifest: Manifest, config_maps: dict[str, Any]) -
     run = written | {"spec": rest | {field: value for field, value in parts.items() if value}}
     if files and (size := len(json.dumps(run, ensure_ascii=False).encode())) > _LARGEST_RUN:
         largest = max(files, key=lambda name: len(files[name]))
-        raise Stop(
+        raise CommandError(
             f"{manifest.run.metadata.name}: spec.files: with its files the run has "
             f"{size // 1024} KiB, and a cluster takes {_LARGEST_RUN // 1024}. Put {largest}, which "
             "may be gzipped, in a ConfigMap (kubectl create configmap --from-file), and name that "
@@ -109,7 +109,7 @@ def _namespace(documents: list[Any], asked: str | None) -> str | None:
                 named.add(name)
     if len(named) > 1:
         both = " and ".join(sorted(named))
-        raise Stop(f"metadata.namespace: {both} are both given; submit to one at a time")
+        raise CommandError(f"metadata.namespace: {both} are both given; submit to one at a time")
     return next(iter(named), None)
 
 
@@ -165,5 +165,7 @@ def _follow(
                     stale = status.model_copy(update={"phase": "Pending", "conditions": [stored]})
                     watcher.on_status(run.model_copy(update={"status": stale}))
     except KeyboardInterrupt:
-        raise Stop(f"Stopped watching. {name} goes on in the cluster.", INTERRUPTED) from None
-    raise Stop(f"{name} was deleted before its end.", FAILED)
+        raise CommandError(
+            f"Stopped watching. {name} goes on in the cluster.", INTERRUPTED
+        ) from None
+    raise CommandError(f"{name} was deleted before its end.", FAILED)

@@ -5,19 +5,19 @@ from datetime import UTC, datetime
 
 from isotune.cli import printing
 from isotune.cli.claiming import claim
-from isotune.cli.exits import FAILED, Stop
+from isotune.cli.exits import FAILED, CommandError
 from isotune.cli.watching import Watcher, exact_size
 from isotune.ledger import runs
 from isotune.ledger.summary import Summary
 from isotune.local import reservation
 from isotune.local.deadline import Deadline
-from isotune.local.reservation import Booking, NoDevice
+from isotune.local.reservation import NoDevice, Reservation
 from isotune.local.runner_process import RunnerProcess
-from isotune.local.store import Busy, Home, Revision, default_folder
-from isotune.local.supervisor import Crew
+from isotune.local.store import Busy, LocalStore, Revision, default_folder
+from isotune.local.supervisor import LocalSupervisor
 from isotune.manifest.parsing import Manifest
 from isotune.protocol.messages import Definition, Stage
-from isotune.protocol.subcommands import Survey
+from isotune.protocol.subcommands import Discovery
 from isotune.results.status import Placement, outline, status_of
 from isotune.results.units import counted
 from isotune.schema.reasons import Reason
@@ -27,32 +27,32 @@ from isotune.schema.spec import Spec
 
 def tune(
     manifest: Manifest,
-    survey: Survey,
+    discovery: Discovery,
     environment: dict[str, str],
     early: RunnerProcess,
     *,
     fresh: bool,
 ) -> TuningRun:
     try:
-        with closing(Home(default_folder())) as home:
-            return _run(home, manifest, survey, environment, early, fresh)
+        with closing(LocalStore(default_folder())) as home:
+            return _run(home, manifest, discovery, environment, early, fresh)
     except Busy as error:
-        raise Stop(str(error), FAILED) from None
+        raise CommandError(str(error), FAILED) from None
 
 
 def _run(
-    home: Home,
+    home: LocalStore,
     manifest: Manifest,
-    survey: Survey,
+    discovery: Discovery,
     environment: dict[str, str],
     early: RunnerProcess,
     fresh: bool,
 ) -> TuningRun:
     run = manifest.run
-    if not survey.devices:
-        return _unavailable(run, survey.notes[0])
+    if not discovery.devices:
+        return _unavailable(run, discovery.notes[0])
 
-    definition = Definition.of(run.spec, manifest.files, survey.devices[0].kind)
+    definition = Definition.of(run.spec, manifest.files, discovery.devices[0].kind)
     with home.hold(run, definition, fresh=fresh) as revision, ExitStack() as locks:
         summary = home.summary(revision)
         if summary.stage is Stage.FINISHED:
@@ -63,11 +63,13 @@ def _run(
             deadline = Deadline(run.spec.active_deadline_seconds)
             try:
                 with deadline:
-                    bookings = _book(run.spec, survey, revision, summary)
-                    for each in bookings:
+                    reservations = _reserve(run.spec, discovery, revision, summary)
+                    for each in reservations:
                         locks.callback(each.lock.close)
-                    crew = Crew(home.ledger, revision.uid, bookings, environment, early)
-                    _tune(crew, home.describe(revision), summary, exact_size(manifest))
+                    supervisor = LocalSupervisor(
+                        home.ledger, revision.uid, reservations, environment, early
+                    )
+                    _tune(supervisor, home.describe(revision), summary, exact_size(manifest))
             except NoDevice as error:
                 return _unavailable(run, str(error))
             except KeyboardInterrupt:
@@ -84,31 +86,35 @@ def _unavailable(run: TuningRun, why: str) -> TuningRun:
     return run.model_copy(update={"status": status})
 
 
-def _book(spec: Spec, survey: Survey, revision: Revision, summary: Summary) -> list[Booking]:
-    for note in survey.notes:
+def _reserve(
+    spec: Spec, discovery: Discovery, revision: Revision, summary: Summary
+) -> list[Reservation]:
+    for note in discovery.notes:
         printing.say(f"Note: {note}")
     wanted, where = spec.device, "a recording"
     if spec.workload.replay:
-        bookings = reservation.without_devices(survey, wanted.count)
+        reservations = reservation.without_devices(discovery, wanted.count)
     else:
         if summary.devices:
-            survey = reservation.of_model(survey, summary.devices[0].model)
+            discovery = reservation.of_model(discovery, summary.devices[0].model)
         title, strict = f"run {revision.title}", spec.isolation.policy == "Strict"
-        bookings = claim(survey, title, wanted.count, wanted.cores, strict=strict)
-        device, count = bookings[0].grant.device, len(bookings)
+        reservations = claim(discovery, title, wanted.count, wanted.cores, strict=strict)
+        device, count = reservations[0].allocation.device, len(reservations)
         if count < wanted.count:
-            is_all = count == reservation.capacity(survey, device.model, wanted.cores)
+            is_all = count == reservation.capacity(discovery, device.model, wanted.cores)
             short = "this machine has only" if is_all else "others' locks leave only"
             printing.say(f"Note: device.count is {wanted.count}, but {short} {count}")
         where = f"{counted(count, f'{device.kind} device')}: {device.model}"
     verb = f"Resuming {revision.title} after {counted(summary.total, 'trial')}"
     printing.say(f"{verb if summary.total else f'Tuning {revision.title}'} on {where}")
-    return bookings
+    return reservations
 
 
-def _tune(crew: Crew, run: TuningRun, summary: Summary, space_size: int | None) -> None:
+def _tune(
+    supervisor: LocalSupervisor, run: TuningRun, summary: Summary, space_size: int | None
+) -> None:
     def as_of(summary: Summary) -> TuningRun:
-        # The crew keeps a runner going, whether or not one has registered yet.
+        # The supervisor keeps a runner going, whether or not one has registered yet.
         placement = Placement(len(summary.leased) or 1)
         status = status_of(summary, placement, None, summary.updated_at)
         return run.model_copy(update={"status": status})
@@ -118,4 +124,4 @@ def _tune(crew: Crew, run: TuningRun, summary: Summary, space_size: int | None) 
             watcher.on_status(as_of(summary))
 
     with Watcher(as_of(summary), space_size, is_local=True) as watcher:
-        crew.work(watcher.on_trial, watcher.on_news, on_summary)
+        supervisor.work(watcher.on_trial, watcher.on_news, on_summary)

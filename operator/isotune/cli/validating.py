@@ -3,7 +3,7 @@
 import json
 import sys
 
-from isotune.cli.exits import BAD_INPUT, FAILED, Stop, escaped
+from isotune.cli.exits import BAD_INPUT, FAILED, CommandError, escaped
 from isotune.cli.manifests import environment_of, read_manifests
 from isotune.manifest.parsing import Manifest
 from isotune.results.units import counted
@@ -14,7 +14,7 @@ def validate_file(
     file: str, *, as_json: bool, build: bool = False, architecture: str | None = None
 ) -> None:
     if architecture is not None and not build:
-        raise Stop("--arch: applies to --build; add that, or remove it")
+        raise CommandError("--arch: applies to --build; add that, or remove it")
     for manifest in read_manifests(file):
         name, budget = manifest.run.metadata.name, manifest.run.spec.search.max_trials
         for warning in manifest.space.warnings if manifest.space else ():
@@ -44,7 +44,7 @@ def _space(manifest: Manifest) -> tuple[int | None, bool, str]:
 def _build(file: str, manifest: Manifest, architecture: str | None) -> tuple[object, list[str]]:
     """What was built, for JSON and in words."""
     # A plain check must start quickly.
-    from isotune.local.subcommands import Refused, ask
+    from isotune.local.subcommands import SubcommandFailed, ask
     from isotune.protocol.messages import Definition
     from isotune.protocol.subcommands import BuildQuery, BuildReport
 
@@ -58,9 +58,11 @@ def _build(file: str, manifest: Manifest, architecture: str | None) -> tuple[obj
         query = BuildQuery(definition=definition, architecture=architecture)
         report = ask("build", query, BuildReport, environment_of(manifest.run, complete=False))
     except FieldError as error:
-        raise Stop(f"{file}: {name}: {error.field}: {error}") from None
-    except Refused as error:
-        raise Stop(f"{file}: {name}: {error}", BAD_INPUT if error.bad_input else FAILED) from None
+        raise CommandError(f"{file}: {name}: {error.field}: {error}") from None
+    except SubcommandFailed as error:
+        raise CommandError(
+            f"{file}: {name}: {error}", BAD_INPUT if error.bad_input else FAILED
+        ) from None
     device = report.device
     target = device.model
     if device.architecture:

@@ -6,7 +6,7 @@ from pydantic_core import to_json
 
 from isotune.controller import outage
 from isotune.controller.api_server import ApiServer, Object
-from isotune.controller.objects import Run
+from isotune.controller.objects import RunObject
 from isotune.ledger import runs
 from isotune.ledger.database import Ledger
 from isotune.ledger.summary import Summary, summarize
@@ -47,7 +47,7 @@ async def admit(api: ApiServer, ledger: Ledger, run: TuningRun, begun: bool = Fa
     return await admit(api, ledger, run)
 
 
-def refusal(run: Run) -> Cause | None:
+def refusal(run: RunObject) -> Cause | None:
     """Why this generation was not admitted. Only its status remembers that."""
     failed = run.status.condition("Failed") if run.status and not run.status.results else None
     current = failed and failed.observed_generation == run.generation
@@ -56,7 +56,7 @@ def refusal(run: Run) -> Cause | None:
     return None
 
 
-def is_on_its_way(name: str, heir: Run, known: Iterable[Run]) -> bool:
+def is_on_its_way(name: str, heir: RunObject, known: Iterable[RunObject]) -> bool:
     """Whether another run of this name is yet to be admitted, as when one file holds both."""
     return any(
         outage.is_open(run) and not (run.deleting or (run.status and run.status.results))

@@ -11,12 +11,12 @@ from isotune.schema.reasons import Cause, Reason
 _TIME_TO_MAKE_PODS = timedelta(seconds=5)
 
 
-def unburied(summary: Summary, pods: Sequence[Pod]) -> dict[str, Cause]:
+def unblamed(summary: Summary, pods: Sequence[Pod]) -> dict[str, Cause]:
     """The runners that have died without the ledger knowing, each with the cause."""
     return {
         pod.uid: pod.trouble or Reason.RunnersFailed("its pod failed")
         for pod in pods
-        if _died(pod) and pod.uid in summary.unburied
+        if _died(pod) and pod.uid in summary.unblamed
     }
 
 
@@ -27,7 +27,7 @@ def lost_to_evictions(job: Job, pods: Sequence[Pod], summary: Summary) -> bool:
     once a spare runner has ended well, a Job replaces no pod, whatever took it.
     """
     spare_left = summary.stage in (Stage.DRAINING, Stage.FINALS) and any(
-        pod.phase == "Succeeded" and pod.uid in summary.unburied for pod in pods
+        pod.phase == "Succeeded" and pod.uid in summary.unblamed for pod in pods
     )
     lost = any(pod.lost for pod in pods)
     return (job.failed or spare_left or lost) and not any(map(_died, pods))

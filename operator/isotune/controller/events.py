@@ -4,7 +4,7 @@ import logging
 from datetime import datetime
 
 from isotune.controller.api_server import ApiError, ApiServer
-from isotune.controller.objects import Job, Pod, Run
+from isotune.controller.objects import Job, Pod, RunObject
 from isotune.schema.names import API_VERSION, KIND
 from isotune.schema.reasons import Reason
 from isotune.schema.status import Condition, Status
@@ -41,7 +41,7 @@ def turns(before: Status | None, after: Status) -> list[Condition]:
     ]
 
 
-async def post(api: ApiServer, run: Run, turn: Condition, now: datetime) -> None:
+async def post(api: ApiServer, run: RunObject, turn: Condition, now: datetime) -> None:
     intended = turn.reason in (Reason.Suspended.name, Reason.Queued.name)
     good = intended or (turn.status == "True" and turn.type != "Failed")
     moment = now.strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -47,7 +47,7 @@ def _identity(body: Object, run_uid: str | None = None) -> tuple[str, str, str, 
 
 
 @dataclass(frozen=True)
-class Run(Watched):
+class RunObject(Watched):
     generation: int
     deleting: bool
     resource: TuningRun | Cause | None

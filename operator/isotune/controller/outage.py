@@ -5,7 +5,7 @@ import contextlib
 from datetime import UTC, datetime
 
 from isotune.controller.api_server import ApiError, ApiServer
-from isotune.controller.objects import Run
+from isotune.controller.objects import RunObject
 from isotune.controller.watches import Watches
 from isotune.results.status import Placement, outline
 from isotune.schema.reasons import Cause, Reason
@@ -14,26 +14,26 @@ from isotune.schema.status import Condition, ConditionType, Status, Truth
 _TELLING_SECONDS = 20
 
 
-def is_open(run: Run) -> bool:
+def is_open(run: RunObject) -> bool:
     return run.status is None or run.status.phase not in ("Succeeded", "Failed")
 
 
-def has_trials(run: Run) -> bool:
+def has_trials(run: RunObject) -> bool:
     return run.status is not None and run.status.trials.total > 0
 
 
-def may_be_stale(run: Run, status: Status) -> bool:
+def may_be_stale(run: RunObject, status: Status) -> bool:
     """If so, it may say that a run has ended whose budget has since been raised."""
     stored = status.condition("Stored")
     unavailable = stored is not None and stored.reason == Reason.LedgerUnavailable.name
     return unavailable or status.observed_generation != run.generation
 
 
-def frozen(run: Run, cause: Cause, now: datetime) -> Status:
+def frozen(run: RunObject, cause: Cause, now: datetime) -> Status:
     return _with(run, {"Stored": "False"}, cause, now)
 
 
-def lost(run: Run, now: datetime) -> Status:
+def lost(run: RunObject, now: datetime) -> Status:
     """Of a run that the ledger no longer holds. One that has not ended can't go on by itself."""
     if not is_open(run):
         return frozen(run, Reason.NotInLedger(), now)
@@ -47,7 +47,9 @@ def lost(run: Run, now: datetime) -> Status:
     return status.model_copy(update={"phase": "Pending", "observed_generation": run.generation})
 
 
-def _with(run: Run, truths: dict[ConditionType, Truth], cause: Cause, now: datetime) -> Status:
+def _with(
+    run: RunObject, truths: dict[ConditionType, Truth], cause: Cause, now: datetime
+) -> Status:
     status = run.status or outline(run.generation, Placement(0), None, now)
     conditions = {each.type: each for each in status.conditions}
     for type, truth in truths.items():

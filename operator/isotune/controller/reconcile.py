@@ -15,9 +15,9 @@ from isotune.controller.admission import (
     refusal,
 )
 from isotune.controller.api_server import ApiError, ApiServer
-from isotune.controller.crashes import unburied
+from isotune.controller.crashes import unblamed
 from isotune.controller.nodes import GpuNodes
-from isotune.controller.objects import Job, Order, Run
+from isotune.controller.objects import Job, Order, RunObject
 from isotune.controller.plan import Plan, plan
 from isotune.controller.queue import Queue
 from isotune.controller.runner_job import defaults_digest, runner_job
@@ -92,7 +92,7 @@ class Reconciler:
                 else:
                     await self.api.delete_if_unchanged(run.path, uid, run.version)
 
-    async def _unless_outage(self, run: Run, resource: TuningRun, now: datetime) -> Status:
+    async def _unless_outage(self, run: RunObject, resource: TuningRun, now: datetime) -> Status:
         if trouble := self.health.trouble:
             self.queue.add_within(run.uid, _WAITING_SECONDS)
             return outage.frozen(run, Reason.LedgerUnavailable(trouble), now)
@@ -105,7 +105,7 @@ class Reconciler:
             self.queue.add_within(run.uid, _RESTORE_SECONDS)
             return outage.lost(run, now)
 
-    async def _advance(self, run: Run, resource: TuningRun, now: datetime) -> Status:
+    async def _advance(self, run: RunObject, resource: TuningRun, now: datetime) -> Status:
         if refused := refusal(run):
             return await self._refuse(run, refused, now)
         # Before the summary, so that it has all that a Job seen as ended has reported.
@@ -131,10 +131,10 @@ class Reconciler:
                 return await self._advance(run, resource, now)
             self.queue.add_within(run.uid, left)
 
-        if dead := unburied(summary, pods):
+        if dead := unblamed(summary, pods):
             # Before the plan, since a death may add the trial that keeps a Job from being barren.
             for runner, cause in dead.items():
-                await self.ledger.call(crashes.bury, run.uid, runner, cause)
+                await self.ledger.call(crashes.record_crash, run.uid, runner, cause)
             return await self._advance(run, resource, now)
 
         self.metrics.record_activity(run.uid, summary.activity)
@@ -150,7 +150,7 @@ class Reconciler:
         )
         return status_of(summary, placement, previous, now).model_copy(update={"results": access})
 
-    async def _admit(self, run: Run, resource: TuningRun) -> Summary | Cause:
+    async def _admit(self, run: RunObject, resource: TuningRun) -> Summary | Cause:
         """A cause is what it must wait for."""
         try:
             return await admit(self.api, self.ledger, resource, outage.has_trials(run))
@@ -161,7 +161,9 @@ class Reconciler:
                 return Reason.WaitingForWarmStart(error.name)
             raise
 
-    async def _act(self, run: Run, resource: TuningRun, summary: Summary, step: Plan) -> Placement:
+    async def _act(
+        self, run: RunObject, resource: TuningRun, summary: Summary, step: Plan
+    ) -> Placement:
         obstacle = None
         for job in step.delete:
             await self.api.delete(job.path)
@@ -183,7 +185,7 @@ class Reconciler:
         return replace(step.placement, obstacle=obstacle)
 
     async def _seek_nodes(
-        self, run: Run, spec: Spec, summary: Summary, job: Job, step: Plan
+        self, run: RunObject, spec: Spec, summary: Summary, job: Job, step: Plan
     ) -> Cause | None:
         """Returns a better account than the scheduler's, if the nodes' labels give one."""
         nodes = await self.nodes.read(max_age=_NODES_SECONDS)
@@ -204,7 +206,7 @@ class Reconciler:
         return affinity.pin(spec.device.model, summary.devices, await self.nodes.read(max_age=1))
 
     async def _create(
-        self, run: Run, resource: TuningRun, summary: Summary, order: Order
+        self, run: RunObject, resource: TuningRun, summary: Summary, order: Order
     ) -> Cause | None:
         """Returns what stands in the way."""
         path = f"/apis/batch/v1/namespaces/{run.namespace}/jobs"
@@ -227,11 +229,11 @@ class Reconciler:
         # The next pass would say so too, at the cost of another write.
         return Reason.Queued(queue) if (queue := kueue.queue_of(resource.spec)) else None
 
-    async def _fail(self, run: Run, cause: Cause) -> None:
+    async def _fail(self, run: RunObject, cause: Cause) -> None:
         await self.ledger.call(runs.fail, run.uid, cause)
         self.queue.add(run.uid)
 
-    async def _refuse(self, run: Run, cause: Cause, now: datetime) -> Status:
+    async def _refuse(self, run: RunObject, cause: Cause, now: datetime) -> Status:
         """What the run found before its spec went wrong stays in its status."""
         for job in self.watches.jobs.of(run):
             await self.api.delete(job.path)

@@ -11,7 +11,7 @@ from kubernetes.aio import client
 
 from isotune.controller.api_server import ApiError, ApiServer, Object
 from isotune.controller.cache import Cache
-from isotune.controller.objects import Job, Pod, Run
+from isotune.controller.objects import Job, Pod, RunObject
 from isotune.controller.streams import Streams
 from isotune.schema.names import API_VERSION, GROUP, PLURAL, RUN_UID_LABEL, VERSION
 
@@ -35,7 +35,7 @@ class Watches:
     ) -> None:
         """With no `namespaces`, it watches all."""
         self._api, self._namespaces = api, namespaces
-        self.runs = Cache(Run.parse, on_change)
+        self.runs = Cache(RunObject.parse, on_change)
         self.jobs = Cache(Job.parse, on_change)
         self.pods = Cache(Pod.parse, on_change)
         paths = [path for kind in (_RUNS, _JOBS, _PODS) for path in self._paths(*kind)]

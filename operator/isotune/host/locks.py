@@ -26,7 +26,7 @@ _NOTICE = re.compile(r" @isotune/(holds|waits)/(\w+)((?:/[0-9a-f]{1,16}){4})/([ 
 
 
 @dataclass(frozen=True, order=True)
-class Party:
+class LockHolder:
     """A process that holds a lock or waits for it. The earliest sorts first."""
 
     since: int
@@ -62,7 +62,7 @@ class Lock:
         self._sockets: list[socket.socket] = []
 
     @classmethod
-    def take(cls, keys: Iterable[str], party: Party) -> Self | None:
+    def take(cls, keys: Iterable[str], party: LockHolder) -> Self | None:
         """All of them or none, without waiting."""
         lock = cls()
         for key in keys:
@@ -73,7 +73,7 @@ class Lock:
         return lock
 
     @classmethod
-    def queue_for(cls, keys: Iterable[str], party: Party) -> Self:
+    def queue_for(cls, keys: Iterable[str], party: LockHolder) -> Self:
         """Locks nothing, and only shows others who came first."""
         lock = cls()
         for key in keys:
@@ -110,20 +110,20 @@ class Notices:
     """Who holds and who waits, at one moment. Only `is_held` and `take` are the last word."""
 
     def __init__(self) -> None:
-        self._parties: dict[tuple[str, str], set[Party]] = {}
+        self._parties: dict[tuple[str, str], set[LockHolder]] = {}
         try:
             listing = Path("/proc/net/unix").read_bytes().decode(errors="replace")
         except OSError:
             return
         for role, digest, numbers, title in _NOTICE.findall(listing):
             since, pid, uid, namespace = (int(each, 16) for each in numbers[1:].split("/"))
-            party = Party(since, pid, uid, namespace, title)
+            party = LockHolder(since, pid, uid, namespace, title)
             self._parties.setdefault((role, digest), set()).add(party)
 
-    def holder(self, key: str) -> Party | None:
+    def holder(self, key: str) -> LockHolder | None:
         return max(self._parties.get(("holds", _digest(key)), ()), default=None)
 
-    def queue(self, key: str) -> list[Party]:
+    def queue(self, key: str) -> list[LockHolder]:
         return sorted(self._parties.get(("waits", _digest(key)), ()))
 
 
@@ -135,7 +135,7 @@ def _name(key: str) -> str:
     return f"\0isotune/lock/{_digest(key)}"
 
 
-def _notice(role: Role, key: str, party: Party) -> str:
+def _notice(role: Role, key: str, party: LockHolder) -> str:
     numbers = f"{party.since:x}/{party.pid:x}/{party.uid:x}/{party.pid_namespace:x}"
     name = f"\0isotune/{role}/{_digest(key)}/{numbers}/{party.title}"
     return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."

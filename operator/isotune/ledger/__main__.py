@@ -1,4 +1,4 @@
-"""`python -m isotune.ledger VERB`: an administrator's commands, run in the operator's pod."""
+"""`python -m isotune.ledger SUBCOMMAND`: an administrator's commands, run in the operator's pod."""
 
 import argparse
 import os
@@ -14,21 +14,23 @@ from isotune.ledger.engines import StorageError, connect
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m isotune.ledger")
-    verbs = parser.add_subparsers(dest="verb", required=True)
-    verbs.add_parser("backup", help="write a copy of a SQLite ledger to standard output")
-    verbs.add_parser("restore", help="replace a SQLite ledger with the backup on standard input")
-    verbs.add_parser("list", help="list every run that the ledger holds, deleted ones too")
-    export = verbs.add_parser("export", help="write a run and its trials to standard output")
+    subparsers = parser.add_subparsers(dest="subcommand", required=True)
+    subparsers.add_parser("backup", help="write a copy of a SQLite ledger to standard output")
+    subparsers.add_parser(
+        "restore", help="replace a SQLite ledger with the backup on standard input"
+    )
+    subparsers.add_parser("list", help="list every run that the ledger holds, deleted ones too")
+    export = subparsers.add_parser("export", help="write a run and its trials to standard output")
     export.add_argument("uid", metavar="UID", help="as `list` shows it")
     arguments = parser.parse_args()
     if not (url := os.environ.get("ISOTUNE_DATABASE")):
         parser.error("set ISOTUNE_DATABASE to the ledger's URL, or run this in the operator's pod")
     try:
-        if arguments.verb == "backup":
+        if arguments.subcommand == "backup":
             backup.save(_file(url), sys.stdout.buffer)
-        elif arguments.verb == "list":
+        elif arguments.subcommand == "list":
             _list(url)
-        elif arguments.verb == "export":
+        elif arguments.subcommand == "export":
             # An export holds the run's status, which is computed in a layer above the ledger.
             os.execl(
                 sys.executable, sys.executable, "-m", "isotune.results.recovery", arguments.uid

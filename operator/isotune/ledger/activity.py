@@ -34,7 +34,7 @@ class DeviceActivity:
 
 
 @dataclass(frozen=True)
-class Activity:
+class RunActivity:
     max_trials: int
     progressed_at: float | None
     """When a runner last started, or reported a trial."""
@@ -44,13 +44,13 @@ class Activity:
 
 
 def of(
-    record: Row[Any], stage: Stage, crew: list[Row[Any]], by_device: list[list[Row[Any]]]
-) -> Activity:
+    record: Row[Any], stage: Stage, runner_rows: list[Row[Any]], by_device: list[list[Row[Any]]]
+) -> RunActivity:
     limits = stopping.limits(record)
     turns = (record.finalist_count + 1) * _ROUNDS if stage is Stage.FINALS else 1
-    return Activity(
+    return RunActivity(
         max_trials=limits.max_trials,
-        progressed_at=max((each.progressed_at for each in crew), default=None),
+        progressed_at=max((each.progressed_at for each in runner_rows), default=None),
         allowance=limits.build_timeout + limits.isolation_timeout + turns * limits.timeout,
         devices=[_on_device(holders) for holders in by_device],
     )

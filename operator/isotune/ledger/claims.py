@@ -81,7 +81,7 @@ def claim(db: Transaction, who: Identity, request: ClaimRequest) -> ClaimReply:
         pending=_pending(db, who.run) if request.wants_pending else [],
         duplicates=sorted(taken - {candidate.key for candidate in held}),
         unclaimed=max(0, remainder - claimed) if searching and not record.exhausted else 0,
-        lessons=observations.after(db, who.run, request.cursor),
+        observations=observations.after(db, who.run, request.cursor),
         lineup=lineup,
         stand_by=runners.another_may_give_up(db, who),
     )

@@ -19,13 +19,15 @@ def mark(db: Transaction, who: Identity, marks: Marks) -> Empty:
     return Empty()
 
 
-def bury(db: Transaction, run: str, runner: str, cause: Cause) -> bool:
+def record_crash(db: Transaction, run: str, runner: str, cause: Cause) -> bool:
     """For a runner that was not told to stop. Returns whether anything took the blame.
 
     Repeating it is harmless. A candidate is a suspect after one death, and a trial after two.
     """
-    who, crew = Identity(run, runner), tables.runners.c
-    marked = db.sql.scalar(select(crew.on_device).where(crew.run == run, crew.uid == runner))
+    who, runner_rows = Identity(run, runner), tables.runners.c
+    marked = db.sql.scalar(
+        select(runner_rows.on_device).where(runner_rows.run == run, runner_rows.uid == runner)
+    )
     if marked is None:
         return False
     runners.update(db, who, on_device=None, leased_until=None)

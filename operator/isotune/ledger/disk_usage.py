@@ -9,7 +9,7 @@ from isotune.ledger.database import StorageError, Transaction
 
 
 @dataclass(frozen=True)
-class Room:
+class DiskUsage:
     """In bytes. PostgreSQL doesn't tell its clients about its disk."""
 
     size: int
@@ -17,9 +17,9 @@ class Room:
     capacity: int | None = None
 
 
-def measure(db: Transaction) -> Room:
+def measure(db: Transaction) -> DiskUsage:
     if db.sql.dialect.name == "postgresql":
-        return Room(
+        return DiskUsage(
             db.sql.execute(select(func.pg_database_size(func.current_database()))).scalar_one()
         )
     page, pages, unused = (
@@ -31,7 +31,7 @@ def measure(db: Transaction) -> Room:
     except OSError as error:
         raise StorageError(f"can't measure the ledger's volume: {error}") from error
     # The file never shrinks, but the pages of removed runs are used again.
-    return Room(
+    return DiskUsage(
         size=(pages - unused) * page,
         free=volume.f_bavail * volume.f_frsize + unused * page,
         capacity=volume.f_blocks * volume.f_frsize,

@@ -6,7 +6,7 @@ from sqlalchemy import bindparam, select
 
 from isotune.ledger.database import Transaction
 from isotune.ledger.tables import trials
-from isotune.protocol.messages import Lesson
+from isotune.protocol.messages import Observation
 from isotune.schema.trial import Candidate, Parameters
 
 _PAGE = 500
@@ -19,9 +19,9 @@ _AFTER = (
 )
 
 
-def after(db: Transaction, run: str, cursor: int, most: int = _PAGE) -> list[Lesson]:
+def after(db: Transaction, run: str, cursor: int, most: int = _PAGE) -> list[Observation]:
     return [
-        Lesson(
+        Observation(
             arrival=row.arrival,
             candidate=Candidate.model_validate_json(row.candidate),
             value=row.value,
@@ -31,7 +31,7 @@ def after(db: Transaction, run: str, cursor: int, most: int = _PAGE) -> list[Les
     ]
 
 
-def observations(db: Transaction, run: str) -> list[tuple[Parameters, float | None]]:
+def for_warm_start(db: Transaction, run: str) -> list[tuple[Parameters, float | None]]:
     """For a warm start."""
     return [
         (each.candidate.parameters, each.value) for each in after(db, run, 0, _MOST_OBSERVATIONS)

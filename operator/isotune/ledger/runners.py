@@ -87,7 +87,7 @@ def register(db: Transaction, who: Identity, _: Empty) -> Registration:
         definition=definition,
         limits=stopping.limits(record),
         stage=runs.stage(db, who.run),
-        earlier=[observations.observations(db, uid) for uid in runs.warm_start(db, who.run)],
+        earlier=[observations.for_warm_start(db, uid) for uid in runs.warm_start(db, who.run)],
     )
 
 

@@ -33,7 +33,7 @@ class NoEarlierRun(FieldError):
 
 
 @dataclass(frozen=True)
-class Entry:
+class RunEntry:
     uid: str
     name: str
 
@@ -144,10 +144,10 @@ def count_trial(db: Transaction, uid: str) -> tuple[int, float | None, str]:
     return count, best, objective
 
 
-def entries(db: Transaction) -> list[Entry]:
+def entries(db: Transaction) -> list[RunEntry]:
     """Every run, oldest first."""
     rows = db.sql.execute(select(runs.c.uid, runs.c.name).order_by(runs.c.created_at))
-    return [Entry(row.uid, row.name) for row in rows]
+    return [RunEntry(row.uid, row.name) for row in rows]
 
 
 def resource(db: Transaction, uid: str) -> TuningRun:

@@ -55,10 +55,10 @@ class Summary:
     devices: list[DeviceUse]
     spent: TimeSpent | None
     """By all its runners, once any has said."""
-    activity: activity.Activity
+    activity: activity.RunActivity
     leased: frozenset[str]
     """The runners not yet known to be gone."""
-    unburied: frozenset[str]
+    unblamed: frozenset[str]
     """The runners that are not known to have died."""
     read_key: str
     started_at: datetime | None
@@ -79,8 +79,8 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
     for row in rows:
         by_outcome[row.outcome] += row.trial_count
     query = select(runners).where(runners.c.run == uid).order_by(runners.c.ordinal)
-    crew = list(db.sql.execute(query))
-    by_device = _by_device(crew)
+    runner_rows = list(db.sql.execute(query))
+    by_device = _by_device(runner_rows)
     return Summary(
         generation=record.generation,
         limits=stopping.limits(record),
@@ -93,8 +93,8 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
         best=best,
         placings=placings,
         verdicts=verdicts.read(db, uid),
-        waiting=[each.busy for each in crew if each.busy and each.leased_until is not None],
-        gave_up={each.uid: each.busy for each in crew if each.gave_up},
+        waiting=[each.busy for each in runner_rows if each.busy and each.leased_until is not None],
+        gave_up={each.uid: each.busy for each in runner_rows if each.gave_up},
         given=trials.find(db, uid, 0),
         default=default,
         default_failed=record.default_trial != (default and default.number),
@@ -102,16 +102,18 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
         failure=Cause.model_validate_json(record.failure) if record.failure else None,
         checked_against=record.checked_against,
         warnings=json.loads(record.warnings),
-        versions=json.loads(next((r.versions for r in reversed(crew) if r.versions), "{}")),
-        mixed_versions=_mixed_versions(crew),
+        versions=json.loads(next((r.versions for r in reversed(runner_rows) if r.versions), "{}")),
+        mixed_versions=_mixed_versions(runner_rows),
         packing=_packing(rows),
         devices=[_use(holders) for holders in by_device],
-        spent=time_totals.total(crew),
-        activity=activity.of(record, stage, crew, by_device),
-        leased=frozenset(runner.uid for runner in crew if runner.leased_until is not None),
-        unburied=frozenset(runner.uid for runner in crew if runner.on_device is not None),
+        spent=time_totals.total(runner_rows),
+        activity=activity.of(record, stage, runner_rows, by_device),
+        leased=frozenset(runner.uid for runner in runner_rows if runner.leased_until is not None),
+        unblamed=frozenset(runner.uid for runner in runner_rows if runner.on_device is not None),
         read_key=record.read_key,
-        started_at=datetime.fromtimestamp(crew[0].registered_at, UTC) if crew else None,
+        started_at=datetime.fromtimestamp(runner_rows[0].registered_at, UTC)
+        if runner_rows
+        else None,
         updated_at=datetime.fromtimestamp(record.updated_at, UTC),
     )
 
@@ -125,10 +127,10 @@ def _best(db: Transaction, record: Row[Any], placings: finals.Placings) -> Trial
     return trials.find(db, record.uid, left[0]) if left else None
 
 
-def _by_device(crew: list[Row[Any]]) -> list[list[Row[Any]]]:
+def _by_device(runner_rows: list[Row[Any]]) -> list[list[Row[Any]]]:
     """The runners that have held each device. The device that was taken last comes last."""
     holders: dict[str, list[Row[Any]]] = {}
-    for runner in crew:
+    for runner in runner_rows:
         if runner.device:
             id = Device.model_validate_json(runner.device).id
             holders[id] = [*holders.pop(id, []), runner]
@@ -151,9 +153,9 @@ def _use(holders: list[Row[Any]]) -> DeviceUse:
     )
 
 
-def _mixed_versions(crew: list[Row[Any]]) -> dict[str, list[str]]:
+def _mixed_versions(runner_rows: list[Row[Any]]) -> dict[str, list[str]]:
     seen: dict[str, dict[str, None]] = {}
-    for text in dict.fromkeys(runner.versions for runner in crew if runner.versions):
+    for text in dict.fromkeys(runner.versions for runner in runner_rows if runner.versions):
         for package, version in json.loads(text).items():
             seen.setdefault(package, {})[version] = None
     return {package: list(versions) for package, versions in seen.items() if len(versions) > 1}

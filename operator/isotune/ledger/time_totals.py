@@ -11,9 +11,11 @@ from isotune.schema.time_spent import TimeSpent
 _MOST_SECONDS = 1e10
 
 
-def total(crew: Iterable[Row[Any]]) -> TimeSpent | None:
+def total(runner_rows: Iterable[Row[Any]]) -> TimeSpent | None:
     """None until one of these runners has given an account."""
-    accounts = [dict(TimeSpent.model_validate_json(each.spent)) for each in crew if each.spent]
+    accounts = [
+        dict(TimeSpent.model_validate_json(each.spent)) for each in runner_rows if each.spent
+    ]
     if not accounts:
         return None
     return TimeSpent(

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from isotune.host.locks import Lock, Notices, Party, is_held
+from isotune.host.locks import Lock, LockHolder, Notices, is_held
 
 Pick = Callable[[Sequence[str]], Sequence[Sequence[str]]]
 """Given the free keys, in order, the groups of them to take. None, if they are too few."""
-OnWait = Callable[[Mapping[str, Party | None], int], None]
+OnWait = Callable[[Mapping[str, LockHolder | None], int], None]
 """Given who holds each key that is not free, and how many came earlier and still wait."""
 
 _POLL_SECONDS = 0.05
@@ -23,7 +23,7 @@ def take(
     keys: Sequence[str], pick: Pick, title: str, on_wait: OnWait
 ) -> list[tuple[Sequence[str], Lock]]:
     """Each group that was picked, with its lock."""
-    me = Party.this_process(title)
+    me = LockHolder.this_process(title)
     names = inner_names(keys)
     with closing(Lock.queue_for(names.values(), me)):
         earlier_free, changed_at, told_at = None, 0.0, 0.0
@@ -50,7 +50,7 @@ def inner_names(keys: Sequence[str]) -> dict[str, str]:
 
     So the descendants of a holder compete, among themselves, for a lock within the holder's.
     """
-    notices, namespace, family = Notices(), Party.this_process("").pid_namespace, _lineage()
+    notices, namespace, family = Notices(), LockHolder.this_process("").pid_namespace, _lineage()
 
     def innermost(name: str) -> str:
         holder = notices.holder(name)
@@ -61,7 +61,7 @@ def inner_names(keys: Sequence[str]) -> dict[str, str]:
     return {key: innermost(key) for key in keys}
 
 
-def _ahead(me: Party, names: Sequence[str], notices: Notices) -> int:
+def _ahead(me: LockHolder, names: Sequence[str], notices: Notices) -> int:
     queued = {(each.since, each.pid) for name in names for each in notices.queue(name)}
     return sum(place < (me.since, me.pid) for place in queued)
 

@@ -1,4 +1,4 @@
-"""Takes the best free devices of a survey, and shares out the cores that remain."""
+"""Takes the best free devices that were discovered, and shares out the cores that remain."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from functools import partial
 from isotune.host import cores
 from isotune.host.locks import Lock, is_held
 from isotune.local import queueing
-from isotune.protocol.subcommands import Found, Grant, Survey
+from isotune.protocol.subcommands import DeviceAllocation, DiscoveredDevice, Discovery
 
 # More than a display server keeps on a GPU that has no screen.
 _LEAST_FOR_A_USER = 64 * 2**20
@@ -18,16 +18,21 @@ class NoDevice(Exception):
 
 
 @dataclass(frozen=True)
-class Booking:
-    grant: Grant
+class Reservation:
+    allocation: DeviceAllocation
     lock: Lock
 
 
-def book(
-    survey: Survey, count: int, size: int, title: str, on_wait: queueing.OnWait, strict: bool
-) -> list[Booking]:
+def reserve(
+    discovery: Discovery,
+    count: int,
+    size: int,
+    title: str,
+    on_wait: queueing.OnWait,
+    strict: bool,
+) -> list[Reservation]:
     """Up to `count` devices, as soon as one is free. `size` is the cores of one on the host."""
-    first = survey.devices[0]
+    first = discovery.devices[0]
     if first.on_host:
         if size > (present := len(cores.allowed())):
             raise NoDevice(f"device.cores is {size}, but there are only {present}; lower it")
@@ -36,46 +41,55 @@ def book(
         taken = queueing.take(list(numbers), pick, title, on_wait)
         devices = [(first, tuple(numbers[key] for key in group)) for group, _ in taken]
     else:
-        gpus = {each.id: each for each in survey.devices if not each.on_host}
+        gpus = {each.id: each for each in discovery.devices if not each.on_host}
         locks = queueing.inner_names(list(gpus))
         # What shows on a GPU that is locked is most likely its holder's, and will go with it.
         shunned = {key for key in gpus if strict and _in_use(gpus[key]) and not is_held(locks[key])}
         pick_some = partial(pick_gpus, gpus, count, shunned=shunned)
         taken = queueing.take(list(gpus), pick_some, title, on_wait)
         devices = [(gpus[key], ()) for [key], _ in taken]
-    grants = share_out(devices, cores.allowed(), survey.quota)
-    return [Booking(grant, lock) for grant, (_, lock) in zip(grants, taken, strict=True)]
+    allocations = share_out(devices, cores.allowed(), discovery.quota)
+    return [
+        Reservation(allocation, lock)
+        for allocation, (_, lock) in zip(allocations, taken, strict=True)
+    ]
 
 
-def without_devices(survey: Survey, count: int) -> list[Booking]:
+def without_devices(discovery: Discovery, count: int) -> list[Reservation]:
     """For a replay, which times nothing."""
-    devices = [(survey.devices[0], ())] * min(count, len(cores.allowed()))
-    return [Booking(grant, Lock()) for grant in share_out(devices, cores.allowed(), survey.quota)]
+    devices = [(discovery.devices[0], ())] * min(count, len(cores.allowed()))
+    return [
+        Reservation(allocation, Lock())
+        for allocation in share_out(devices, cores.allowed(), discovery.quota)
+    ]
 
 
-def of_model(survey: Survey, model: str) -> Survey:
+def of_model(discovery: Discovery, model: str) -> Discovery:
     """For a run that already has timings."""
-    if not (devices := [each for each in survey.devices if each.model == model]):
+    if not (devices := [each for each in discovery.devices if each.model == model]):
         raise NoDevice(
             f"this run's timings are from {model}, but the device here is "
-            f"{survey.devices[0].model}; add --fresh to start again on that"
+            f"{discovery.devices[0].model}; add --fresh to start again on that"
         )
-    return survey.model_copy(update={"devices": devices})
+    return discovery.model_copy(update={"devices": devices})
 
 
-def capacity(survey: Survey, model: str, size: int) -> int:
+def capacity(discovery: Discovery, model: str, size: int) -> int:
     """How many devices of this model the machine has, free or not."""
-    if survey.devices[0].on_host:
+    if discovery.devices[0].on_host:
         return len(cores.allowed()) // size
-    return sum(each.model == model for each in survey.devices)
+    return sum(each.model == model for each in discovery.devices)
 
 
-def _in_use(gpu: Found) -> bool:
+def _in_use(gpu: DiscoveredDevice) -> bool:
     return bool(gpu.processes) and (gpu.memory_used or 0) >= _LEAST_FOR_A_USER
 
 
 def pick_gpus(
-    gpus: dict[str, Found], count: int, free: Sequence[str], shunned: Collection[str] = ()
+    gpus: dict[str, DiscoveredDevice],
+    count: int,
+    free: Sequence[str],
+    shunned: Collection[str] = (),
 ) -> list[list[str]]:
     """Timings from two models can't be compared, so the best free GPU decides the model."""
     free = sorted(free, key=lambda key: key in shunned)
@@ -99,13 +113,15 @@ def pick_cores(
 
 
 def share_out(
-    devices: Sequence[tuple[Found, tuple[int, ...]]], allowed: Sequence[int], quota: float
-) -> list[Grant]:
+    devices: Sequence[tuple[DiscoveredDevice, tuple[int, ...]]],
+    allowed: Sequence[int],
+    quota: float,
+) -> list[DeviceAllocation]:
     """Other runs' devices stay in the shares: they come and go, and runners step around them."""
     spare = [core for core in allowed if not any(core in own for _, own in devices)]
     count = len(devices)
     return [
-        Grant(
+        DeviceAllocation(
             device=device,
             cores=list(own),
             spare=spare[place::count] or spare,

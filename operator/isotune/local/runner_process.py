@@ -10,7 +10,7 @@ from typing import Self
 
 from isotune.host import cores
 from isotune.local.subcommands import RUNNER
-from isotune.protocol.subcommands import Briefing
+from isotune.protocol.subcommands import RunnerConfig
 
 _STOPPING_SECONDS = 10
 _OUTPUT_KEPT = 4096
@@ -39,16 +39,18 @@ class RunnerProcess:
         self._process.stdin.close()
         self._output.close()
 
-    async def work(self, briefing: Briefing) -> tuple[int, str]:
+    async def work(self, runner_config: RunnerConfig) -> tuple[int, str]:
         """Returns its exit code, and the last that it printed. If cancelled, it stops it first."""
         import asyncio  # Slow, and the process is not to wait for that.
 
-        grant, process = briefing.grant, self._process
+        allocation, process = runner_config.allocation, self._process
         # It has the caller's cores, which may be another runner's device.
-        cores.move(process.pid, cores.untaken(grant.spare) or grant.cores or grant.spare)
+        cores.move(
+            process.pid, cores.untaken(allocation.spare) or allocation.cores or allocation.spare
+        )
         assert process.stdin
         with contextlib.suppress(BrokenPipeError):
-            os.write(process.stdin.fileno(), f"{briefing.model_dump_json()}\n".encode())
+            os.write(process.stdin.fileno(), f"{runner_config.model_dump_json()}\n".encode())
         # A thread of its own, as the loop's pool may have fewer than there are runners.
         waiter = ThreadPoolExecutor(1)
         ended = asyncio.wrap_future(waiter.submit(process.wait))

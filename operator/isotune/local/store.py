@@ -45,7 +45,7 @@ def default_folder() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share", "isotune")
 
 
-class Home:
+class LocalStore:
     def __init__(self, folder: Path) -> None:
         self._locks = folder / "locks"
         try:

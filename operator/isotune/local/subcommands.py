@@ -10,7 +10,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from isotune.host import cores
-from isotune.protocol.subcommands import DeviceQuery, Refusal, Survey
+from isotune.protocol.subcommands import DeviceQuery, Discovery, Refusal
 from isotune.schema.model import Model
 from isotune.schema.spec import Spec
 
@@ -21,7 +21,7 @@ _Answer = TypeVar("_Answer", bound=Model)
 _STOPPING_SECONDS = 10
 
 
-class Refused(Exception):
+class SubcommandFailed(Exception):
     def __init__(self, message: str, bad_input: bool = False) -> None:
         super().__init__(message)
         self.bad_input = bad_input
@@ -31,30 +31,30 @@ def _nothing() -> None:
     pass
 
 
-def survey_for(
+def discover_for(
     spec: Spec, environment: Mapping[str, str], meanwhile: Callable[[], object] = _nothing
-) -> Survey:
+) -> Discovery:
     query = DeviceQuery(
         kind=spec.device_kind,
         model=None if spec.workload.replay else spec.device.model,
         whole=spec.isolation.policy == "Strict",
         mps=bool(spec.isolation.allow_mps or spec.workload.replay),
     )
-    return survey(query, environment, meanwhile)
+    return discover_devices(query, environment, meanwhile)
 
 
-def survey(
+def discover_devices(
     query: DeviceQuery, environment: Mapping[str, str], meanwhile: Callable[[], object] = _nothing
-) -> Survey:
+) -> Discovery:
     query = query.model_copy(update={"cores": len(cores.allowed())})
     try:
-        return ask("survey", query, Survey, environment, meanwhile=meanwhile)
-    except Refused as error:
-        return Survey(devices=[], notes=[f"looking for devices failed: {error}"])
+        return ask("survey", query, Discovery, environment, meanwhile=meanwhile)
+    except SubcommandFailed as error:
+        return Discovery(devices=[], notes=[f"looking for devices failed: {error}"])
 
 
 def ask(
-    verb: str,
+    subcommand: str,
     question: Model,
     kind: type[_Answer],
     environment: Mapping[str, str],
@@ -67,7 +67,7 @@ def ask(
         asked.write(question.model_dump_json().encode())
         asked.seek(0)
         process = subprocess.Popen(
-            [*RUNNER, verb],
+            [*RUNNER, subcommand],
             stdin=asked,
             stdout=subprocess.PIPE,
             stderr=None if aloud else subprocess.PIPE,
@@ -88,11 +88,13 @@ def ask(
             raise
     if process.returncode:
         last = (said or "").strip().rpartition("\n")[2]
-        raise Refused(f"the runner's program ended with exit code {process.returncode}. {last}")
+        raise SubcommandFailed(
+            f"the runner's program ended with exit code {process.returncode}. {last}"
+        )
     # A driver may print, too.
     line = printed.strip().rpartition("\n")[2]
     try:
         refusal = Refusal.model_validate_json(line)
     except ValidationError:
         return kind.model_validate_json(line)
-    raise Refused(refusal.refusal, refusal.bad_input)
+    raise SubcommandFailed(refusal.refusal, refusal.bad_input)

@@ -18,10 +18,15 @@ from isotune.ledger.routes import runner_application
 from isotune.ledger.runners import Identity
 from isotune.ledger.summary import Summary, summarize
 from isotune.local.gate import Gate
-from isotune.local.reservation import Booking
+from isotune.local.reservation import Reservation
 from isotune.local.runner_process import RunnerProcess
 from isotune.protocol.messages import Stage
-from isotune.protocol.subcommands import EXIT_UNAVAILABLE, Briefing, Grant, last_words
+from isotune.protocol.subcommands import (
+    EXIT_UNAVAILABLE,
+    DeviceAllocation,
+    RunnerConfig,
+    last_words,
+)
 from isotune.results.progress_messages import News, state_of
 from isotune.schema.names import LEDGER_VARIABLE, TOKEN_FILE_VARIABLE
 from isotune.schema.reasons import Cause
@@ -32,18 +37,18 @@ _HEALTH_SECONDS = 2
 _SUMMARY_SECONDS = 0.5
 
 
-class Crew:
+class LocalSupervisor:
     def __init__(
         self,
         ledger: Ledger,
         uid: str,
-        bookings: Sequence[Booking],
+        reservations: Sequence[Reservation],
         environment: Mapping[str, str],
         early: RunnerProcess,
     ) -> None:
         self._early = [early]
         self._ledger, self._uid = ledger, uid
-        self._bookings, self._environment = list(bookings), environment
+        self._reservations, self._environment = list(reservations), environment
         self._tokens: dict[str, Identity] = {}
         self._changed = asyncio.Event()
         self._cursor = 0
@@ -59,11 +64,14 @@ class Crew:
     ) -> None:
         """Until the run has finished. If interrupted, it stops its runners first."""
         self._on_summary = on_summary
-        first, gate = self._bookings[0], None
-        if first.grant.cores and not first.grant.spare:
-            gate, self._borrowed = Gate(), first.grant.cores
-            grant = first.grant.model_copy(update={"gate": gate.descriptor})
-            self._bookings[0], self._gate = replace(first, grant=grant), gate.descriptor
+        first, gate = self._reservations[0], None
+        if first.allocation.cores and not first.allocation.spare:
+            gate, self._borrowed = Gate(), first.allocation.cores
+            allocation = first.allocation.model_copy(update={"gate": gate.descriptor})
+            self._reservations[0], self._gate = (
+                replace(first, allocation=allocation),
+                gate.descriptor,
+            )
         cores.step_aside(otherwise=self._borrowed)
         with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(gate)) as loop:
             try:
@@ -103,28 +111,34 @@ class Crew:
 
     async def _round(self, folder: Path, socket: Path) -> None:
         async with asyncio.TaskGroup() as tasks:
-            seats = [tasks.create_task(self._seat(each, folder, socket)) for each in self._bookings]
-        causes = [cause for seat in seats if (cause := seat.result())]
+            slots = [
+                tasks.create_task(self._seat(each, folder, socket)) for each in self._reservations
+            ]
+        causes = [cause for slot in slots if (cause := slot.result())]
         if causes and (await self._summary()).stage is not Stage.FINISHED:
             await self._ledger.call(runs.fail, self._uid, causes[0])
 
-    async def _seat(self, booking: Booking, folder: Path, socket: Path) -> Cause | None:
-        cause = await self._staff(booking.grant, folder, socket)
+    async def _seat(self, reservation: Reservation, folder: Path, socket: Path) -> Cause | None:
+        cause = await self._staff(reservation.allocation, folder, socket)
         # Other runs need not wait for our finals. The last device is kept, in case work is left.
-        if len(self._bookings) > 1:
-            self._bookings.remove(booking)
-            booking.lock.close()
+        if len(self._reservations) > 1:
+            self._reservations.remove(reservation)
+            reservation.lock.close()
         return cause
 
-    async def _staff(self, grant: Grant, folder: Path, socket: Path) -> Cause | None:
+    async def _staff(
+        self, allocation: DeviceAllocation, folder: Path, socket: Path
+    ) -> Cause | None:
         """Keeps a runner on one device. Returns the cause if it had to give up."""
         barren = 0
         while True:
             before = (await self._summary()).total
             who = Identity(self._uid, secrets.token_hex(16))
-            code, output = await self._one_runner(who, grant, folder, socket)
+            code, output = await self._one_runner(who, allocation, folder, socket)
             cause = last_words(code, output)
-            blamed = code and await self._ledger.call(crashes.bury, self._uid, who.runner, cause)
+            blamed = code and await self._ledger.call(
+                crashes.record_crash, self._uid, who.runner, cause
+            )
             await self._ledger.call(runners.release, self._uid, [who.runner])
             after = await self._summary()
             spare = code == 0 and after.stage in (Stage.DRAINING, Stage.FINALS)
@@ -135,7 +149,7 @@ class Crew:
                 return cause
 
     async def _one_runner(
-        self, who: Identity, grant: Grant, folder: Path, socket: Path
+        self, who: Identity, allocation: DeviceAllocation, folder: Path, socket: Path
     ) -> tuple[int, str]:
         token = secrets.token_hex()
         self._tokens[token] = who
@@ -146,10 +160,10 @@ class Crew:
             # So that a runner that is killed leaves no files.
             "TMPDIR": str(folder),
         }
-        process = self._early.pop() if self._early and grant.gate is None else None
-        inherited = [] if grant.gate is None else [grant.gate]
+        process = self._early.pop() if self._early and allocation.gate is None else None
+        inherited = [] if allocation.gate is None else [allocation.gate]
         with process or RunnerProcess(self._environment, inherited) as runner:
-            return await runner.work(Briefing(grant=grant, variables=ours))
+            return await runner.work(RunnerConfig(allocation=allocation, variables=ours))
 
     async def _identify(self, token: str) -> Identity | None:
         return self._tokens.get(token)

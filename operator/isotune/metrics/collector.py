@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from isotune.ledger.activity import Activity
+from isotune.ledger.activity import RunActivity
 from isotune.metrics import devices, runs
 from isotune.metrics.storage import Storage
 from isotune.schema.status import Status
@@ -21,7 +21,7 @@ class Metrics(Collector):
         # By name, so that a run made again under its old name never has two sets of series.
         self._runs: dict[tuple[str, str], tuple[str, Status]] = {}
         self._names: dict[str, tuple[str, str]] = {}
-        self._activities: dict[str, Activity] = {}
+        self._activities: dict[str, RunActivity] = {}
         self._clock = clock
         self.storage = Storage()
         self.registry = CollectorRegistry()
@@ -46,7 +46,7 @@ class Metrics(Collector):
         self._names[uid] = namespace, name
         self._runs[namespace, name] = uid, status
 
-    def record_activity(self, uid: str, activity: Activity) -> None:
+    def record_activity(self, uid: str, activity: RunActivity) -> None:
         self._activities[uid] = activity
 
     def forget(self, uid: str) -> None:

@@ -6,7 +6,7 @@ from typing import get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from isotune.ledger.activity import Activity
+from isotune.ledger.activity import RunActivity
 from isotune.schema.status import Phase, Status
 from isotune.schema.trial import Isolation, Outcome
 
@@ -18,7 +18,7 @@ _VERDICTS = get_args(Isolation.model_fields["verdict"].annotation)
 class Observed:
     labels: tuple[str, str]
     status: Status
-    activity: Activity | None
+    activity: RunActivity | None
     """None for a run that the ledger doesn't hold."""
 
 

@@ -17,7 +17,7 @@ _MEASURE_SECONDS = 15
 class Storage(Collector):
     def __init__(self) -> None:
         self._open: tuple[Ledger, Health] | None = None
-        self._room: disk_usage.Room | None = None
+        self._room: disk_usage.DiskUsage | None = None
 
     async def follow(self, ledger: Ledger, health: Health) -> None:
         """Until this starts, the ledger counts as down."""

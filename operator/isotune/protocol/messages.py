@@ -199,7 +199,7 @@ class ClaimRequest(Model):
     window: Annotated[int, Field(ge=0)]
     """The most claims that the runner wants to hold."""
     cursor: Annotated[int, Field(ge=0)]
-    """The `arrival` of the last lesson that it has had."""
+    """The `arrival` of the last observation that it has had."""
     exhausted: bool = False
     """Whether its search has no candidate left that is not claimed or tried."""
     wants_pending: bool = True
@@ -208,7 +208,7 @@ class ClaimRequest(Model):
     """The runner's totals since it started."""
 
 
-class Lesson(Model):
+class Observation(Model):
     """A trial, as much of it as a search needs."""
 
     arrival: int
@@ -238,7 +238,7 @@ class ClaimReply(Model):
     """Keys of offers that are tried, or claimed by another. Other offers may be made again."""
     unclaimed: int
     """How much of the budget is neither spent nor reserved."""
-    lessons: list[Lesson]
+    observations: Annotated[list[Observation], Field(alias="lessons")]
     lineup: Lineup | None = None
     """Set for the one runner that holds the finals."""
     stand_by: bool = False

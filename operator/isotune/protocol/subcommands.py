@@ -1,4 +1,4 @@
-"""What passes between isotune and `python -m isotune_runner VERB`."""
+"""What passes between isotune and `python -m isotune_runner SUBCOMMAND`."""
 
 import os
 from typing import Literal
@@ -29,7 +29,7 @@ class DeviceQuery(Model):
     """How many the caller has, if it started this process on fewer."""
 
 
-class Found(Model):
+class DiscoveredDevice(Model):
     """A device. What NVML does not tell of it is null."""
 
     id: str
@@ -48,19 +48,19 @@ class Found(Model):
     """The runner's own account of it."""
 
 
-class Survey(Model):
+class Discovery(Model):
     """The output of `survey`, best first. With no device, the notes say why."""
 
-    devices: list[Found]
+    devices: list[DiscoveredDevice]
     notes: list[str]
     quota: float = 1
     """The CPU time to be had, in cores."""
 
 
-class Grant(Model):
+class DeviceAllocation(Model):
     """A device whose lock the caller holds, and the cores on which to do everything else."""
 
-    device: Found
+    device: DiscoveredDevice
     cores: list[int]
     """Those that make up a device on the host."""
     spare: list[int]
@@ -71,16 +71,16 @@ class Grant(Model):
     """An inherited eventfd, if the ledger shares `cores`. The ledger waits while it is zero."""
 
 
-class Briefing(Model):
+class RunnerConfig(Model):
     """What a local runner reads from its standard input, as one line."""
 
-    grant: Grant
+    allocation: DeviceAllocation
     variables: dict[str, str]
     """For its environment."""
 
 
 class Refusal(Model):
-    """What any verb but `run` may print in place of its answer."""
+    """What any subcommand but `run` may print in place of its answer."""
 
     refusal: str
     bad_input: bool = False
@@ -95,7 +95,7 @@ class Check(Model):
 
 
 class Checks(Model):
-    """The output of `versions`, and of `examine`, which is given a grant."""
+    """The output of `versions`, and of `examine`, which is given an allocation."""
 
     checks: list[Check]
 
@@ -105,12 +105,12 @@ class Experiment(Model):
 
     definition: Definition
     limits: Limits
-    grant: Grant
+    allocation: DeviceAllocation
     candidates: int
     rounds: int
 
 
-class Lap(Model):
+class TimingWindow(Model):
     """One timing of one candidate, in seconds, with no sample dropped."""
 
     mean: float
@@ -122,11 +122,11 @@ class Lap(Model):
 class Pass(Model):
     round: int
     at_once: int
-    laps: list[Lap]
+    laps: list[TimingWindow]
     """One for each candidate."""
 
 
-class Observations(Model):
+class InterferenceResults(Model):
     """The output of `interference`. Each round has two passes alone."""
 
     candidates: list[Parameters]
@@ -152,12 +152,12 @@ class BuildReport(Model):
     notes: list[str] = []
 
 
-class Timing(Model):
+class TimedCandidate(Model):
     candidate: Candidate
     seconds: float
 
 
-class Shipment(Model):
+class ExportRequest(Model):
     """The input of `ship`."""
 
     format: FolderFormat
@@ -165,13 +165,13 @@ class Shipment(Model):
     winner: Candidate
     default: Candidate | None = None
     """For TVM, whose default's recipe holds the unscheduled module and the target."""
-    timings: list[Timing] = []
+    timings: list[TimedCandidate] = []
     """For a MetaSchedule database, the winner first."""
     folder: str
     """An empty one, for the files."""
 
 
-class Shipped(Model):
+class ExportResult(Model):
     """The output of `ship`."""
 
     details: dict[str, JsonValue]

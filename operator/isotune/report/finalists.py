@@ -11,7 +11,7 @@ from isotune.schema.trial import Parameters, Result
 
 
 @dataclass(frozen=True)
-class Row:
+class FinalistRow:
     estimate: Estimate
     kind: str
     """best, tied, behind or baseline."""
@@ -34,26 +34,26 @@ def timing_of(estimate: Estimate, status: Status, digest: Digest) -> Result | No
     return final if status.finalists and final and final.value is not None else trial
 
 
-def rows(status: Status, digest: Digest, censor: Censor) -> list[Row]:
+def rows(status: Status, digest: Digest, censor: Censor) -> list[FinalistRow]:
     if not (best := status.best):
         return []
     winning = parameters_of(best, digest, censor)
 
-    def row(each: Best | Baseline, kind: str) -> Row:
+    def row(each: Best | Baseline, kind: str) -> FinalistRow:
         own = parameters_of(each, digest, censor) if isinstance(each, Best) else {}
         differences = choices({k: v for k, v in own.items() if winning.get(k) != v})
         gap = "" if kind == "best" else _gap(each.value, best.value)
-        return Row(each, kind, gap, timing_of(each, status, digest), differences)
+        return FinalistRow(each, kind, gap, timing_of(each, status, digest), differences)
 
     found = [row(best, "best")]
     found += [row(f, "tied" if f.tied_with_best else "behind") for f in status.finalists[1:]]
     return found + ([row(status.baseline, "baseline")] if status.baseline else [])
 
 
-def scale_of(rows: list[Row]) -> Scale:
+def scale_of(rows: list[FinalistRow]) -> Scale:
     """A distant baseline is left off, as it would squeeze the finalists' intervals to dots."""
 
-    def ends(some: list[Row]) -> list[float]:
+    def ends(some: list[FinalistRow]) -> list[float]:
         estimates = (each.estimate for each in some)
         return [v for e in estimates for v in (e.low, e.value, e.high) if v is not None]
 

@@ -25,7 +25,7 @@ _ABSENT, _OTHERS = "(absent)", "(others)"
 
 
 @dataclass(frozen=True)
-class Level:
+class ParameterLevel:
     label: str
     count: int
     quartiles: tuple[float, float, float]
@@ -39,7 +39,7 @@ class Effect:
     """From 0 to 1, less what so many groups would explain by chance."""
     clear: bool
     """Whether it passes the test at 5%, allowing for the number of parameters tested."""
-    levels: list[Level]
+    levels: list[ParameterLevel]
 
 
 def effects(sample: Sequence[Sampled], best: Parameters | None) -> list[Effect]:
@@ -131,7 +131,7 @@ def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300
 
 
-def _level(label: str, values: NDArray[np.float64], has_best: bool) -> Level:
+def _level(label: str, values: NDArray[np.float64], has_best: bool) -> ParameterLevel:
     # Halved, so that the gap between two huge values doesn't overflow.
     low, median, high = (2 * np.quantile(values / 2, (0.25, 0.5, 0.75))).tolist()
-    return Level(shortened(label, 60), len(values), (low, median, high), bool(has_best))
+    return ParameterLevel(shortened(label, 60), len(values), (low, median, high), bool(has_best))

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from itertools import combinations
 
-from isotune.protocol.subcommands import Lap, Observations
+from isotune.protocol.subcommands import InterferenceResults, TimingWindow
 from isotune.schema.model import Model
 
 # Candidates closer than this have no order to lose, and a smaller error misleads nobody.
@@ -32,9 +32,9 @@ class Level(Model):
     """Each candidate's, in seconds."""
 
 
-def levels(seen: Observations) -> list[Level]:
-    alone: dict[int, list[Lap]] = {}
-    compared: dict[int, list[tuple[int, list[Lap]]]] = {}
+def levels(seen: InterferenceResults) -> list[Level]:
+    alone: dict[int, list[TimingWindow]] = {}
+    compared: dict[int, list[tuple[int, list[TimingWindow]]]] = {}
     for each in seen.passes:
         if each.at_once == 1 and each.round not in alone:
             alone[each.round] = each.laps
@@ -48,7 +48,9 @@ def levels(seen: Observations) -> list[Level]:
 
 
 def _level(
-    at_once: int, rounds: Sequence[tuple[list[Lap], list[Lap]]], truth: Sequence[float]
+    at_once: int,
+    rounds: Sequence[tuple[list[TimingWindow], list[TimingWindow]]],
+    truth: Sequence[float],
 ) -> Level:
     paired = [pair for alone, shared in rounds for pair in zip(alone, shared, strict=True)]
     errors = [abs(shared.mean / alone.mean - 1) for alone, shared in paired]
@@ -69,11 +71,11 @@ def _level(
     )
 
 
-def _times(passes: Sequence[Sequence[Lap]]) -> list[float]:
+def _times(passes: Sequence[Sequence[TimingWindow]]) -> list[float]:
     return [statistics.median(lap.mean for lap in laps) for laps in zip(*passes, strict=True)]
 
 
-def answer(found: Sequence[Level], seen: Observations) -> str:
+def answer(found: Sequence[Level], seen: InterferenceResults) -> str:
     """To "should I time in parallel?"."""
     control, *shared = found
     if not shared:

@@ -7,10 +7,10 @@ from isotune.schema.reasons import Reason
 from isotune.schema.run import TuningRun
 
 
-def command_for(run: TuningRun, verb: str) -> str:
+def command_for(run: TuningRun, subcommand: str) -> str:
     """For a message. Plain `isotune` reads local runs, even if this is `kubectl isotune`."""
     where = ["-n", run.metadata.namespace] if run.metadata.namespace else []
-    return shlex.join(["isotune", verb, screens.title(run, numbered=True), *where])
+    return shlex.join(["isotune", subcommand, screens.title(run, numbered=True), *where])
 
 
 def next_steps(run: TuningRun, context: str | None, file: str | None) -> list[tuple[str, str]]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from isotune.cli import reading
-from isotune.cli.exits import BAD_INPUT, Stop
+from isotune.cli.exits import BAD_INPUT, CommandError
 from isotune.ledger.engines import StorageError
 from isotune.results.screens import title
 from isotune.schema.reasons import Reason
@@ -97,9 +97,9 @@ class Run:
         try:
             found = source.run(self.name)
             if found.metadata.uid != self._seen.metadata.uid:
-                raise Stop(f"{self.name} was deleted, and another run has its name")
+                raise CommandError(f"{self.name} was deleted, and another run has its name")
             self._seen = found
-        except Stop as stop:
+        except CommandError as stop:
             if stop.code != BAD_INPUT or not _has_ended(self._seen):
                 raise
 
@@ -181,7 +181,7 @@ def _succeeded(run: TuningRun) -> Status:
 def _our_errors() -> Iterator[None]:
     try:
         yield
-    except Stop as stop:
+    except CommandError as stop:
         raise (InputError if stop.code == BAD_INPUT else Error)(str(stop)) from None
     except StorageError as error:
         raise Error(str(error)) from None

@@ -30,14 +30,14 @@ _STOPPING_SECONDS = 30
 _LINES_KEPT = 40
 
 
-def call(verb: str, manifest: Manifest, options: Sequence[str], *, quiet: bool) -> TuningRun:
+def call(subcommand: str, manifest: Manifest, options: Sequence[str], *, quiet: bool) -> TuningRun:
     file, content = _source(manifest)
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as printed:
         given.write(content)
         given.seek(0)
         # In a session of its own, so that an interrupt reaches it once, from us.
         with subprocess.Popen(
-            [*_PROGRAM, verb, *options, "--output=json", "--", file],
+            [*_PROGRAM, subcommand, *options, "--output=json", "--", file],
             stdin=given,
             stdout=printed,
             stderr=subprocess.PIPE,
@@ -52,7 +52,7 @@ def call(verb: str, manifest: Manifest, options: Sequence[str], *, quiet: bool) 
     if content:
         said = "\n".join(line.removeprefix("standard input:1: ") for line in said.splitlines())
     kind = InputError if process.returncode == BAD_INPUT else Error
-    raise kind(said or f"isotune {verb} ended with exit code {process.returncode}")
+    raise kind(said or f"isotune {subcommand} ended with exit code {process.returncode}")
 
 
 def _follow(process: subprocess.Popen[str], quiet: bool) -> str:

@@ -16,12 +16,12 @@ from isotune_runner.build import nvrtc
 from isotune_runner.devices import backend
 from isotune_runner.devices.base import Backend, DeviceInfo
 from isotune_runner.errors import Unavailable, WorkloadError
-from isotune_runner.measure.executor import Executor, Site
+from isotune_runner.measure.executor import Executor, ExecutorContext
 from isotune_runner.search.base import Strategy
 
 
 class Catalog:
-    """`start_executor` is called in the runner, and the rest in its nurseries or below."""
+    """`start_executor` is called in the runner, and the rest in its fork servers or below."""
 
     def load_backend(self, definition: Definition) -> Backend:
         """In the workers' parent, with all that a new worker would otherwise do for itself."""
@@ -63,11 +63,11 @@ class Catalog:
         broken = "The default configuration breaks a constraint, so the first valid one stands in."
         return space.default(), [] if space.default_is_valid else [broken]
 
-    async def start_executor(self, site: Site) -> Executor:
+    async def start_executor(self, context: ExecutorContext) -> Executor:
         module = importlib.import_module(
-            f"isotune_runner.workloads.{site.definition.workload.kind}.executor"
+            f"isotune_runner.workloads.{context.definition.workload.kind}.executor"
         )
-        executor: Executor = await module.start(site)
+        executor: Executor = await module.start(context)
         return executor
 
     def make_strategy(

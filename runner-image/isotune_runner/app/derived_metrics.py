@@ -10,7 +10,7 @@ from isotune.schema.trial import Candidate, Outcome, Parameters, Result, Standin
 from isotune_runner.errors import WorkloadError
 
 
-class Derived:
+class DerivedMetrics:
     def __init__(self, definition: Definition) -> None:
         self._objective, self._goal = definition.objective.metric, definition.objective.goal
         self._metrics = {each.name: Expression(each.expression) for each in definition.metrics}

@@ -7,12 +7,12 @@ from collections.abc import AsyncIterator
 from isotune.protocol.client import LedgerClient
 from isotune.protocol.messages import Marks
 from isotune.schema.trial import Candidate
-from isotune_runner.processes.time_account import Timesheet
+from isotune_runner.processes.time_account import TimeAccount
 
 
-class Marking:
-    def __init__(self, ledger: LedgerClient, timesheet: Timesheet) -> None:
-        self._ledger, self._timesheet = ledger, timesheet
+class DeviceMarks:
+    def __init__(self, ledger: LedgerClient, time_account: TimeAccount) -> None:
+        self._ledger, self._time_account = ledger, time_account
         self._keys: set[str] = set()
         self._turn = asyncio.Lock()
 
@@ -23,7 +23,7 @@ class Marking:
         try:
             async with self._turn:
                 await self._ledger.mark(Marks(keys=sorted(self._keys)))
-            with self._timesheet.doing("timing"):
+            with self._time_account.doing("timing"):
                 yield
         finally:
             self._keys.discard(candidate.key)

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from isotune.protocol.subcommands import Found
+from isotune.protocol.subcommands import DiscoveredDevice
 
 # Idle GPUs differ by some tens of MiB, and one more CUDA context takes more than this.
 SIGNIFICANT_MEMORY = 256 * 2**20
 
 
-def ranked(gpus: Sequence[Found]) -> list[Found]:
+def ranked(gpus: Sequence[DiscoveredDevice]) -> list[DiscoveredDevice]:
     """Best first. Equals keep the driver's order, which by default has the fastest first."""
     rest, order = list(gpus), []
     # "About equal" is not transitive, so this can't be a sort.
@@ -18,7 +18,7 @@ def ranked(gpus: Sequence[Found]) -> list[Found]:
     return order
 
 
-def _best(gpus: Sequence[Found]) -> Found:
+def _best(gpus: Sequence[DiscoveredDevice]) -> DiscoveredDevice:
     gpus = [each for each in gpus if not each.shared] or gpus
     idlest = min(each.utilization or 0 for each in gpus)
     gpus = [each for each in gpus if (each.utilization or 0) == idlest]

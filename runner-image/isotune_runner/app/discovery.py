@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import TypeAdapter
 
-from isotune.protocol.subcommands import DeviceQuery, Found, Survey
+from isotune.protocol.subcommands import DeviceQuery, DiscoveredDevice, Discovery
 from isotune.schema.products import same_product
 from isotune.schema.trial import DeviceKind
 from isotune_runner.app.device_ranking import ranked
@@ -18,7 +18,7 @@ _INFO = TypeAdapter(DeviceInfo)
 _KINDS: tuple[DeviceKind, ...] = ("cuda", "opencl", "cpu")
 
 
-def survey(query: DeviceQuery) -> Survey:
+def discover_devices(query: DeviceQuery) -> Discovery:
     notes: list[str] = []
     try:
         if query.kind == "all":
@@ -28,11 +28,11 @@ def survey(query: DeviceQuery) -> Survey:
         else:
             found = _fitting(_described(backend(query.kind).discover()), query)
     except Unavailable as error:
-        return Survey(devices=[], notes=[". Also, ".join([str(error), *notes])])
-    return Survey(devices=found, notes=notes, quota=cpu_quota(cores=query.cores))
+        return Discovery(devices=[], notes=[". Also, ".join([str(error), *notes])])
+    return Discovery(devices=found, notes=notes, quota=cpu_quota(cores=query.cores))
 
 
-def _best_present(notes: list[str]) -> list[Found]:
+def _best_present(notes: list[str]) -> list[DiscoveredDevice]:
     for kind in ("cuda", "opencl"):
         # A machine without OpenCL is not worth a note.
         found = _if_any(kind, notes if kind == "cuda" else [])
@@ -41,7 +41,7 @@ def _best_present(notes: list[str]) -> list[Found]:
     return _described(backend("cpu").discover())
 
 
-def _if_any(kind: DeviceKind, notes: list[str]) -> list[Found]:
+def _if_any(kind: DeviceKind, notes: list[str]) -> list[DiscoveredDevice]:
     try:
         return _described(backend(kind).discover())
     except Unavailable as error:
@@ -49,7 +49,7 @@ def _if_any(kind: DeviceKind, notes: list[str]) -> list[Found]:
         return []
 
 
-def _fitting(found: list[Found], query: DeviceQuery) -> list[Found]:
+def _fitting(found: list[DiscoveredDevice], query: DeviceQuery) -> list[DiscoveredDevice]:
     if query.model:
         present = ", ".join(dict.fromkeys(each.model for each in found))
         if not (found := [each for each in found if same_product(each.model, query.model)]):
@@ -65,14 +65,14 @@ def _fitting(found: list[Found], query: DeviceQuery) -> list[Found]:
     return fit
 
 
-def _described(devices: Sequence[DeviceInfo]) -> list[Found]:
+def _described(devices: Sequence[DeviceInfo]) -> list[DiscoveredDevice]:
     found = [_describe(each) for each in devices]
     return [*ranked([e for e in found if not e.on_host]), *(e for e in found if e.on_host)]
 
 
-def _describe(device: DeviceInfo) -> Found:
+def _describe(device: DeviceInfo) -> DiscoveredDevice:
     reading = nvml.Reading() if device.on_host else nvml.read(device.id)
-    return Found(
+    return DiscoveredDevice(
         id=device.id,
         kind=device.kind,
         model=device.model,

@@ -17,12 +17,12 @@ from isotune.protocol.messages import (
     Stage,
 )
 from isotune.schema.trial import Candidate
-from isotune_runner.app.derived_metrics import Derived
+from isotune_runner.app.derived_metrics import DerivedMetrics
 from isotune_runner.app.search_process import Searcher
-from isotune_runner.app.wait_reporter import Waiting
+from isotune_runner.app.wait_reporter import WaitReporter
 from isotune_runner.errors import WorkloadError
 from isotune_runner.measure.executor import Executor, HoldsFinals
-from isotune_runner.processes.time_account import Timesheet
+from isotune_runner.processes.time_account import TimeAccount
 
 _log = logging.getLogger(__name__)
 
@@ -35,13 +35,13 @@ class Loop:
         ledger: LedgerClient,
         searcher: Searcher,
         executor: Executor,
-        derived: Derived,
+        derived: DerivedMetrics,
         first: Sequence[Candidate],
         limits: Limits,
-        waiting: Waiting,
-        timesheet: Timesheet,
+        waiting: WaitReporter,
+        time_account: TimeAccount,
     ) -> None:
-        self._timesheet = timesheet
+        self._time_account = time_account
         self._ledger, self._searcher, self._waiting = ledger, searcher, waiting
         self._executor, self._derived, self._limits = executor, derived, limits
         self._offers = {candidate.key: candidate for candidate in first}
@@ -97,7 +97,7 @@ class Loop:
         window, batch = self._executor.window, self._searcher.batch
         if batch > 1:
             return max(window, batch) if len(self._offers) < window - 1 else 0
-        # By the reply's count, which goes with its lessons: the search then knows all that it can.
+        # By the reply's count, which goes with its observations, so that the search knows most.
         return window - len(reply.held) - len(self._offers)
 
     async def _claim(self, may_ask: bool) -> ClaimReply:
@@ -108,7 +108,7 @@ class Loop:
             cursor=self._cursor,
             exhausted=self._exhausted and not self._offers,
             wants_pending=may_ask,
-            spent=self._timesheet.totals(),
+            spent=self._time_account.totals(),
         )
         # The reply can list these only if the ledger has lost them, as when a backup is restored.
         self._begun -= self._reported
@@ -120,14 +120,14 @@ class Loop:
         # Other offers can take the duplicates' places; or the ledger must hear that none is left.
         if gone and (reply.duplicates or self._exhausted):
             self._news.set()
-        if reply.lessons:
-            self._searcher.tell(reply.lessons)
-            self._executor.tell(reply.lessons)
-            self._cursor = reply.lessons[-1].arrival
+        if reply.observations:
+            self._searcher.tell(reply.observations)
+            self._executor.tell(reply.observations)
+            self._cursor = reply.observations[-1].arrival
         return reply
 
     async def _ask(self, count: int, pending: Sequence[Candidate]) -> None:
-        with self._timesheet.doing("searching"):
+        with self._time_account.doing("searching"):
             found = await self._searcher.ask(count, pending)
         self._offers |= {candidate.key: candidate for candidate in found}
         self._exhausted, self._asking = not found, None
@@ -154,7 +154,7 @@ class Loop:
         _log.info("finals: trials %s", ", ".join(str(each.number) for each in lineup.candidates))
         if not isinstance(self._executor, HoldsFinals):
             raise WorkloadError("spec.measurement.finalists: this workload has no finals; set 0")
-        with self._timesheet.doing("timing"):
+        with self._time_account.doing("timing"):
             timed = await self._executor.finals(lineup.candidates, self._limits)
         standings = self._derived.standings(timed, lineup.candidates)
         await self._ledger.report_finals(FinalsReport(number=lineup.number, standings=standings))

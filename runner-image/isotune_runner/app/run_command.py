@@ -1,4 +1,4 @@
-"""The verb `run`: one runner's work for a ledger, and the exit code that says how it ended."""
+"""The subcommand `run`: one runner's work for a ledger, and its exit code."""
 
 import asyncio
 import contextlib
@@ -12,32 +12,32 @@ from pathlib import Path
 
 from isotune.protocol.client import LedgerClient, LedgerError
 from isotune.protocol.messages import Departure
-from isotune.protocol.subcommands import EXIT_UNAVAILABLE, Grant
+from isotune.protocol.subcommands import EXIT_UNAVAILABLE, DeviceAllocation
 from isotune.schema.names import LEDGER_VARIABLE, NODE_VARIABLE, TOKEN_FILE_VARIABLE
 from isotune.schema.reasons import Reason
 from isotune_runner.app.runner import Runner
 from isotune_runner.app.search_process import SearchFailed
-from isotune_runner.devices.assignment import granted
+from isotune_runner.devices.assignment import allocated
 from isotune_runner.errors import Unavailable, WorkloadError
 from isotune_runner.processes.cpu_affinity import give_way
-from isotune_runner.processes.fork_server import NurseryLost
+from isotune_runner.processes.fork_server import ForkServerLost
 from isotune_runner.processes.parents import Parent
 
 
-def work(grant: Grant | None, parents: tuple[Parent, Parent]) -> int:
+def work(allocation: DeviceAllocation | None, parents: tuple[Parent, Parent]) -> int:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    return asyncio.run(_run(grant, parents))
+    return asyncio.run(_run(allocation, parents))
 
 
-async def _run(grant: Grant | None, parents: tuple[Parent, Parent]) -> int:
+async def _run(allocation: DeviceAllocation | None, parents: tuple[Parent, Parent]) -> int:
     task = asyncio.current_task()
     assert task
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     ledger = LedgerClient(os.environ[LEDGER_VARIABLE], Path(os.environ[TOKEN_FILE_VARIABLE]))
     node = os.environ.get(NODE_VARIABLE) or platform.node()
     code, words = 1, ""
-    assignment = granted(grant) if grant else None
-    giving_way = asyncio.create_task(give_way(grant)) if grant else None
+    assignment = allocated(allocation) if allocation else None
+    giving_way = asyncio.create_task(give_way(allocation)) if allocation else None
     try:
         with tempfile.TemporaryDirectory(prefix="isotune-") as folder:
             try:
@@ -49,7 +49,7 @@ async def _run(grant: Grant | None, parents: tuple[Parent, Parent]) -> int:
         code = 0
     except Unavailable as error:
         code, words = EXIT_UNAVAILABLE, str(error)
-    except (LedgerError, NurseryLost, SearchFailed) as error:
+    except (LedgerError, ForkServerLost, SearchFailed) as error:
         code, words = 1, str(error)
     except asyncio.CancelledError:
         code, words = 128 + signal.SIGTERM, "told to stop"

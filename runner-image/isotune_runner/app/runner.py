@@ -16,23 +16,28 @@ from isotune.protocol.client import LedgerClient
 from isotune.protocol.messages import Announcement, Definition, Departure, Registration, Stage
 from isotune.schema.trial import Candidate
 from isotune_runner.app.catalog import Catalog
-from isotune_runner.app.derived_metrics import Derived
-from isotune_runner.app.device_marks import Marking
+from isotune_runner.app.derived_metrics import DerivedMetrics
+from isotune_runner.app.device_marks import DeviceMarks
 from isotune_runner.app.loop import Loop
 from isotune_runner.app.search_process import Searcher, SearchFailed
-from isotune_runner.app.wait_reporter import Waiting
+from isotune_runner.app.wait_reporter import WaitReporter
 from isotune_runner.check import preparation
 from isotune_runner.devices import device_requirements, host
 from isotune_runner.devices.assignment import Assignment, for_pod
 from isotune_runner.devices.base import Backend, DeviceInfo
 from isotune_runner.errors import NotExclusive, WorkloadError
-from isotune_runner.measure.executor import Recorded, Site
+from isotune_runner.measure.executor import ExecutorContext, Recorded
 from isotune_runner.measure.worker import discover
-from isotune_runner.processes.channel import Lost
+from isotune_runner.processes.channel import ProcessLost
 from isotune_runner.processes.cpu_quota import cpu_quota
-from isotune_runner.processes.fork_server import Nursery, NurseryLost, Seat, nursery
+from isotune_runner.processes.fork_server import (
+    CpuPlacement,
+    ForkServer,
+    ForkServerLost,
+    fork_server,
+)
 from isotune_runner.processes.parents import Parent
-from isotune_runner.processes.time_account import Timesheet
+from isotune_runner.processes.time_account import TimeAccount
 
 _log = logging.getLogger(__name__)
 
@@ -55,7 +60,7 @@ class Runner:
     assignment: Assignment | None
     """None in a pod, which finds its device itself."""
     catalog: Catalog = field(default_factory=Catalog)
-    timesheet: Timesheet = field(default_factory=Timesheet)
+    time_account: TimeAccount = field(default_factory=TimeAccount)
     parents: tuple[Parent | None, Parent | None] = (None, None)
     """Of its workers and of its builders, if they have been started."""
 
@@ -65,8 +70,8 @@ class Runner:
             return
         try:
             first, second = self.parents
-            async with nursery(first) as for_workers, nursery(second) as for_builders:
-                with self.timesheet.doing("starting"):
+            async with fork_server(first) as for_workers, fork_server(second) as for_builders:
+                with self.time_account.doing("starting"):
                     loop = await self._start(registration, for_workers, for_builders)
                 await loop.run()
         except NotExclusive as error:
@@ -75,7 +80,10 @@ class Runner:
             await self.ledger.leave(Departure(busy=str(error)))
 
     async def _start(
-        self, registration: Registration, for_workers: Nursery[None], for_builders: Nursery[None]
+        self,
+        registration: Registration,
+        for_workers: ForkServer[None],
+        for_builders: ForkServer[None],
     ) -> Loop:
         definition = registration.definition
         preparing = asyncio.ensure_future(
@@ -83,14 +91,14 @@ class Runner:
         )
         preparing.add_done_callback(lambda done: done.cancelled() or done.exception())
         assignment = self.assignment or await self._find_device(await preparing, registration)
-        device, borrowers = assignment.device, assignment.borrowers()
+        device, pausable = assignment.device, assignment.pausable()
         definition = definition.on(device.public())
         registration = registration.model_copy(update={"definition": definition})
         doubts = await asyncio.to_thread(
             device_requirements.check, device, definition, registration.limits
         )
-        seats = assignment.seats(borrowers)
-        _log.info("on %s (%s); builders: %d", device.id, device.model, len(seats))
+        placements = assignment.placements(pausable)
+        _log.info("on %s (%s); builders: %d", device.id, device.model, len(placements))
         host.pin(assignment.spare or device.cores)
 
         # Nothing is timed yet, so the slowest import may have the device's cores.
@@ -98,24 +106,24 @@ class Runner:
         builders = await self._load(for_builders, definition, device)
         builders.pin(assignment.spare or device.cores)
         workers = await preparing
-        default, warnings = await self._default(builders, seats[0], definition)
-        waiting = Waiting(self.ledger, self.timesheet)
-        site = Site(
+        default, warnings = await self._default(builders, placements[0], definition)
+        waiting = WaitReporter(self.ledger, self.time_account)
+        context = ExecutorContext(
             definition,
             registration.limits,
             default,
             self.folder / "files",
             self.folder,
             assignment,
-            seats,
-            borrowers,
+            placements,
+            pausable,
             workers,
             builders,
             waiting,
-            Marking(self.ledger, self.timesheet),
-            self.timesheet,
+            DeviceMarks(self.ledger, self.time_account),
+            self.time_account,
         )
-        executor = await self.catalog.start_executor(site)
+        executor = await self.catalog.start_executor(context)
         await self.ledger.announce(
             Announcement(
                 device=executor.device if isinstance(executor, Recorded) else device.public(),
@@ -125,47 +133,47 @@ class Runner:
                 warnings=[*doubts, *warnings, *executor.warnings][:8],
             )
         )
-        threads = min(len(seats), len(seats[0].cores))
-        searcher = Searcher(builders, seats[0], self.catalog, registration, threads)
+        threads = min(len(placements), len(placements[0].cores))
+        searcher = Searcher(builders, placements[0], self.catalog, registration, threads)
         first = [default]
         if definition.workload.chosen.has_baseline():
             first.insert(0, Candidate(key="baseline", parameters=default.parameters, baseline=True))
-        derived, limits = Derived(definition), registration.limits
+        derived, limits = DerivedMetrics(definition), registration.limits
         return Loop(
-            self.ledger, searcher, executor, derived, first, limits, waiting, self.timesheet
+            self.ledger, searcher, executor, derived, first, limits, waiting, self.time_account
         )
 
     async def _default(
-        self, builders: Nursery[Any], seat: Seat, definition: Definition
+        self, builders: ForkServer[Any], placement: CpuPlacement, definition: Definition
     ) -> tuple[Candidate, Sequence[str]]:
-        child = await builders.fork(seat)
+        child = await builders.fork(placement)
         try:
             found = await child.call(preparation.PATIENCE_SECONDS, self.catalog.default, definition)
-        except Lost as error:
+        except ProcessLost as error:
             raise SearchFailed(f"the process that chose the default {error}") from None
         await child.stop()
         return found
 
     async def _find_device(
-        self, workers: Nursery[Backend], registration: Registration
+        self, workers: ForkServer[Backend], registration: Registration
     ) -> Assignment:
-        found = await discover(workers, Seat(tuple(os.sched_getaffinity(0))))
+        found = await discover(workers, CpuPlacement(tuple(os.sched_getaffinity(0))))
         turn = zlib.crc32(registration.run.encode()) + registration.place
         return for_pod(found, registration.definition.cores, turn, self.node, cpu_quota())
 
     async def _load(
-        self, parent: Nursery[None], definition: Definition, device: DeviceInfo
-    ) -> Nursery[Any]:
+        self, parent: ForkServer[None], definition: Definition, device: DeviceInfo
+    ) -> ForkServer[Any]:
         files = self.folder / "files"
         preparation.write_files(definition.files, files)
         try:
             async with asyncio.timeout(preparation.PATIENCE_SECONDS):
                 return await parent.prepare(self.catalog.load_workload, definition, files, device)
-        except (NurseryLost, TimeoutError):
+        except (ForkServerLost, TimeoutError):
             if not definition.files:
                 raise
             raise WorkloadError("spec.workload: loading its files crashed or hung") from None
-        except Lost as error:
+        except ProcessLost as error:
             raise WorkloadError(f"spec.workload: loading it {error}") from None
 
 

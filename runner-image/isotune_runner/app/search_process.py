@@ -5,11 +5,11 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from isotune.protocol.messages import Lesson, Registration
+from isotune.protocol.messages import Observation, Registration
 from isotune.schema.trial import Candidate
 from isotune_runner.app.catalog import Catalog
-from isotune_runner.processes.channel import Lost
-from isotune_runner.processes.fork_server import Child, Nursery, Seat
+from isotune_runner.processes.channel import ProcessLost
+from isotune_runner.processes.fork_server import Child, CpuPlacement, ForkServer
 from isotune_runner.search.base import Strategy
 
 _log = logging.getLogger(__name__)
@@ -25,8 +25,8 @@ class SearchFailed(Exception):
 class Searcher:
     def __init__(
         self,
-        nursery: Nursery[Any],
-        seat: Seat,
+        fork_server: ForkServer[Any],
+        placement: CpuPlacement,
         catalog: Catalog,
         registration: Registration,
         threads: int,
@@ -34,22 +34,22 @@ class Searcher:
         definition = registration.definition
         self.batch = (2 if definition.kind == "cpu" else 8) if definition.workload.tvm else 1
         """How many candidates are worth asking for ahead of need."""
-        self._nursery, self._seat, self._threads = nursery, seat, threads
+        self._fork_server, self._placement, self._threads = fork_server, placement, threads
         self._catalog, self._registration, self._starts = catalog, registration, 0
         self._child: Child[Strategy] | None = None
-        self._lessons: list[Lesson] = []
+        self._observations: list[Observation] = []
         self._told = 0
 
-    def tell(self, lessons: Sequence[Lesson]) -> None:
-        self._lessons += lessons
+    def tell(self, observations: Sequence[Observation]) -> None:
+        self._observations += observations
 
     async def ask(self, count: int, pending: Sequence[Candidate]) -> list[Candidate]:
         for _ in range(_ATTEMPTS):
             try:
                 child = await self._started()
-                news, self._told = self._lessons[self._told :], len(self._lessons)
+                news, self._told = self._observations[self._told :], len(self._observations)
                 return await child.call(_LONGEST_ASK, _tell_and_ask, news, count, pending)
-            except Lost as error:
+            except ProcessLost as error:
                 trouble = f"the search {error}"
                 _log.warning("%s", trouble)
         raise SearchFailed(trouble)
@@ -61,7 +61,7 @@ class Searcher:
             digest = hashlib.sha256(f"{given} {ordinal} {self._starts}".encode())
             seed = int.from_bytes(digest.digest()[:8])
             self._starts, self._told = self._starts + 1, 0
-            child = await self._nursery.fork(self._seat)
+            child = await self._fork_server.fork(self._placement)
             self._child = await child.become(
                 _LONGEST_ASK, self._catalog.make_strategy, self._registration, seed, self._threads
             )
@@ -69,7 +69,7 @@ class Searcher:
 
 
 def _tell_and_ask(
-    strategy: Strategy, news: Sequence[Lesson], count: int, pending: Sequence[Candidate]
+    strategy: Strategy, news: Sequence[Observation], count: int, pending: Sequence[Candidate]
 ) -> list[Candidate]:
-    strategy.tell([(lesson.candidate, lesson.value) for lesson in news])
+    strategy.tell([(observation.candidate, observation.value) for observation in news])
     return strategy.ask(count, pending)

@@ -1,6 +1,6 @@
-"""The verbs that answer one question, with no ledger. Each reads JSON, and prints a line of it.
+"""The subcommands that answer one question, with no ledger. Each reads and prints JSON.
 
-Each imports its own code, since every run starts with a survey and should not pay for the rest.
+Each imports its own code, since every run first looks for devices and should not pay for more.
 """
 
 from collections.abc import Coroutine
@@ -9,16 +9,16 @@ from typing import Any
 from isotune.protocol.subcommands import (
     BuildQuery,
     Checks,
+    DeviceAllocation,
     DeviceQuery,
     Experiment,
-    Grant,
+    ExportRequest,
     Refusal,
-    Shipment,
 )
 from isotune.schema.model import Model
 from isotune_runner.errors import Unavailable, WorkloadError
 
-VERBS = {
+SUBCOMMANDS = {
     "survey": "rank this machine's devices",
     "versions": "compare the NVIDIA driver's version with NVRTC's",
     "examine": "check a device's timer and guard",
@@ -28,9 +28,9 @@ VERBS = {
 }
 
 
-def answer(verb: str, question: str) -> Model:
+def answer(subcommand: str, question: str) -> Model:
     try:
-        return _ANSWERS[verb](question)
+        return _ANSWERS[subcommand](question)
     except WorkloadError as error:
         return Refusal(refusal=str(error), bad_input=True)
     except Unavailable as error:
@@ -38,9 +38,9 @@ def answer(verb: str, question: str) -> Model:
 
 
 def _survey(question: str) -> Model:
-    from isotune_runner.app.discovery import survey
+    from isotune_runner.app.discovery import discover_devices
 
-    return survey(DeviceQuery.model_validate_json(question))
+    return discover_devices(DeviceQuery.model_validate_json(question))
 
 
 def _versions(_: str) -> Model:
@@ -51,14 +51,14 @@ def _versions(_: str) -> Model:
 
 def _examine(question: str) -> Model:
     from isotune_runner.app.doctor.device_checks import examine
-    from isotune_runner.devices.assignment import granted
+    from isotune_runner.devices.assignment import allocated
 
-    grant = Grant.model_validate_json(question)
+    allocation = DeviceAllocation.model_validate_json(question)
 
     async def checks() -> Model:
-        return Checks(checks=await examine(granted(grant)))
+        return Checks(checks=await examine(allocated(allocation)))
 
-    return _on(grant, checks())
+    return _on(allocation, checks())
 
 
 def _interference(question: str) -> Model:
@@ -66,11 +66,14 @@ def _interference(question: str) -> Model:
     from pathlib import Path
 
     from isotune_runner.app.interference.experiment import conduct
-    from isotune_runner.devices.assignment import granted
+    from isotune_runner.devices.assignment import allocated
 
     experiment = Experiment.model_validate_json(question)
     with tempfile.TemporaryDirectory(prefix="isotune-") as folder:
-        return _on(experiment.grant, conduct(experiment, granted(experiment.grant), Path(folder)))
+        return _on(
+            experiment.allocation,
+            conduct(experiment, allocated(experiment.allocation), Path(folder)),
+        )
 
 
 def _build(question: str) -> Model:
@@ -79,26 +82,26 @@ def _build(question: str) -> Model:
     return build_default(BuildQuery.model_validate_json(question))
 
 
-def _ship(question: str) -> Model:
-    from isotune_runner.app.export import ship
+def _export(question: str) -> Model:
+    from isotune_runner.app.export import export_winner
 
-    return ship(Shipment.model_validate_json(question))
+    return export_winner(ExportRequest.model_validate_json(question))
 
 
-def _on(grant: Grant, work: Coroutine[Any, Any, Model]) -> Model:
+def _on(allocation: DeviceAllocation, work: Coroutine[Any, Any, Model]) -> Model:
     import asyncio
     import signal
 
     from isotune_runner.app.search_process import SearchFailed
-    from isotune_runner.processes.channel import Lost
+    from isotune_runner.processes.channel import ProcessLost
     from isotune_runner.processes.cpu_affinity import give_way
-    from isotune_runner.processes.fork_server import NurseryLost
+    from isotune_runner.processes.fork_server import ForkServerLost
 
     async def until_told_to_stop() -> Model:
         task = asyncio.current_task()
         assert task
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-        giving_way = asyncio.create_task(give_way(grant))
+        giving_way = asyncio.create_task(give_way(allocation))
         try:
             return await work
         finally:
@@ -106,7 +109,7 @@ def _on(grant: Grant, work: Coroutine[Any, Any, Model]) -> Model:
 
     try:
         return asyncio.run(until_told_to_stop())
-    except (Lost, NurseryLost, SearchFailed) as error:
+    except (ProcessLost, ForkServerLost, SearchFailed) as error:
         return Refusal(refusal=str(error))
     except asyncio.CancelledError:
         return Refusal(refusal="told to stop")
@@ -118,5 +121,5 @@ _ANSWERS = {
     "examine": _examine,
     "interference": _interference,
     "build": _build,
-    "ship": _ship,
+    "ship": _export,
 }

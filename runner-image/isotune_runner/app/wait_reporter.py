@@ -4,19 +4,19 @@ import logging
 
 from isotune.protocol.client import LedgerClient
 from isotune.protocol.messages import Wait
-from isotune_runner.processes.time_account import Timesheet
+from isotune_runner.processes.time_account import TimeAccount
 
 _log = logging.getLogger(__name__)
 
 
-class Waiting:
-    def __init__(self, ledger: LedgerClient, timesheet: Timesheet) -> None:
-        self._ledger, self._timesheet = ledger, timesheet
+class WaitReporter:
+    def __init__(self, ledger: LedgerClient, time_account: TimeAccount) -> None:
+        self._ledger, self._time_account = ledger, time_account
         self._seen: str | None = None
         self._told: str | None = None
 
     def __call__(self, seen: str | None) -> None:
-        self._timesheet.wait_for_quiet(seen is not None)
+        self._time_account.wait_for_quiet(seen is not None)
         # What is seen varies from look to look, and the first sighting will do.
         if seen is None or self._seen is None:
             self._seen = seen

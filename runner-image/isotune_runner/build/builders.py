@@ -8,11 +8,11 @@ from typing import Any, TypeVar, TypeVarTuple
 
 from isotune.schema.trial import Candidate, Outcome
 from isotune_runner.build.program import Program
-from isotune_runner.build.workload import Workload
+from isotune_runner.build.workload import CompiledWorkload
 from isotune_runner.errors import CandidateError
-from isotune_runner.processes.channel import Lost, TimedOut
-from isotune_runner.processes.fork_server import Child, Nursery, Seat
-from isotune_runner.processes.time_account import Timesheet
+from isotune_runner.processes.channel import ProcessLost, TimedOut
+from isotune_runner.processes.fork_server import Child, CpuPlacement, ForkServer
+from isotune_runner.processes.time_account import TimeAccount
 
 _NICENESS = 5
 _Answer = TypeVar("_Answer")
@@ -21,13 +21,16 @@ _Arguments = TypeVarTuple("_Arguments")
 
 class Builders:
     def __init__(
-        self, nursery: Nursery[Any], seats: Sequence[Seat], timesheet: Timesheet | None = None
+        self,
+        fork_server: ForkServer[Any],
+        placements: Sequence[CpuPlacement],
+        time_account: TimeAccount | None = None,
     ) -> None:
-        self.count = len(seats)
-        self._nursery, self._timesheet = nursery, timesheet or Timesheet()
-        self._idle: asyncio.Queue[tuple[Seat, Child[Any] | None]] = asyncio.Queue()
-        for seat in seats:
-            self._idle.put_nowait((seat, None))
+        self.count = len(placements)
+        self._fork_server, self._time_account = fork_server, time_account or TimeAccount()
+        self._idle: asyncio.Queue[tuple[CpuPlacement, Child[Any] | None]] = asyncio.Queue()
+        for placement in placements:
+            self._idle.put_nowait((placement, None))
 
     async def build(self, candidate: Candidate, timeout: float) -> Program:
         try:
@@ -35,7 +38,7 @@ class Builders:
         except TimedOut:
             message = f"took longer than measurement.buildTimeout ({timeout:g} s) to build"
             raise CandidateError(Outcome.TIMED_OUT, message) from None
-        except Lost as error:
+        except ProcessLost as error:
             raise CandidateError(Outcome.BUILD_FAILED, f"the builder {error}") from None
 
     async def call(
@@ -44,16 +47,16 @@ class Builders:
         method: Callable[[Any, *_Arguments], _Answer],
         *arguments: *_Arguments,
     ) -> _Answer:
-        """Calls a method of the workload in the next free builder. May raise `Lost`."""
-        seat, child = await self._idle.get()
+        """Calls a method of the workload in the next free builder. May raise `ProcessLost`."""
+        placement, child = await self._idle.get()
         try:
             if not (child and child.alive):
-                child = await self._nursery.fork(seat)
+                child = await self._fork_server.fork(placement)
                 _step_back(child.pid)
-            with self._timesheet.doing("building"):
+            with self._time_account.doing("building"):
                 return await child.call(timeout, method, *arguments)
         finally:
-            self._idle.put_nowait((seat, child))
+            self._idle.put_nowait((placement, child))
 
 
 def _step_back(pid: int) -> None:
@@ -62,5 +65,5 @@ def _step_back(pid: int) -> None:
         os.setpriority(os.PRIO_PROCESS, pid, os.getpriority(os.PRIO_PROCESS, pid) + _NICENESS)
 
 
-def _build(workload: Workload, candidate: Candidate) -> Program:
+def _build(workload: CompiledWorkload, candidate: Candidate) -> Program:
     return workload.build(candidate)

@@ -6,7 +6,7 @@ from isotune.schema.trial import Candidate
 from isotune_runner.build.program import Problem, Program
 
 
-class Workload(Protocol):
+class CompiledWorkload(Protocol):
     def default(self) -> Candidate:
         """The untuned candidate."""
 

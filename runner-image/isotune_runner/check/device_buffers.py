@@ -6,11 +6,11 @@ from pathlib import Path
 
 from isotune_runner.build.program import Problem
 from isotune_runner.check.guard_zone import GuardedBuffer
-from isotune_runner.devices.base import Device
+from isotune_runner.devices.base import OpenDevice
 
 
-class Table:
-    def __init__(self, device: Device, file: Path) -> None:
+class DeviceBuffers:
+    def __init__(self, device: OpenDevice, file: Path) -> None:
         self.file = file
         with file.open("rb") as stream:
             self.problem: Problem = pickle.load(stream)

@@ -5,11 +5,11 @@ import zlib
 import numpy as np
 from numpy.random import default_rng
 
-from isotune_runner.devices.base import Device
+from isotune_runner.devices.base import OpenDevice
 
 
 class GuardedBuffer:
-    def __init__(self, device: Device, name: str, size: int, zone: int) -> None:
+    def __init__(self, device: OpenDevice, name: str, size: int, zone: int) -> None:
         self.memory = device.allocate(size + zone)
         self.size = size
         # Random, and unlike for each buffer, so that copying from one zone to another shows too.

@@ -9,10 +9,10 @@ from isotune.protocol.messages import Definition, Sampling
 from isotune.schema.files import check_names
 from isotune.schema.trial import Candidate, CheckedAgainst
 from isotune_runner.build.program import GUARD_ZONE, Argument, Problem
-from isotune_runner.build.workload import Workload
+from isotune_runner.build.workload import CompiledWorkload
 from isotune_runner.errors import WorkloadError
-from isotune_runner.processes.channel import Lost
-from isotune_runner.processes.fork_server import Nursery, Seat
+from isotune_runner.processes.channel import ProcessLost
+from isotune_runner.processes.fork_server import CpuPlacement, ForkServer
 
 PATIENCE_SECONDS = 900
 
@@ -31,13 +31,16 @@ def write_files(files: Mapping[str, str], folder: Path) -> None:
 
 
 async def prepare(
-    nursery: Nursery[Workload], seat: Seat, definition: Definition, problem_file: Path
+    fork_server: ForkServer[CompiledWorkload],
+    placement: CpuPlacement,
+    definition: Definition,
+    problem_file: Path,
 ) -> Prepared:
     """Leaves the problem in a file, from which a new worker loads it without the compiler."""
-    child = await nursery.fork(seat)
+    child = await fork_server.fork(placement)
     try:
         prepared = await child.call(PATIENCE_SECONDS, write_problem, definition, problem_file)
-    except Lost as error:
+    except ProcessLost as error:
         raise WorkloadError(
             f"spec.workload: the process that computed the right answers {error}"
         ) from None
@@ -45,7 +48,9 @@ async def prepare(
     return prepared
 
 
-def write_problem(workload: Workload, definition: Definition, problem_file: Path) -> Prepared:
+def write_problem(
+    workload: CompiledWorkload, definition: Definition, problem_file: Path
+) -> Prepared:
     try:
         first, fresh = (workload.problem(definition.seed + draw) for draw in (0, 1))
     except MemoryError as error:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 from pydantic import TypeAdapter
 
-from isotune.protocol.subcommands import Grant
+from isotune.protocol.subcommands import DeviceAllocation
 from isotune_runner.devices import host
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import Unavailable
-from isotune_runner.processes.cpu_affinity import BorrowersAndLedger
-from isotune_runner.processes.fork_server import Seat
-from isotune_runner.processes.pauses import Borrowers
+from isotune_runner.processes.cpu_affinity import PausableProcessesAndLedger
+from isotune_runner.processes.fork_server import CpuPlacement
+from isotune_runner.processes.pauses import PausableProcesses
 
 # Beyond this, memory grows and the search must choose too far ahead of its results.
 _MOST_BUILDERS = 32
@@ -27,22 +27,22 @@ class Assignment:
     """The runner's CPU time, in cores, that of a device on the host included."""
     gate: int | None = None
 
-    def borrowers(self) -> Borrowers:
-        return Borrowers() if self.gate is None else BorrowersAndLedger(self.gate)
+    def pausable(self) -> PausableProcesses:
+        return PausableProcesses() if self.gate is None else PausableProcessesAndLedger(self.gate)
 
-    def seats(self, borrowers: Borrowers) -> list[Seat]:
+    def placements(self, pausable: PausableProcesses) -> list[CpuPlacement]:
         """One for each builder, the least disturbed first."""
         whole, own = max(1, math.floor(self.quota)), self.device.cores
-        free = [Seat(self.spare)] * min(len(self.spare), whole - len(own))
-        borrowed = [Seat(own, borrowers)] * min(len(own), whole)
+        free = [CpuPlacement(self.spare)] * min(len(self.spare), whole - len(own))
+        borrowed = [CpuPlacement(own, pausable)] * min(len(own), whole)
         return (free + borrowed)[:_MOST_BUILDERS]
 
 
-def granted(grant: Grant) -> Assignment:
-    device = TypeAdapter(DeviceInfo).validate_json(grant.device.details)
+def allocated(allocation: DeviceAllocation) -> Assignment:
+    device = TypeAdapter(DeviceInfo).validate_json(allocation.device.details)
     if device.on_host:
-        device = _on_cores(device, tuple(grant.cores))
-    return Assignment(device, tuple(grant.spare), grant.quota, grant.gate)
+        device = _on_cores(device, tuple(allocation.cores))
+    return Assignment(device, tuple(allocation.spare), allocation.quota, allocation.gate)
 
 
 def for_pod(

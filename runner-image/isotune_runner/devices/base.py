@@ -1,7 +1,7 @@
 """The interface of a device.
 
 A back end is a module with `discover() -> list[DeviceInfo]`, best first, and
-`open_device(info) -> Device`. `discover` opens no context, and raises `Unavailable` rather than
+`open_device(info) -> OpenDevice`. `discover` opens no context, and raises `Unavailable` rather than
 return nothing. Faults of a program are raised as `CandidateError`.
 """
 
@@ -11,8 +11,7 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from isotune.schema import trial
-from isotune.schema.trial import DeviceKind
+from isotune.schema.trial import Device, DeviceKind
 from isotune_runner.build.program import Program
 
 
@@ -47,9 +46,9 @@ class DeviceInfo:
     mps: bool = False
     """Whether CUDA says that contexts would be shared through MPS."""
 
-    def public(self) -> trial.Device:
+    def public(self) -> Device:
         is_cuda = self.kind == "cuda"
-        return trial.Device(
+        return Device(
             id=self.id,
             kind=self.kind,
             model=self.model,
@@ -82,7 +81,7 @@ class Executable(Protocol):
     def close(self) -> None: ...
 
 
-class Device(Protocol):
+class OpenDevice(Protocol):
     """An open device. Only a worker process has one."""
 
     def allocate(self, size: int) -> Buffer: ...
@@ -105,5 +104,5 @@ class Backend(Protocol):
     def discover(self) -> list[DeviceInfo]:
         """Starts the driver, which does not survive a fork: call it in a process of its own."""
 
-    def open_device(self, info: DeviceInfo) -> Device:
+    def open_device(self, info: DeviceInfo) -> OpenDevice:
         """Gives this process over to the device, so call it once, and use it from one thread."""

@@ -5,13 +5,13 @@ import os
 
 from isotune.schema.names import LEDGER_VARIABLE, TOKEN_FILE_VARIABLE
 from isotune_runner.devices.assignment import Assignment
-from isotune_runner.processes.fork_server import Seat
+from isotune_runner.processes.fork_server import CpuPlacement
 
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
-def seat(assignment: Assignment) -> Seat:
-    return Seat(assignment.device.cores or assignment.spare)
+def placement(assignment: Assignment) -> CpuPlacement:
+    return CpuPlacement(assignment.device.cores or assignment.spare)
 
 
 def environment(assignment: Assignment) -> dict[str, str]:

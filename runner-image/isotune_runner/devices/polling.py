@@ -11,7 +11,7 @@ _BETWEEN_LOOKS = 2.0
 
 
 @contextlib.asynccontextmanager
-async def vigil(guard: Guard, seconds: float = _BETWEEN_LOOKS) -> AsyncIterator[None]:
+async def polling(guard: Guard, seconds: float = _BETWEEN_LOOKS) -> AsyncIterator[None]:
     """Once it has ended, no other thread is using the guard."""
     over = asyncio.Event()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 _ROOM = 1024
 
 
-class Turn:
+class CurrentProgram:
     def __init__(self, file: Path) -> None:
         self._file = os.open(file, os.O_WRONLY | os.O_CREAT, 0o600)
         self._name: str | None = None
@@ -17,5 +17,5 @@ class Turn:
             self._name = name
 
 
-def whose_turn(file: Path) -> str:
+def current_program_in(file: Path) -> str:
     return file.read_bytes().rstrip(b"\0").decode(errors="replace")

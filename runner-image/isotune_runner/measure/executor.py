@@ -1,4 +1,4 @@
-"""The interface of an executor. Each module here has `async def start(site) -> Executor`.
+"""The interface of an executor. Each module here has `async def start(context) -> Executor`.
 
 An executor lives in the runner's main process, which must stay responsive and never runs a user's
 code or opens a device. `start` raises `WorkloadError` or `Unavailable` if no trial can be made.
@@ -10,17 +10,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
-from isotune.protocol.messages import Definition, Lesson, Limits
+from isotune.protocol.messages import Definition, Limits, Observation
 from isotune.schema.trial import Candidate, CheckedAgainst, Device, Result, Standing
 from isotune_runner.devices.assignment import Assignment
 from isotune_runner.devices.base import Backend
-from isotune_runner.processes.fork_server import Nursery, Seat
-from isotune_runner.processes.pauses import Borrowers
-from isotune_runner.processes.time_account import Timesheet
+from isotune_runner.processes.fork_server import CpuPlacement, ForkServer
+from isotune_runner.processes.pauses import PausableProcesses
+from isotune_runner.processes.time_account import TimeAccount
 
 
 @dataclass(frozen=True)
-class Site:
+class ExecutorContext:
     """What a runner has set up for its executor."""
 
     definition: Definition
@@ -32,18 +32,18 @@ class Site:
     folder: Path
     """For temporary files. It goes when the runner does."""
     assignment: Assignment
-    seats: Sequence[Seat]
+    placements: Sequence[CpuPlacement]
     """One for each builder."""
-    borrowers: Borrowers
+    pausable: PausableProcesses
     """To be paused while a candidate is timed."""
-    workers: Nursery[Backend]
-    builders: Nursery[Any]
+    workers: ForkServer[Backend]
+    builders: ForkServer[Any]
     """Holds what `catalog.load_workload` gave. The search is forked from it too."""
     on_wait: Callable[[str | None], None] = lambda seen: None
     """Call it with what was seen when a wait for quiet starts, and with None when it ends."""
     on_device: Callable[[Candidate], AbstractAsyncContextManager[object]] = nullcontext
     """Run a candidate's code within it, so that it takes the blame if the runner dies."""
-    timesheet: Timesheet = field(default_factory=Timesheet)
+    time_account: TimeAccount = field(default_factory=TimeAccount)
 
 
 class Executor(Protocol):
@@ -58,7 +58,7 @@ class Executor(Protocol):
     def warnings(self) -> Sequence[str]:
         """What the run's owner should know, such as that the right answer is all zeros."""
 
-    def tell(self, lessons: Sequence[Lesson]) -> None:
+    def tell(self, observations: Sequence[Observation]) -> None:
         """Every runner's trials, as they arrive."""
 
     async def try_out(self, candidate: Candidate, limits: Limits) -> Result:

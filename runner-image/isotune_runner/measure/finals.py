@@ -9,17 +9,17 @@ from datetime import UTC, datetime
 from isotune.schema.spec import IsolationPolicy
 from isotune.schema.trial import Candidate, Standing
 from isotune_runner.errors import CandidateError
-from isotune_runner.measure.idle_waiter import Patience
+from isotune_runner.measure.idle_waiter import IdleWaiter
 from isotune_runner.measure.ranking import Ranking
 from isotune_runner.measure.results import failed, timed
-from isotune_runner.measure.round_batch import Heat
-from isotune_runner.measure.timing import Timing, Watch
+from isotune_runner.measure.round_batch import RoundBatch
+from isotune_runner.measure.timing import GuardReport, Timing
 
 # Slow finalists get fewer rounds than it might take to tell them apart.
 _ENOUGH_SECONDS = 30.0
 
 
-class Fell(Exception):
+class FinalistFailed(Exception):
     """A finalist failed. The finals go on without it."""
 
     def __init__(self, key: str, error: CandidateError) -> None:
@@ -29,21 +29,21 @@ class Fell(Exception):
 
 async def hold_finals(
     candidates: Sequence[Candidate],
-    play: Callable[[list[list[str]]], Awaitable[Heat]],
+    play: Callable[[list[list[str]]], Awaitable[RoundBatch]],
     policy: IsolationPolicy,
-    patience: Callable[[], Patience],
+    idle_waiter: Callable[[], IdleWaiter],
     confirm: Callable[[list[str]], Awaitable[None]] | None = None,
     clock: Callable[[], float] = time.monotonic,
     enough: float = _ENOUGH_SECONDS,
 ) -> list[Standing]:
     """A standing for each candidate, in their order. May raise `NotExclusive`.
 
-    `play` gets orders of keys, and plays one or more of them, as `heat.play` does. `confirm` gets
-    the keys that are left at the end, to check them once more. Either may raise `Fell`.
+    `play` gets orders of keys, and plays one or more of them, as `batch.play` does. `confirm` gets
+    the keys that are left at the end, to check them once more. Either may raise `FinalistFailed`.
     """
     started, ranking = datetime.now(UTC), Ranking(candidates)
     standings: dict[str, Standing] = {}
-    watch, tainted, spent, waiting = Watch(), set[str](), 0.0, patience()
+    watch, tainted, spent, waiting = GuardReport(), set[str](), 0.0, idle_waiter()
     dropped, steps = Counter[str](), dict[str, float]()
 
     def standing(key: str, samples: list[float], spoiled: bool, tied: bool = False) -> Standing:
@@ -58,33 +58,33 @@ async def hold_finals(
                     await confirm(list(ranking.keys))
                 break
             start = clock()
-            heat = await play(orders)
-        except Fell as fell:
-            ranking.remove(fell.key)
-            result = failed(fell.error.outcome, str(fell.error), started)
-            standings[fell.key] = Standing(key=fell.key, result=result)
+            batch = await play(orders)
+        except FinalistFailed as failure:
+            ranking.remove(failure.key)
+            result = failed(failure.error.outcome, str(failure.error), started)
+            standings[failure.key] = Standing(key=failure.key, result=result)
             continue
 
-        watch = _with_heat(watch, heat)
-        dropped.update(heat.dropped)
-        steps |= heat.steps
-        for each in heat.rounds:
+        watch = _with_batch(watch, batch)
+        dropped.update(batch.dropped)
+        steps |= batch.steps
+        for each in batch.rounds:
             ranking.record(each)
-        if heat.rounds:
-            spent, waiting = spent + clock() - start, patience()
+        if batch.rounds:
+            spent, waiting = spent + clock() - start, idle_waiter()
         if spent > enough:
             ranking.hurry()
         if policy == "Report":
-            tainted |= heat.disturbed
-        elif heat.disturbed:
+            tainted |= batch.disturbed
+        elif batch.disturbed:
             start = clock()
             again = await waiting.wait()
             watch = replace(watch, waited=watch.waited + clock() - start)
             if not again:
-                for key in heat.disturbed:
+                for key in batch.disturbed:
                     ranking.remove(key)
                     standings[key] = standing(key, [], spoiled=True)
-                waiting = patience()
+                waiting = idle_waiter()
 
     tied = ranking.tied()
     for key in ranking.keys:
@@ -92,10 +92,10 @@ async def hold_finals(
     return [standings[each.key] for each in candidates]
 
 
-def _with_heat(watch: Watch, heat: Heat) -> Watch:
-    """Keeps the last heat's evidence, and what any heat had to say against itself."""
-    new, old = heat.findings, watch.findings
+def _with_batch(watch: GuardReport, batch: RoundBatch) -> GuardReport:
+    """Keeps the last batch's evidence, and what any batch had to say against itself."""
+    new, old = batch.findings, watch.findings
     findings = replace(
         new, unverified=new.unverified or old.unverified, caveat=new.caveat or old.caveat
     )
-    return replace(watch, findings=findings, seen=heat.seen or watch.seen)
+    return replace(watch, findings=findings, seen=batch.seen or watch.seen)

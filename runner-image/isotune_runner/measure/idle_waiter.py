@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from isotune.schema.spec import IsolationPolicy
 from isotune_runner.errors import NotExclusive
-from isotune_runner.measure.timing import Timing, Watch
+from isotune_runner.measure.timing import GuardReport, Timing
 
 # So many attempts may fail on a device that looks quiet, before the trial is given up.
 _ATTEMPTS = 4
@@ -15,7 +15,7 @@ _BETWEEN_LOOKS = 0.2
 
 
 @dataclass
-class Patience:
+class IdleWaiter:
     """For one trial, or for one hold-up in the finals. It lives in the runner's main process."""
 
     look: Callable[[], Awaitable[str | None]]
@@ -24,7 +24,7 @@ class Patience:
     clock: Callable[[], float] = time.monotonic
     sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
     on_wait: Callable[[str | None], None] = lambda seen: None
-    """As `Site.on_wait`."""
+    """As `ExecutorContext.on_wait`."""
     waited: float = 0.0
     seen: str = ""
     _since: float | None = None
@@ -46,20 +46,20 @@ class Patience:
         return self._unexplained < _ATTEMPTS
 
 
-async def insist(
-    attempt: Callable[[], Awaitable[Timing]], policy: IsolationPolicy, patience: Patience
+async def retry_until_clean(
+    attempt: Callable[[], Awaitable[Timing]], policy: IsolationPolicy, idle_waiter: IdleWaiter
 ) -> Timing:
     """The first attempt that is not spoiled, or else the last. May raise `NotExclusive`."""
-    timing, earlier = await attempt(), Watch()
-    while policy == "Strict" and timing.watch.spoiled and await patience.wait():
+    timing, earlier = await attempt(), GuardReport()
+    while policy == "Strict" and timing.watch.spoiled and await idle_waiter.wait():
         lost = earlier.dropped + timing.watch.dropped + len(timing.samples)
-        earlier = Watch(dropped=lost, seen=timing.watch.seen)
+        earlier = GuardReport(dropped=lost, seen=timing.watch.seen)
         timing = await attempt()
     last = timing.watch
     watch = replace(
         last,
         dropped=earlier.dropped + last.dropped,
-        seen=last.seen if last.spoiled else patience.seen or last.seen or earlier.seen,
-        waited=patience.waited,
+        seen=last.seen if last.spoiled else idle_waiter.seen or last.seen or earlier.seen,
+        waited=idle_waiter.waited,
     )
     return replace(timing, watch=watch)

@@ -12,11 +12,11 @@ from isotune.protocol.messages import Sampling
 from isotune.schema.trial import Outcome
 from isotune_runner.build.program import Argument, Program
 from isotune_runner.check.comparison import difference
-from isotune_runner.check.device_buffers import Table
+from isotune_runner.check.device_buffers import DeviceBuffers
 from isotune_runner.check.guard_zone import GuardedBuffer
-from isotune_runner.devices.base import Device
+from isotune_runner.devices.base import OpenDevice
 from isotune_runner.errors import CandidateError
-from isotune_runner.measure.timed_call import Subject
+from isotune_runner.measure.timed_call import TimedCall
 from isotune_runner.measure.timer_error import Ticks
 
 # Restoring or flushing may take far longer than the kernel, so a sample's repeats end after this.
@@ -25,19 +25,24 @@ _LONGEST_ONE_BY_ONE = 0.01
 _SHORTEST_SAMPLE = {False: 1e-4, True: 1e-3}
 
 
-class Entrant:
+class LoadedProgram:
     def __init__(
-        self, device: Device, on_host: bool, sampling: Sampling, table: Table, program: Program
+        self,
+        device: OpenDevice,
+        on_host: bool,
+        sampling: Sampling,
+        buffers_of_problem: DeviceBuffers,
+        program: Program,
     ) -> None:
-        self.table, self._device, self._program = table, device, program
-        self._buffers = dict(table.arrays)
+        self.buffers_of_problem, self._device, self._program = buffers_of_problem, device, program
+        self._buffers = dict(buffers_of_problem.arrays)
         self.last_launch = 0.0
         """The device's seconds for the last checked run, less any in which it may have waited."""
         self._by_wall = sampling.clock == "wall"
         self._ticks = Ticks(0.0 if self._by_wall else device.tick())
         with ExitStack() as held:
             for name, size in program.scratch.items():
-                buffer = GuardedBuffer(device, name, size, table.problem.guard_zone)
+                buffer = GuardedBuffer(device, name, size, buffers_of_problem.problem.guard_zone)
                 self._buffers[name] = held.enter_context(closing(buffer))
             executable = device.load(program, {n: b.memory for n, b in self._buffers.items()})
             self._executable = held.enter_context(closing(executable))
@@ -45,7 +50,7 @@ class Entrant:
                 buffer.arm()
             self._held = held.pop_all()
 
-        arguments = table.problem.arguments
+        arguments = buffers_of_problem.problem.arguments
         self._restored = {each.name: each.initial for each in arguments if each.restored}
         self._restored |= program.filled
         self._is_cold = (sampling.cache or ("warm" if on_host else "cold")) == "cold"
@@ -54,7 +59,9 @@ class Entrant:
             shortest = max(shortest, _SHORTEST_SAMPLE[on_host or self._by_wall])
         singly = self._is_cold or self._restored or self._by_wall
         run = self._run_one_by_one if singly else self._run_batch
-        self.subject = Subject(run, self._prepare if self._is_cold else None, shortest, self._ticks)
+        self.timed_call = TimedCall(
+            run, self._prepare if self._is_cold else None, shortest, self._ticks
+        )
 
     def run_in_a_row(self, repeats: int) -> float:
         """With no flush between runs, whose energy would count as theirs."""
@@ -101,7 +108,7 @@ class Entrant:
 
         Unless it was `alone` on its table, what the buffers hold now may be another's doing.
         """
-        problem = self.table.problem
+        problem = self.buffers_of_problem.problem
         try:
             if alone:
                 self._check_inputs(problem.arguments)
@@ -126,9 +133,9 @@ class Entrant:
 
     def close(self) -> None:
         self._held.close()
-        # Its subject refers back to it, so without this they would last until a collection.
+        # Its timed call refers back to it, so without this they would last until a collection.
         self._restored, self._buffers = {}, {}
-        del self.subject
+        del self.timed_call
 
     def _read(self, name: str, destination: NDArray[Any]) -> None:
         self._buffers[name].memory.read(destination)
@@ -164,7 +171,7 @@ class Entrant:
         """Times each run by itself, so that the copies and flushes between runs don't count."""
         deadline, readings, waited = time.monotonic() + _LONGEST_ONE_BY_ONE, list[float](), 0.0
         while len(readings) < repeats and (not readings or time.monotonic() < deadline):
-            if readings or not self._is_cold:  # `Subject.get_ready` has made the first one cold.
+            if readings or not self._is_cold:  # `TimedCall.get_ready` has made the first one cold.
                 self._prepare()
             start = time.perf_counter()
             seconds = self._executable.run(1)

@@ -10,22 +10,22 @@ from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar, TypeVarTuple
 
-from isotune.protocol.messages import Lesson, Limits
+from isotune.protocol.messages import Limits, Observation
 from isotune.schema.trial import Candidate, DeviceKind, Outcome, Result, Standing
 from isotune_runner.build.program import Program
 from isotune_runner.devices import backend
 from isotune_runner.devices.base import Backend
 from isotune_runner.errors import CandidateError
 from isotune_runner.measure import round_batch
-from isotune_runner.measure.device_session import BEST, CANDIDATE, Bench, Setting
-from isotune_runner.measure.executor import Site
-from isotune_runner.measure.finals import Fell, hold_finals
-from isotune_runner.measure.idle_waiter import Patience, insist
-from isotune_runner.measure.pruning import Best, Timed
+from isotune_runner.measure.device_session import BEST, CANDIDATE, DeviceSession, Setting
+from isotune_runner.measure.executor import ExecutorContext
+from isotune_runner.measure.finals import FinalistFailed, hold_finals
+from isotune_runner.measure.idle_waiter import IdleWaiter, retry_until_clean
+from isotune_runner.measure.pruning import BestTime, Timed
 from isotune_runner.measure.results import failed, timed
 from isotune_runner.measure.timing import Timing
 from isotune_runner.measure.worker import Worker
-from isotune_runner.processes.fork_server import Seat
+from isotune_runner.processes.fork_server import CpuPlacement
 
 _Answer = TypeVar("_Answer")
 _Arguments = TypeVarTuple("_Arguments")
@@ -38,53 +38,57 @@ _LOOK_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Entry:
+class BuiltCandidate:
     candidate: Candidate
     program: Program
     problem_file: Path
 
 
-class Timekeeper:
+class Measurer:
     def __init__(
-        self, site: Site, worker: Worker, clock: Callable[[], float] = time.monotonic
+        self, context: ExecutorContext, worker: Worker, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self._site, self._worker, self._clock = site, worker, clock
-        self._sampling, self._device = site.definition.sampling, site.assignment.device
+        self._context, self._worker, self._clock = context, worker, clock
+        self._sampling, self._device = context.definition.sampling, context.assignment.device
         self._turn = asyncio.Lock()
-        self._best = Best(site.definition)
-        self._wants_energy = not site.definition.is_timed
-        self._kept: dict[str, tuple[float, Entry]] = {}
+        self._best = BestTime(context.definition)
+        self._wants_energy = not context.definition.is_timed
+        self._kept: dict[str, tuple[float, BuiltCandidate]] = {}
         """The likely finalists and the one to beat, with their seconds."""
-        self._leader: tuple[float, Entry] | None = None
+        self._leader: tuple[float, BuiltCandidate] | None = None
         """On the host, the best that this runner has timed, to be timed again beside others."""
         self._last_used: float | None = None
 
     @classmethod
-    async def start(cls, site: Site, problem_file: Path | None = None) -> Self:
-        device, spare = site.assignment.device, site.assignment.spare
-        await site.workers.prepare(_backend, device.kind)
-        for parent in (site.workers, site.builders):
+    async def start(cls, context: ExecutorContext, problem_file: Path | None = None) -> Self:
+        device, spare = context.assignment.device, context.assignment.spare
+        await context.workers.prepare(_backend, device.kind)
+        for parent in (context.workers, context.builders):
             parent.pin(spare or device.cores)
-        setting = Setting(device, site.definition.sampling, site.folder / "turn", problem_file)
-        worker = Worker(site.workers, Seat(device.cores or spare), setting, crowded=not spare)
+        setting = Setting(
+            device, context.definition.sampling, context.folder / "turn", problem_file
+        )
+        worker = Worker(
+            context.workers, CpuPlacement(device.cores or spare), setting, crowded=not spare
+        )
         await worker.open()
-        return cls(site, worker)
+        return cls(context, worker)
 
-    def tell(self, lessons: Sequence[Lesson]) -> None:
-        self._best.tell(lessons)
+    def tell(self, observations: Sequence[Observation]) -> None:
+        self._best.tell(observations)
 
     def program_of(self, candidate: Candidate) -> Program | None:
         """If it has been kept for the finals."""
         return kept[1].program if (kept := self._kept.get(candidate.key)) else None
 
-    async def measure(self, entry: Entry, limits: Limits) -> Result:
+    async def measure(self, entry: BuiltCandidate, limits: Limits) -> Result:
         """May raise `NotExclusive`."""
-        async with self._turn, self._site.on_device(entry.candidate):
+        async with self._turn, self._context.on_device(entry.candidate):
             while True:
                 started = None
                 try:
                     await self._load_candidate(entry, limits)
-                    with self._site.borrowers.paused():
+                    with self._context.pausable.paused():
                         started = datetime.now(UTC)
                         return await self._trial(entry, limits, started)
                 except CandidateError as error:
@@ -100,11 +104,11 @@ class Timekeeper:
         program: Program,
         problem_file: Path,
         limits: Limits,
-        ask: Callable[[Bench], _Answer],
+        ask: Callable[[DeviceSession], _Answer],
         claimed: Candidate | None = None,
     ) -> _Answer:
         """Calls `ask` in the worker, with the program loaded. May raise `CandidateError`."""
-        marked = self._site.on_device(claimed) if claimed else contextlib.nullcontext()
+        marked = self._context.on_device(claimed) if claimed else contextlib.nullcontext()
         async with self._turn, marked:
             try:
                 await self._load(CANDIDATE, program, problem_file, limits)
@@ -116,7 +120,7 @@ class Timekeeper:
         self,
         candidates: Sequence[Candidate],
         limits: Limits,
-        enter: Callable[[Candidate], Awaitable[Entry]],
+        enter: Callable[[Candidate], Awaitable[BuiltCandidate]],
     ) -> list[Standing]:
         """`enter` may raise `CandidateError`, which drops that finalist."""
         entered = await asyncio.gather(*(_or_error(enter(each)) for each in candidates))
@@ -132,21 +136,21 @@ class Timekeeper:
                         raise entry
                     await self._load(key, entry.program, entry.problem_file, limits)
                     start = self._clock()
-                    await self._run(limits, limits.timeout, Bench.check, key)
+                    await self._run(limits, limits.timeout, DeviceSession.check, key)
                     first_runs[key] = self._clock() - start
                 except CandidateError as error:
-                    raise Fell(key, error) from None
+                    raise FinalistFailed(key, error) from None
 
-        async def play(orders: list[list[str]]) -> round_batch.Heat:
+        async def play(orders: list[list[str]]) -> round_batch.RoundBatch:
             await assemble(keys := list({key for order in orders for key in order}))
             rounds = 2 * round_batch.TRIES * sum(first_runs[key] for key in keys)
             try:
                 await self._wake(min(keys, key=first_runs.__getitem__), limits, limits.timeout)
-                seconds = limits.timeout + round_batch.LONGEST_HEAT + rounds
-                played = await self._run(limits, seconds, Bench.play, orders)
+                seconds = limits.timeout + round_batch.LONGEST_BATCH + rounds
+                played = await self._run(limits, seconds, DeviceSession.play, orders)
             except CandidateError as error:
                 culprit = self._worker.at_fault()
-                raise Fell(culprit if culprit in keys else keys[0], error) from None
+                raise FinalistFailed(culprit if culprit in keys else keys[0], error) from None
             self._last_used = self._clock()
             return played
 
@@ -154,44 +158,48 @@ class Timekeeper:
             await assemble(keys)
             for key in keys:
                 try:
-                    await self._run(limits, limits.timeout, Bench.confirm, key)
+                    await self._run(limits, limits.timeout, DeviceSession.confirm, key)
                 except CandidateError as error:
-                    raise Fell(key, error) from None
+                    raise FinalistFailed(key, error) from None
 
         async with self._turn:
-            with self._site.borrowers.paused():
+            with self._context.pausable.paused():
                 await self._unload(list(self._worker.loaded), limits)
-                policy, patience = self._sampling.policy, partial(self._patience, limits)
+                policy, idle_waiter = self._sampling.policy, partial(self._idle_waiter, limits)
                 standings = await hold_finals(
-                    candidates, play, policy, patience, confirm, self._clock
+                    candidates, play, policy, idle_waiter, confirm, self._clock
                 )
             await self._worker.stop()
             return standings
 
-    async def _trial(self, entry: Entry, limits: Limits, started: datetime) -> Result:
+    async def _trial(self, entry: BuiltCandidate, limits: Limits, started: datetime) -> Result:
         best, start = self._best.to_beat(entry.candidate), self._clock()
         at_once = best if self._first_run_tells() else ()
-        timing = await self._run(limits, limits.timeout, Bench.check, CANDIDATE, at_once)
+        timing = await self._run(limits, limits.timeout, DeviceSession.check, CANDIDATE, at_once)
         left = limits.timeout - (self._clock() - start)
 
         async def attempt() -> Timing:
             deadline = self._clock() + left
             await self._wake(CANDIDATE, limits, left)
             rest = deadline - self._clock()
-            found = await self._run(limits, rest, Bench.time, 0.8 * rest, best)
+            found = await self._run(limits, rest, DeviceSession.time, 0.8 * rest, best)
             if self._wants_energy and not (
                 found.watch.spoiled and self._sampling.policy == "Strict"
             ):
-                found = await self._run(limits, deadline - self._clock(), Bench.energy, found)
+                found = await self._run(
+                    limits, deadline - self._clock(), DeviceSession.energy, found
+                )
             self._last_used = self._clock()
             return found
 
-        timing = timing or await insist(attempt, self._sampling.policy, self._patience(limits))
+        timing = timing or await retry_until_clean(
+            attempt, self._sampling.policy, self._idle_waiter(limits)
+        )
         self._last_used = self._clock()
         result = timed(timing, started, self._sampling.policy)
         seconds = result.value if result.outcome is Outcome.MEASURED else None
         leads = self._leads(entry, seconds)
-        if not await self._run(limits, limits.timeout, Bench.finish, timing.pruned, leads):
+        if not await self._run(limits, limits.timeout, DeviceSession.finish, timing.pruned, leads):
             await self._worker.stop()
             leads = False
         self._worker.loaded.discard(CANDIDATE)
@@ -206,13 +214,13 @@ class Timekeeper:
         is_warm = self._device.kind == "cpu" or is_busy
         return is_warm and self._sampling.warmup is None
 
-    def _leads(self, entry: Entry, seconds: float | None) -> bool:
+    def _leads(self, entry: BuiltCandidate, seconds: float | None) -> bool:
         if seconds is None or entry.candidate.baseline:
             return False
         is_needed = self._best.prunes and self._device.on_host
         return is_needed and (self._leader is None or seconds < self._leader[0])
 
-    def _note(self, entry: Entry, seconds: float, leads: bool) -> None:
+    def _note(self, entry: BuiltCandidate, seconds: float, leads: bool) -> None:
         if leads:
             self._leader = seconds, entry
             self._worker.loaded.add(BEST)
@@ -221,7 +229,7 @@ class Timekeeper:
         if len(self._kept) > self._sampling.finalists + 2:
             del self._kept[max(self._kept, key=lambda key: self._kept[key][0])]
 
-    async def _load_candidate(self, entry: Entry, limits: Limits) -> None:
+    async def _load_candidate(self, entry: BuiltCandidate, limits: Limits) -> None:
         """With the best beside it, if they have one problem: two might not fit in memory."""
         await self._worker.open()
         leader = self._leader and self._leader[1]
@@ -235,7 +243,7 @@ class Timekeeper:
         await self._worker.open()
         seconds = limits.build_timeout
         limit = f"measurement.buildTimeout ({seconds:g} s) to load"
-        await self._worker.call(seconds, limit, Bench.load, name, program, file)
+        await self._worker.call(seconds, limit, DeviceSession.load, name, program, file)
         self._worker.loaded.add(name)
 
     async def _unload(self, names: Sequence[str], limits: Limits) -> None:
@@ -244,20 +252,20 @@ class Timekeeper:
             for name in names:
                 if self._worker.alive and name in self._worker.loaded:
                     self._worker.loaded.remove(name)
-                    await self._worker.call(limits.timeout, "", Bench.unload, name)
+                    await self._worker.call(limits.timeout, "", DeviceSession.unload, name)
 
     async def _clear(self, limits: Limits) -> None:
         """Leaves nothing of the candidate that could be charged to the next."""
         with contextlib.suppress(CandidateError):
             if self._worker.alive and not await self._worker.call(
-                limits.timeout, "", Bench.is_tidy
+                limits.timeout, "", DeviceSession.is_tidy
             ):
                 await self._worker.stop()
         await self._unload([CANDIDATE], limits)
 
     async def _wake(self, name: str, limits: Limits, left: float) -> None:
         if self._was_idle() and self._sampling.warmup is None:
-            await self._run(limits, left, Bench.wake, name, left / 4)
+            await self._run(limits, left, DeviceSession.wake, name, left / 4)
 
     def _was_idle(self, seconds: float = _IDLE_SECONDS) -> bool:
         return self._last_used is None or self._clock() - self._last_used > seconds
@@ -266,19 +274,21 @@ class Timekeeper:
         self,
         limits: Limits,
         seconds: float,
-        method: Callable[[Bench, *_Arguments], _Answer],
+        method: Callable[[DeviceSession, *_Arguments], _Answer],
         *arguments: *_Arguments,
     ) -> _Answer:
         limit = f"measurement.timeout ({limits.timeout:g} s)"
         with self._worker.undisturbed():
             return await self._worker.call(seconds, limit, method, *arguments)
 
-    def _patience(self, limits: Limits) -> Patience:
+    def _idle_waiter(self, limits: Limits) -> IdleWaiter:
         async def look() -> str | None:
             limit = f"{_LOOK_SECONDS} s to look for other users of the device"
-            return await self._worker.call(_LOOK_SECONDS, limit, Bench.look)
+            return await self._worker.call(_LOOK_SECONDS, limit, DeviceSession.look)
 
-        return Patience(look, limits.isolation_timeout, self._clock, on_wait=self._site.on_wait)
+        return IdleWaiter(
+            look, limits.isolation_timeout, self._clock, on_wait=self._context.on_wait
+        )
 
 
 def _backend(kind: DeviceKind) -> Backend:
@@ -286,7 +296,7 @@ def _backend(kind: DeviceKind) -> Backend:
     return backend(kind)
 
 
-async def _or_error(entry: Awaitable[Entry]) -> Entry | CandidateError:
+async def _or_error(entry: Awaitable[BuiltCandidate]) -> BuiltCandidate | CandidateError:
     try:
         return await entry
     except CandidateError as error:

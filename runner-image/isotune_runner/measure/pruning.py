@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from isotune.protocol.messages import Definition, Lesson
+from isotune.protocol.messages import Definition, Observation
 from isotune.schema.objective import TIME
 from isotune.schema.trial import Candidate
 from isotune_runner.measure.statistics import estimate
@@ -30,7 +30,7 @@ class Timed:
         return self.seconds * max(self.speed / speed, 1.0)
 
 
-class Best:
+class BestTime:
     """The run's best time so far, as the runner's main process knows it."""
 
     def __init__(self, definition: Definition) -> None:
@@ -42,9 +42,9 @@ class Best:
         self._told: float | None = None
         self._top_speed = 1.0
 
-    def tell(self, lessons: Sequence[Lesson]) -> None:
+    def tell(self, observations: Sequence[Observation]) -> None:
         # The baseline can't win, so a candidate that is slower than it still may.
-        for each in lessons:
+        for each in observations:
             if each.value is not None and not each.candidate.baseline:
                 self._told = min(each.value, self._told or each.value)
 
@@ -64,7 +64,7 @@ class Best:
 
 
 @dataclass
-class Bar:
+class PruneThreshold:
     """What one candidate is held against. The least that its median may be speaks for it."""
 
     to_beat: Sequence[Timed]

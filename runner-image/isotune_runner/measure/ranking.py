@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from isotune.schema.trial import Candidate
 from isotune_runner.measure.round_batch import Round
-from isotune_runner.measure.statistics import FEWEST_FOR_AN_INTERVAL, Estimate, estimate
+from isotune_runner.measure.statistics import FEWEST_FOR_AN_INTERVAL, MedianEstimate, estimate
 
 _TIE = math.log(1.025)
 # One that has lost by less plays on. If it left, drift could make its median look like a winner's.
@@ -88,11 +88,11 @@ class Ranking:
         able = [key for key in self.keys if key not in self._barred]
         return min(able, key=lambda key: statistics.median(self.samples(key)), default=None)
 
-    def _against(self, key: str, leader: str) -> Estimate:
+    def _against(self, key: str, leader: str) -> MedianEstimate:
         shared = [each for each in self._rounds if key in each and leader in each]
         return estimate([math.log(each[key] / each[leader]) for each in shared])
 
 
-def _differs(ratio: Estimate) -> bool:
+def _differs(ratio: MedianEstimate) -> bool:
     low, high = ratio.interval or (0.0, 0.0)
     return abs(ratio.median) > _TIE and (low > 0 or high < 0)

@@ -7,20 +7,20 @@ from dataclasses import dataclass, field
 
 from isotune.schema.spec import IsolationPolicy
 from isotune_runner.devices.guard import Findings, Guard
-from isotune_runner.measure.timed_call import Subject
+from isotune_runner.measure.timed_call import TimedCall
 
 Round = dict[str, float]
 """Seconds for one run of each finalist, by its key."""
 
-LONGEST_HEAT = 1.0
+LONGEST_BATCH = 1.0
 """No round starts after this many seconds."""
 TRIES = 4
-"""How often a disturbed sample is taken, at least, before the heat is given up."""
+"""How often a disturbed sample is taken, at least, before the batch is given up."""
 _SHORTEST_TRYING = 0.25
 
 
 @dataclass
-class Heat:
+class RoundBatch:
     rounds: list[Round] = field(default_factory=list)
     findings: Findings = field(default_factory=Findings)
     dropped: Counter[str] = field(default_factory=Counter)
@@ -29,48 +29,48 @@ class Heat:
     """Each finalist's samples differ only by multiples of this."""
     seen: str = ""
     disturbed: set[str] = field(default_factory=set)
-    """Finalists of which no clean sample could be had. Under `Strict` that ended the heat, and
+    """Finalists of which no clean sample could be had. Under `Strict` that ended the batch, and
     under `Report` a disturbed sample is in the rounds."""
 
 
 def play(
     orders: Sequence[Sequence[str]],
-    subjects: Mapping[str, Subject],
+    timed_calls: Mapping[str, TimedCall],
     guard: Guard,
     policy: IsolationPolicy,
     announce: Callable[[str], None] = lambda key: None,
     clock: Callable[[], float] = time.monotonic,
-) -> Heat:
+) -> RoundBatch:
     """Plays the first of `orders`, and as many more as fit. `announce` hears whose turn it is."""
-    heat, end, strict = Heat(), clock() + LONGEST_HEAT, policy == "Strict"
+    batch, end, strict = RoundBatch(), clock() + LONGEST_BATCH, policy == "Strict"
 
-    def get_ready(key: str) -> Subject:
+    def get_ready(key: str) -> TimedCall:
         announce(key)
-        subject = subjects[key]
-        if subject.repeats > 1 and not subject.prepare:
-            subject.run(1)  # The last finalist has left its own code and data in the caches.
-        subject.get_ready()
-        return subject
+        timed_call = timed_calls[key]
+        if timed_call.repeats > 1 and not timed_call.prepare:
+            timed_call.run(1)  # The last finalist has left its own code and data in the caches.
+        timed_call.get_ready()
+        return timed_call
 
     def is_settled(trouble: str | None, keys: Sequence[str], tries: int, start: float) -> bool:
         if not trouble:
             return True
-        heat.seen = trouble
+        batch.seen = trouble
         gives_up = tries >= TRIES and (not strict or clock() - start > _SHORTEST_TRYING)
         if gives_up:
-            heat.disturbed.update(keys)
+            batch.disturbed.update(keys)
         if strict or not gives_up:
-            heat.dropped.update(keys)
+            batch.dropped.update(keys)
         return gives_up
 
     def guarding_each(order: Sequence[str]) -> list[Round]:
         taken: Round = {}
         for key in order:
-            tries, start, settled = 0, clock(), strict and bool(heat.disturbed)
+            tries, start, settled = 0, clock(), strict and bool(batch.disturbed)
             while not settled:
-                subject = get_ready(key)
+                timed_call = get_ready(key)
                 guard.before()
-                taken[key] = subject.sample()
+                taken[key] = timed_call.sample()
                 settled = is_settled(guard.after(), [key], tries := tries + 1, start)
         return [taken]
 
@@ -86,11 +86,11 @@ def play(
                 return taken
 
     guard.begin()
-    while (left := orders[len(heat.rounds) :]) and (not heat.rounds or clock() < end):
+    while (left := orders[len(batch.rounds) :]) and (not batch.rounds or clock() < end):
         rounds = guarding_many(left) if guard.stretch else guarding_each(left[0])
-        if strict and heat.disturbed:
+        if strict and batch.disturbed:
             break
-        heat.rounds += rounds
-    heat.findings = guard.findings()
-    heat.steps = {key: subjects[key].ticks.error.step for each in heat.rounds for key in each}
-    return heat
+        batch.rounds += rounds
+    batch.findings = guard.findings()
+    batch.steps = {key: timed_calls[key].ticks.error.step for each in batch.rounds for key in each}
+    return batch

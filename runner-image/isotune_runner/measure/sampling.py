@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from isotune.protocol.messages import Sampling
 from isotune_runner.devices.guard import Guard
 from isotune_runner.measure import warm_up
-from isotune_runner.measure.pruning import Bar
+from isotune_runner.measure.pruning import PruneThreshold
 from isotune_runner.measure.statistics import FEWEST_FOR_AN_INTERVAL, estimate
-from isotune_runner.measure.timed_call import Subject
-from isotune_runner.measure.timing import Timing, Watch
+from isotune_runner.measure.timed_call import TimedCall
+from isotune_runner.measure.timing import GuardReport, Timing
 
 _FEWEST_SURVIVORS = 5
 # After this long, a candidate gets only the samples that an interval needs.
@@ -53,26 +53,26 @@ class _Rule:
         return self.spent() > self.enough or estimate(kept, step).is_within(self.sampling.precision)
 
 
-def time_subject(
-    subject: Subject,
+def sample_until_precise(
+    timed_call: TimedCall,
     guard: Guard,
     sampling: Sampling,
     allowance: float,
-    bar: Bar | None = None,
+    threshold: PruneThreshold | None = None,
     clock: Callable[[], float] = time.monotonic,
     enough: float = ENOUGH_SECONDS,
 ) -> Timing:
     """One attempt, which never waits. Starts no sample that seems likely to outlast `allowance`."""
     start = clock()
     if sampling.warmup:
-        warm_up.run_for(subject, min(sampling.warmup, allowance / 2), clock)
+        warm_up.run_for(timed_call, min(sampling.warmup, allowance / 2), clock)
     rule = _Rule(sampling, allowance - (clock() - start), enough, clock, clock())
     clean, disturbed = list[float](), list[float]()
     seen, failures, in_a_row, last_clean = "", 0, 0, clock()
     pruned = late = False
     guard.begin()
     while not late:
-        taken, trouble = _stretch(subject, guard, rule, bar, clean)
+        taken, trouble = _stretch(timed_call, guard, rule, threshold, clean)
         if trouble:
             disturbed += taken
             seen, failures, in_a_row = trouble, failures + 1, in_a_row + 1
@@ -83,37 +83,41 @@ def time_subject(
         else:
             clean += taken
             in_a_row, last_clean = 0, clock()
-            if bar and guard.stretch:  # Only a GPU's guard knows its speed.
-                bar.speed = guard.findings().speed
-            error = subject.ticks.error
-            pruned = bool(bar and bar.rules_out(clean, error.margin))
+            if threshold and guard.stretch:  # Only a GPU's guard knows its speed.
+                threshold.speed = guard.findings().speed
+            error = timed_call.ticks.error
+            pruned = bool(threshold and threshold.rules_out(clean, error.margin))
             if pruned or rule.is_met(clean, error.step):
                 break
-        late = rule.has_no_time_for(taken[-1] * subject.repeats)
+        late = rule.has_no_time_for(taken[-1] * timed_call.repeats)
 
     # A candidate too slow for five samples is judged by those that it had time for.
     needed = 1 if pruned or late else min(_FEWEST_SURVIVORS, sampling.max_samples)
-    findings, step = guard.findings(), subject.ticks.error.step
+    findings, step = guard.findings(), timed_call.ticks.error.step
     if len(clean) < needed:
         samples = (clean + disturbed)[: sampling.max_samples]
         dropped = len(clean) + len(disturbed) - len(samples)
-        return Timing(samples, Watch(findings, dropped, seen, spoiled=True), step=step)
-    if bar and not findings.caveat and bar.may_be_beaten_by(estimate(clean).median):
+        return Timing(samples, GuardReport(findings, dropped, seen, spoiled=True), step=step)
+    if threshold and not findings.caveat and threshold.may_be_beaten_by(estimate(clean).median):
         findings = replace(findings, caveat=_SLOWED)
-    return Timing(rule.kept(clean), Watch(findings, len(disturbed), seen), pruned, step=step)
+    return Timing(rule.kept(clean), GuardReport(findings, len(disturbed), seen), pruned, step=step)
 
 
 def _stretch(
-    subject: Subject, guard: Guard, rule: _Rule, bar: Bar | None, clean: list[float]
+    timed_call: TimedCall,
+    guard: Guard,
+    rule: _Rule,
+    threshold: PruneThreshold | None,
+    clean: list[float],
 ) -> tuple[list[float], str | None]:
-    subject.get_ready()
+    timed_call.get_ready()
     guard.before()
-    end, taken = rule.clock() + guard.stretch, [subject.sample()]
+    end, taken = rule.clock() + guard.stretch, [timed_call.sample()]
     while rule.clock() < end and not (
-        rule.has_no_time_for(taken[-1] * subject.repeats)
-        or rule.is_met(clean + taken, subject.ticks.error.step)
-        or (bar and bar.rules_out(clean + taken, subject.ticks.error.margin))
+        rule.has_no_time_for(taken[-1] * timed_call.repeats)
+        or rule.is_met(clean + taken, timed_call.ticks.error.step)
+        or (threshold and threshold.rules_out(clean + taken, timed_call.ticks.error.margin))
     ):
-        subject.get_ready()
-        taken.append(subject.sample())
+        timed_call.get_ready()
+        taken.append(timed_call.sample())
     return taken, guard.after()

@@ -11,9 +11,9 @@ from dataclasses import replace
 from isotune.schema.spec import IsolationPolicy
 from isotune.schema.trial import Candidate, Isolation, Outcome, Standing
 from isotune_runner.errors import CandidateError
-from isotune_runner.measure.finals import Fell, hold_finals
-from isotune_runner.measure.idle_waiter import Patience
-from isotune_runner.measure.round_batch import Heat, Round
+from isotune_runner.measure.finals import FinalistFailed, hold_finals
+from isotune_runner.measure.idle_waiter import IdleWaiter
+from isotune_runner.measure.round_batch import Round, RoundBatch
 from isotune_runner.measure.timing import Timing
 
 
@@ -21,7 +21,7 @@ async def finals_by_turns(
     candidates: Sequence[Candidate],
     turn: Callable[[Candidate, int], Awaitable[Timing]],
     policy: IsolationPolicy,
-    patience: Callable[[], Patience],
+    idle_waiter: Callable[[], IdleWaiter],
     enough: float,
     confirm: Callable[[Candidate], Awaitable[None]] | None = None,
 ) -> list[Standing]:
@@ -30,27 +30,27 @@ async def finals_by_turns(
     by_key, played = {each.key: each for each in candidates}, 0
     spoiled: dict[str, Isolation] = {}
 
-    async def play(orders: list[list[str]]) -> Heat:
+    async def play(orders: list[list[str]]) -> RoundBatch:
         nonlocal played
-        heat, taken = Heat(), Round()
+        batch, taken = RoundBatch(), Round()
         for key in orders[0]:
             try:
                 timing = await turn(by_key[key], played)
             except CandidateError as error:
-                raise Fell(key, error) from None
+                raise FinalistFailed(key, error) from None
             watch = timing.watch
             if watch.spoiled and policy == "Strict":
                 spoiled[key] = watch.isolation()
                 message = f"every attempt was disturbed: {watch.seen}"
-                raise Fell(key, CandidateError(Outcome.DISTURBED, message))
+                raise FinalistFailed(key, CandidateError(Outcome.DISTURBED, message))
             taken[key] = statistics.median(timing.samples)
-            unverified = watch.findings.unverified or heat.findings.unverified
-            heat.findings = replace(watch.findings, unverified=unverified)
-            heat.dropped[key], heat.seen = watch.dropped, watch.seen or heat.seen
+            unverified = watch.findings.unverified or batch.findings.unverified
+            batch.findings = replace(watch.findings, unverified=unverified)
+            batch.dropped[key], batch.seen = watch.dropped, watch.seen or batch.seen
             if watch.spoiled:
-                heat.disturbed.add(key)
-        heat.rounds, played = [taken], played + 1
-        return heat
+                batch.disturbed.add(key)
+        batch.rounds, played = [taken], played + 1
+        return batch
 
     async def confirm_each(keys: list[str]) -> None:
         for key in keys:
@@ -58,9 +58,11 @@ async def finals_by_turns(
                 if confirm:
                     await confirm(by_key[key])
             except CandidateError as error:
-                raise Fell(key, error) from None
+                raise FinalistFailed(key, error) from None
 
-    standings = await hold_finals(candidates, play, policy, patience, confirm_each, enough=enough)
+    standings = await hold_finals(
+        candidates, play, policy, idle_waiter, confirm_each, enough=enough
+    )
     return [_with(each, spoiled[each.key]) if each.key in spoiled else each for each in standings]
 
 

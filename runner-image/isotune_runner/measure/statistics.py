@@ -10,7 +10,7 @@ FEWEST_FOR_AN_INTERVAL = 6
 
 
 @dataclass(frozen=True)
-class Estimate:
+class MedianEstimate:
     median: float
     interval: tuple[float, float] | None
 
@@ -21,7 +21,7 @@ class Estimate:
         return max(self.median - low, high - self.median) <= precision * self.median
 
 
-def estimate(samples: Sequence[float], step: float = 0.0) -> Estimate:
+def estimate(samples: Sequence[float], step: float = 0.0) -> MedianEstimate:
     """The median, and its 95% interval by order statistics, which assume no distribution.
 
     Samples that come in steps can agree and yet all be a `step` from the truth.
@@ -29,13 +29,13 @@ def estimate(samples: Sequence[float], step: float = 0.0) -> Estimate:
     ordered = sorted(samples)
     median = statistics.median(ordered)
     if len(ordered) < FEWEST_FOR_AN_INTERVAL:
-        return Estimate(median, None)
+        return MedianEstimate(median, None)
     rank = _outermost_rank(len(ordered))
     low, high = ordered[rank], ordered[-1 - rank]
     if step:
         # A time stays above zero.
         low, high = min(low, max(median - step, median / 100)), max(high, median + step)
-    return Estimate(median, (low, high))
+    return MedianEstimate(median, (low, high))
 
 
 def _outermost_rank(count: int) -> int:

@@ -12,7 +12,7 @@ _MOST_REPEATS = 10_000
 
 
 @dataclass
-class Subject:
+class TimedCall:
     run: Callable[[int], float]
     """Runs the candidate that many times, and gives the seconds for them all."""
     prepare: Callable[[], None] | None = None

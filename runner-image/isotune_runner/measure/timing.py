@@ -9,7 +9,7 @@ from isotune_runner.devices.guard import Findings
 
 
 @dataclass(frozen=True)
-class Watch:
+class GuardReport:
     """What the guard made of some samples."""
 
     findings: Findings = field(default_factory=Findings)
@@ -39,7 +39,7 @@ class Watch:
 class Timing:
     samples: list[float]
     """The clean ones. If the watch is spoiled, the disturbed ones too."""
-    watch: Watch
+    watch: GuardReport
     pruned: bool = False
     metrics: dict[str, float] = field(default_factory=dict)
     step: float = 0.0

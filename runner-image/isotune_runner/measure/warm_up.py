@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 
-from isotune_runner.measure.timed_call import Subject
+from isotune_runner.measure.timed_call import TimedCall
 
 _MOST_DISCARDED = 10
 _LEAST_GAIN = 0.005
@@ -20,25 +20,30 @@ def steady(samples: Sequence[float], precision: float) -> list[float]:
     return list(samples[first:])
 
 
-def run_for(subject: Subject, seconds: float, clock: Callable[[], float] = time.monotonic) -> float:
+def run_for(
+    timed_call: TimedCall, seconds: float, clock: Callable[[], float] = time.monotonic
+) -> float:
     """Returns the median of its samples, of which there is at least one."""
     end, samples = clock() + seconds, list[float]()
     while not samples or clock() < end:
-        subject.get_ready()
-        samples.append(subject.sample())
+        timed_call.get_ready()
+        samples.append(timed_call.sample())
     return statistics.median(samples)
 
 
 def wake(
-    subject: Subject, on_host: bool, allowance: float, clock: Callable[[], float] = time.monotonic
+    timed_call: TimedCall,
+    on_host: bool,
+    allowance: float,
+    clock: Callable[[], float] = time.monotonic,
 ) -> None:
     """For a device that has been idle. Windows double, as a slow ramp hides between neighbours."""
     window, limit = _WAKING[on_host]
     end = clock() + min(limit, allowance)
-    earlier = run_for(subject, window, clock)
+    earlier = run_for(timed_call, window, clock)
     while (left := end - clock()) > earlier:
         window = min(2 * window, left)
-        later = run_for(subject, window, clock)
+        later = run_for(timed_call, window, clock)
         if later > earlier * (1 - _LEAST_GAIN):
             return
         earlier = later

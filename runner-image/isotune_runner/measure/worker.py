@@ -7,23 +7,23 @@ from typing import TypeVar, TypeVarTuple
 from isotune.schema.trial import Outcome
 from isotune_runner.devices.base import Backend, DeviceInfo
 from isotune_runner.errors import CandidateError, Unavailable
-from isotune_runner.measure.current_program import whose_turn
-from isotune_runner.measure.device_session import Bench, Setting
+from isotune_runner.measure.current_program import current_program_in
+from isotune_runner.measure.device_session import DeviceSession, Setting
 from isotune_runner.processes import process_tree
-from isotune_runner.processes.channel import Lost, TimedOut
-from isotune_runner.processes.fork_server import Child, Nursery, Seat
+from isotune_runner.processes.channel import ProcessLost, TimedOut
+from isotune_runner.processes.fork_server import Child, CpuPlacement, ForkServer
 
 _OPENING_SECONDS = 300
 _Answer = TypeVar("_Answer")
 _Arguments = TypeVarTuple("_Arguments")
 
 
-async def discover(nursery: Nursery[Backend], seat: Seat) -> list[DeviceInfo]:
+async def discover(fork_server: ForkServer[Backend], placement: CpuPlacement) -> list[DeviceInfo]:
     """In a child, since looking for devices starts their driver."""
-    child = await nursery.fork(seat)
+    child = await fork_server.fork(placement)
     try:
         found = await child.call(_OPENING_SECONDS, _discover)
-    except Lost as error:
+    except ProcessLost as error:
         raise Unavailable(f"the process that looked for devices {error}") from None
     await child.stop()
     return found
@@ -35,11 +35,20 @@ def _discover(backend: Backend) -> list[DeviceInfo]:
 
 class Worker:
     def __init__(
-        self, nursery: Nursery[Backend], seat: Seat, setting: Setting, crowded: bool = False
+        self,
+        fork_server: ForkServer[Backend],
+        placement: CpuPlacement,
+        setting: Setting,
+        crowded: bool = False,
     ) -> None:
         """`crowded` says that the runner's main process has no cores but the device's."""
-        self._nursery, self._seat, self._setting, self._crowded = nursery, seat, setting, crowded
-        self._child: Child[Bench] | None = None
+        self._fork_server, self._placement, self._setting, self._crowded = (
+            fork_server,
+            placement,
+            setting,
+            crowded,
+        )
+        self._child: Child[DeviceSession] | None = None
         self.loaded: set[str] = set()
         """For its user to keep. A new process starts with none."""
 
@@ -53,10 +62,10 @@ class Worker:
             return
         await self.stop()
         self.loaded = set()
-        child = await self._nursery.fork(self._seat)
+        child = await self._fork_server.fork(self._placement)
         try:
-            self._child = await child.become(_OPENING_SECONDS, Bench, self._setting)
-        except Lost as error:
+            self._child = await child.become(_OPENING_SECONDS, DeviceSession, self._setting)
+        except ProcessLost as error:
             raise Unavailable(f"the worker that opened {self._setting.device.id} {error}") from None
 
     @contextlib.contextmanager
@@ -79,7 +88,7 @@ class Worker:
         self,
         seconds: float,
         limit: str,
-        method: Callable[[Bench, *_Arguments], _Answer],
+        method: Callable[[DeviceSession, *_Arguments], _Answer],
         *arguments: *_Arguments,
     ) -> _Answer:
         """Raises whatever befalls the worker as a `CandidateError`. `limit` names the time-out."""
@@ -88,7 +97,7 @@ class Worker:
             return await self._child.call(seconds, method, *arguments)
         except TimedOut:
             raise CandidateError(Outcome.TIMED_OUT, f"took longer than {limit}") from None
-        except Lost as error:
+        except ProcessLost as error:
             raise CandidateError(Outcome.CRASHED, f"the worker {error}") from None
         except CandidateError as error:
             if error.spoils_process:
@@ -100,4 +109,4 @@ class Worker:
 
     def at_fault(self) -> str:
         """After a failed call, the name of the program that was on the device."""
-        return whose_turn(self._setting.turn_file)
+        return current_program_in(self._setting.current_program_file)

@@ -10,11 +10,11 @@ from typing import Any, Self
 from isotune_runner.processes.serving import HEADER, frame
 
 
-class Lost(Exception):
+class ProcessLost(Exception):
     """A process can answer no more. The message says how it ended."""
 
 
-class TimedOut(Lost):
+class TimedOut(ProcessLost):
     pass
 
 
@@ -45,7 +45,7 @@ class Channel:
         except ConnectionError:
             raise EOFError from None
         if isinstance(error, str):
-            raise Lost(f"failed unexpectedly:\n{error.strip()}")
+            raise ProcessLost(f"failed unexpectedly:\n{error.strip()}")
         if error is not None:
             raise error
         return value

@@ -6,30 +6,30 @@ import os
 from collections.abc import Iterator
 
 from isotune.host import cores
-from isotune.protocol.subcommands import Grant
+from isotune.protocol.subcommands import DeviceAllocation
 from isotune_runner.processes import process_tree
-from isotune_runner.processes.pauses import Borrowers
+from isotune_runner.processes.pauses import PausableProcesses
 
 
-async def give_way(grant: Grant) -> None:
+async def give_way(allocation: DeviceAllocation) -> None:
     """Until cancelled."""
-    share, own = set(grant.spare), set(grant.cores)
+    share, own = set(allocation.spare), set(allocation.cores)
     before = share
     while share:
-        now = set(cores.untaken(grant.spare) or cores.untaken(grant.refuge)) or before
+        now = set(cores.untaken(allocation.spare) or cores.untaken(allocation.refuge)) or before
         # A process that starts later is given the whole share, so once is not enough.
         if now != share or before != share:
             for pid in process_tree.members(os.getpid()):
                 for thread in process_tree.threads(pid):
                     with contextlib.suppress(OSError):
-                        seat = os.sched_getaffinity(thread)
-                        if not seat <= own and (seat == before or not seat <= now):
+                        placement = os.sched_getaffinity(thread)
+                        if not placement <= own and (placement == before or not placement <= now):
                             cores.move(thread, now)
         before = now
         await asyncio.sleep(cores.LOOK_SECONDS)
 
 
-class BorrowersAndLedger(Borrowers):
+class PausableProcessesAndLedger(PausableProcesses):
     """For a device whose core `isotune run` itself must borrow, as no other is spare."""
 
     def __init__(self, gate: int) -> None:

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from typing import IO, Any, Generic, TypeVar, TypeVarTuple, cast
 
 from isotune_runner.processes import parents, process_tree
-from isotune_runner.processes.channel import Channel, Lost, TimedOut
-from isotune_runner.processes.pauses import Borrowers
+from isotune_runner.processes.channel import Channel, ProcessLost, TimedOut
+from isotune_runner.processes.pauses import PausableProcesses
 from isotune_runner.processes.serving import Server
 
 _State = TypeVar("_State")
@@ -26,20 +26,20 @@ _BETWEEN_ROUNDS = 0.5
 _LONGEST_HOLD = 2.0
 
 
-class NurseryLost(Exception):
+class ForkServerLost(Exception):
     """No more children can be made, so the runner must end."""
 
 
 @dataclass(frozen=True)
-class Seat:
+class CpuPlacement:
     """Where a child runs."""
 
     cores: tuple[int, ...]
-    borrowers: Borrowers | None = None
+    pausable: PausableProcesses | None = None
     """Set if these are the device's cores."""
 
 
-class Nursery(Generic[_State]):
+class ForkServer(Generic[_State]):
     """A process that holds some state, and forks children that start with a copy of it."""
 
     def __init__(self, calls: Channel, descriptors: socket.socket, pid: int) -> None:
@@ -48,23 +48,23 @@ class Nursery(Generic[_State]):
 
     async def prepare(
         self, make: Callable[[*_Arguments], _Other], *arguments: *_Arguments
-    ) -> "Nursery[_Other]":
+    ) -> "ForkServer[_Other]":
         """`make` must start no thread and open no device."""
         await self._call(Server.prepare, make, arguments)
-        return cast(Nursery[_Other], self)
+        return cast(ForkServer[_Other], self)
 
     def pin(self, cores: tuple[int, ...]) -> None:
-        """Forking and burying are work too. Each child still runs where its seat says."""
+        """Forking and burying are work too. Each child still runs where its placement says."""
         with contextlib.suppress(OSError):
             os.sched_setaffinity(self._pid, cores)
 
-    async def fork(self, seat: Seat) -> "Child[_State]":
+    async def fork(self, placement: CpuPlacement) -> "Child[_State]":
         ours, theirs = socket.socketpair()
         output = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (the child's to close)
         with theirs, contextlib.suppress(ConnectionError):
             socket.send_fds(self._descriptors, [b"."], [theirs.fileno(), output.fileno()])
-        pid = await self._call(Server.fork, seat.cores)
-        return Child(self, pid, await Channel.over(ours), output, seat.borrowers)
+        pid = await self._call(Server.fork, placement.cores)
+        return Child(self, pid, await Channel.over(ours), output, placement.pausable)
 
     async def stop(self, pid: int) -> int:
         return int(await self._call(Server.stop, pid))
@@ -80,15 +80,15 @@ class Nursery(Generic[_State]):
             try:
                 return await self._calls.call(function, *arguments)
             except EOFError:
-                raise NurseryLost("the parent of its builders or workers died") from None
+                raise ForkServerLost("the parent of its builders or workers died") from None
 
 
 @contextlib.asynccontextmanager
-async def nursery(parent: parents.Parent | None = None) -> AsyncIterator[Nursery[None]]:
+async def fork_server(parent: parents.Parent | None = None) -> AsyncIterator[ForkServer[None]]:
     parent = parent or await parents.afresh()
     channel = await Channel.over(parent.calls)
     try:
-        yield Nursery(channel, parent.descriptors, parent.pid)
+        yield ForkServer(channel, parent.descriptors, parent.pid)
     finally:
         channel.close()
         parent.descriptors.close()
@@ -104,23 +104,23 @@ async def nursery(parent: parents.Parent | None = None) -> AsyncIterator[Nursery
 
 
 class Child(Generic[_State]):
-    """A call that raises `Lost` has stopped the child, and all that it started."""
+    """A call that raises `ProcessLost` has stopped the child, and all that it started."""
 
     def __init__(
         self,
-        parent: Nursery[Any],
+        parent: ForkServer[Any],
         pid: int,
         calls: Channel,
         output: IO[bytes],
-        borrowers: Borrowers | None,
+        pausable: PausableProcesses | None,
     ) -> None:
         self._parent, self._pid, self._calls, self._output = parent, pid, calls, output
-        self._borrowers = borrowers
+        self._pausable = pausable
         self.alive = True
         self.holds_caller = False
         """Whether a call stops the caller's event loop for a while, to leave it the cores."""
-        if borrowers:
-            borrowers.add(pid)
+        if pausable:
+            pausable.add(pid)
 
     @property
     def pid(self) -> int:
@@ -151,8 +151,8 @@ class Child(Generic[_State]):
     async def stop(self) -> str:
         """Returns how it ended, with the last that it printed."""
         self.alive = False
-        if self._borrowers:
-            self._borrowers.discard(self._pid)
+        if self._pausable:
+            self._pausable.discard(self._pid)
         code = await self._parent.stop(self._pid)
         self._calls.close()
         with self._output:
@@ -163,7 +163,7 @@ class Child(Generic[_State]):
 
     async def _call(self, timeout: float, *request: Any) -> Any:
         self._output.truncate(0)
-        clock = self._borrowers.clock if self._borrowers else time.monotonic
+        clock = self._pausable.clock if self._pausable else time.monotonic
         deadline, hold = clock() + timeout, min(timeout / 2, _LONGEST_HOLD) * self.holds_caller
         answer = asyncio.ensure_future(self._calls.call(*request, hold=hold))
         try:
@@ -175,8 +175,8 @@ class Child(Generic[_State]):
                 raise TimedOut("took too long")
             return answer.result()
         except EOFError:
-            raise Lost(await self.stop()) from None
-        except Lost:
+            raise ProcessLost(await self.stop()) from None
+        except ProcessLost:
             answer.cancel()
             await self.stop()
             raise

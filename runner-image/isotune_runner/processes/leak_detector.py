@@ -8,7 +8,7 @@ from isotune_runner.processes import process_tree
 _THREAD_POOLS = (b"/libgomp", b"/libomp")
 
 
-class Leftovers:
+class LeakDetector:
     def __init__(self, in_process: bool, cores: int) -> None:
         """Only a candidate that runs `in_process` can start anything. A driver may do so freely."""
         self._in_process, self._cores = in_process, cores

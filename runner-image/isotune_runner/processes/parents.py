@@ -1,4 +1,4 @@
-"""Starts the process of a nursery: as a new interpreter, or as a fork of a young runner."""
+"""Starts the process of a fork server: as a new interpreter, or as a fork of a young runner."""
 
 import asyncio
 import contextlib

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 
 
-class Borrowers:
+class PausableProcesses:
     def __init__(self) -> None:
         self._groups: set[int] = set()
         self._paused_at: float | None = None

@@ -12,7 +12,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
-_NURSERY = "isotune-nursery"
+_FORK_SERVER = "isotune-forker"
 _PROC = Path("/proc")
 
 
@@ -20,9 +20,9 @@ def adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
-def become_a_nursery() -> None:
+def become_a_fork_server() -> None:
     adopt_orphans()
-    ctypes.CDLL(None).prctl(_PR_SET_NAME, _NURSERY.encode())
+    ctypes.CDLL(None).prctl(_PR_SET_NAME, _FORK_SERVER.encode())
 
 
 def become_a_child() -> None:
@@ -64,9 +64,9 @@ def has_ended(pid: int) -> bool:
 
 
 def runner() -> int | None:
-    """The runner's main process, if this process was forked by one of its nurseries."""
+    """The runner's main process, if this process was forked by one of its fork servers."""
     parent = _status(os.getppid())
-    return int(parent["PPid"]) if parent.get("Name") == _NURSERY else None
+    return int(parent["PPid"]) if parent.get("Name") == _FORK_SERVER else None
 
 
 def cores(pid: int) -> set[int]:

@@ -1,4 +1,4 @@
-"""The far side of a call: what runs in a nursery and in its children."""
+"""The far side of a call: what runs in a fork server and in its children."""
 
 import contextlib
 import ctypes
@@ -132,7 +132,7 @@ def main() -> None:
 def nurse(calls: int, descriptors: int) -> NoReturn:
     for each in (calls, descriptors):
         os.set_inheritable(each, False)
-    process_tree.become_a_nursery()
+    process_tree.become_a_fork_server()
     Server(socket.socket(fileno=calls), socket.socket(fileno=descriptors)).serve()
 
 

@@ -11,7 +11,7 @@ from isotune.schema.time_spent import TimeSpent
 Activity = Literal["starting", "searching", "building", "timing"]
 
 
-class Timesheet:
+class TimeAccount:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock, self._since = clock, clock()
         self._under_way: Counter[Activity] = Counter()

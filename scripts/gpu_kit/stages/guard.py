@@ -14,8 +14,8 @@ from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.devices.cuda import nvml
 from isotune_runner.devices.cuda.guard import LONGEST_GAP
 from isotune_runner.measure import warm_up
-from isotune_runner.measure.sampling import time_subject
-from isotune_runner.measure.timed_call import Subject
+from isotune_runner.measure.sampling import sample_until_precise
+from isotune_runner.measure.timed_call import TimedCall
 from scripts.gpu_kit.stages import Fault, Stage
 from tests.support.device_contract import bench as remote
 from tests.support.device_contract import watching
@@ -64,12 +64,12 @@ def _timings(gpu: DeviceInfo, seconds: float) -> list[dict[str, Any]]:
     """In the bench's process."""
     found, sampling = list[dict[str, Any]](), Sampling(precision=0.02, max_samples=30)
     with contextlib.ExitStack() as stack:
-        subjects = {steps: _subject(stack, gpu, steps) for steps in _STEPS}
-        warm_up.wake(subjects[_STEPS[-1]], False, seconds / 4)
+        timed_calls = {steps: _timed_call(stack, gpu, steps) for steps in _STEPS}
+        warm_up.wake(timed_calls[_STEPS[-1]], False, seconds / 4)
         end = time.monotonic() + seconds
         while not found or time.monotonic() < end:
-            for steps, subject in subjects.items():
-                timing = time_subject(subject, remote.guard, sampling, 5)
+            for steps, timed_call in timed_calls.items():
+                timing = sample_until_precise(timed_call, remote.guard, sampling, 5)
                 median = statistics.median(timing.samples)
                 found.append(
                     {"steps": steps, "seconds": median} | timing.watch.isolation().to_json()
@@ -77,10 +77,10 @@ def _timings(gpu: DeviceInfo, seconds: float) -> list[dict[str, Any]]:
     return found
 
 
-def _subject(stack: contextlib.ExitStack, gpu: DeviceInfo, steps: int) -> Subject:
+def _timed_call(stack: contextlib.ExitStack, gpu: DeviceInfo, steps: int) -> TimedCall:
     contents = np.array([steps], np.uint32)
     executable, buffer = stack.enter_context(
         watching.loaded(gpu, Launch("churn", ("x",)), contents)
     )
     executable.run(1)
-    return Subject(executable.run, lambda: buffer.write(contents), shortest=0)
+    return TimedCall(executable.run, lambda: buffer.write(contents), shortest=0)

@@ -11,7 +11,7 @@ from isotune_runner.build.program import Program
 from isotune_runner.devices import backend
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import CandidateError
-from isotune_runner.measure.device_session import CANDIDATE, Bench, Setting
+from isotune_runner.measure.device_session import CANDIDATE, DeviceSession, Setting
 from scripts.gpu_kit.run import KIT
 from scripts.gpu_kit.stages import Fault, Stage
 from tests.support.device_contract.fresh_process import FreshProcess
@@ -43,7 +43,7 @@ def _try_until_fault(gpu: DeviceInfo, left: list[tuple[str, str, Program]]) -> l
     setting = Setting(
         gpu, Sampling(precision=0.02, max_samples=20), Path(tempfile.mkdtemp(), "turn")
     )
-    bench, results = Bench(backend("cuda"), setting), list[dict[str, Any]]()
+    bench, results = DeviceSession(backend("cuda"), setting), list[dict[str, Any]]()
     for title, problem, program in left:
         try:
             bench.load(CANDIDATE, program, _FOLDER / problem)

@@ -1,4 +1,4 @@
-"""Whole tunes through the real timekeeper and bench, on the benchmark's replayed GPU."""
+"""Whole tunes through the real measurer and bench, on the benchmark's replayed GPU."""
 
 import pytest
 

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from isotune.formats.t1.contents import fill
-from isotune.formats.t1.problem import Argument, KernelSpecification, T1Error
+from isotune.formats.t1.problem import KernelSpecification, T1Argument, T1Error
 from isotune.formats.t1.sources import Sources
 from isotune.formats.t1.space import ImportedSpace
 
@@ -57,7 +57,7 @@ class ImportedArguments:
         total = shared[0] if len(shared) == 1 else " + ".join(f"({part})" for part in shared)
         return ({"sharedMemory": total} if total else {}) | {"arguments": arguments}
 
-    def _argument(self, given: Argument, index: int, field: str) -> dict[str, Any]:
+    def _argument(self, given: T1Argument, index: int, field: str) -> dict[str, Any]:
         dtype, lanes = _element(given, field)
         argument: dict[str, Any] = {"name": self._name(given.name or f"argument{index}")}
         argument["dtype"] = dtype
@@ -82,7 +82,7 @@ class ImportedArguments:
         self._taken.add(name)
         return name
 
-    def _size(self, given: Argument, field: str) -> int | str:
+    def _size(self, given: T1Argument, field: str) -> int | str:
         if given.size is None:
             raise T1Error(f"{field}.Size: is required for a {given.memory_type}; add it")
         size = self._space.extent(given.size, f"{field}.Size")
@@ -93,13 +93,13 @@ class ImportedArguments:
             )
         return size
 
-    def _bytes(self, given: Argument, field: str) -> int | str:
+    def _bytes(self, given: T1Argument, field: str) -> int | str:
         dtype, lanes = _element(given, field)
         each = lanes * int(re.sub(r"\D", "", dtype) or 8) // 8
         size = self._size(given, field)
         return size * each if isinstance(size, int) else f"({size}) * {each}"
 
-    def _role(self, given: Argument, field: str) -> dict[str, str]:
+    def _role(self, given: T1Argument, field: str) -> dict[str, str]:
         checked = {reference.target_name for reference in self._kernel.reference_arguments}
         is_result = given.output or given.name in checked
         if given.access_type == "ReadOnly" and is_result:
@@ -110,7 +110,7 @@ class ImportedArguments:
         may_be_written = given.access_type != "ReadOnly" and not is_constant
         return {"role": "inout"} if is_result or may_be_written else {}
 
-    def _fill(self, given: Argument, argument: dict[str, Any], field: str) -> dict[str, Any]:
+    def _fill(self, given: T1Argument, argument: dict[str, Any], field: str) -> dict[str, Any]:
         code = fill(given, argument["dtype"], argument["shape"], self._space, field)
         if code is None:
             self._warn(
@@ -119,7 +119,7 @@ class ImportedArguments:
             )
         return {"fill": "random" if code is None else "zeros" if code == 0 else code}
 
-    def _symbol(self, given: Argument, is_result: bool, field: str) -> dict[str, Any]:
+    def _symbol(self, given: T1Argument, is_result: bool, field: str) -> dict[str, Any]:
         is_symbol = given.memory_type == "Symbol"
         if not (is_symbol or given.mem_type == "Constant"):
             return {}
@@ -159,7 +159,7 @@ class ImportedArguments:
                 target["expect"] = code if is_array else f"np.full({target['name']}.shape, {code})"
 
 
-def _element(given: Argument, field: str) -> tuple[str, int]:
+def _element(given: T1Argument, field: str) -> tuple[str, int]:
     """Its dtype, and how many of those make one element."""
     if vector := _VECTOR.fullmatch(given.type):
         return _DTYPES[vector[1]], int(vector[2])

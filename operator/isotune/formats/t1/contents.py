@@ -2,13 +2,13 @@
 
 import ast
 
-from isotune.formats.t1.problem import Contents, T1Error
+from isotune.formats.t1.problem import T1Contents, T1Error
 from isotune.formats.t1.space import ImportedSpace
 from isotune.schema.expressions import Expression, Scalar
 
 
 def fill(
-    contents: Contents, dtype: str, shape: list[int | str], space: ImportedSpace, field: str
+    contents: T1Contents, dtype: str, shape: list[int | str], space: ImportedSpace, field: str
 ) -> Scalar | None:
     """None if it can't be imported."""
     value = space.expression(contents.fill_value or 0, f"{field}.FillValue")

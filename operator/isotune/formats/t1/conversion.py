@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from isotune.formats.t1.arguments import ImportedArguments
 from isotune.formats.t1.geometry import geometry
-from isotune.formats.t1.problem import KernelSpecification, Problem, T1Error, read_problem
+from isotune.formats.t1.problem import KernelSpecification, T1Error, T1Problem, read_problem
 from isotune.formats.t1.sources import Sources, read_sources
 from isotune.formats.t1.space import ImportedSpace
 from isotune.manifest.validation_errors import mistakes
@@ -92,7 +92,7 @@ def _untemplated(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-def _compare_names(problem: Problem, sources: Sources, warnings: list[str]) -> None:
+def _compare_names(problem: T1Problem, sources: Sources, warnings: list[str]) -> None:
     kernel = problem.kernel_specification
     outer, inner = problem.general.benchmark_name.lower(), kernel.benchmark_name.lower()
     if outer not in inner and inner not in outer:
@@ -127,7 +127,7 @@ def _options(kernel: KernelSpecification, sources: Sources, warnings: list[str])
     return options
 
 
-def _search(problem: Problem, run: TuningRun, warnings: list[str]) -> dict[str, Any]:
+def _search(problem: T1Problem, run: TuningRun, warnings: list[str]) -> dict[str, Any]:
     search: dict[str, Any] = {}
     if problem.search:
         if strategy := _STRATEGIES.get(re.sub("[^a-z]", "", problem.search.name.lower())):

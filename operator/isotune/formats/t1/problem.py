@@ -28,29 +28,29 @@ class _Part(BaseModel):
         return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
 
 
-class Parameter(_Part):
+class T1Parameter(_Part):
     name: str
     type: str = ""
     values: str | list[Any]
     default: Any = None
 
 
-class Condition(_Part):
+class T1Condition(_Part):
     expression: str
 
 
 class ConfigurationSpace(_Part):
-    tuning_parameters: list[Parameter]
-    conditions: list[Condition] = []
+    tuning_parameters: list[T1Parameter]
+    conditions: list[T1Condition] = []
 
 
-class Contents(_Part):
+class T1Contents(_Part):
     fill_type: str | None = None
     fill_value: int | float | str | None = None
     data_source: str = ""
 
 
-class Argument(Contents):
+class T1Argument(T1Contents):
     name: str = ""
     type: str
     type_size: int | None = None
@@ -61,7 +61,7 @@ class Argument(Contents):
     output: bool = False
 
 
-class Reference(Contents):
+class T1Reference(T1Contents):
     target_name: str
     validation_method: str | None = None
     validation_threshold: float | None = None
@@ -81,8 +81,8 @@ class KernelSpecification(_Part):
     grid_div_y: list[int | str] | None = None
     grid_div_z: list[int | str] | None = None
     shared_memory: int | str = 0
-    arguments: list[Argument] = []
-    reference_arguments: list[Reference] = []
+    arguments: list[T1Argument] = []
+    reference_arguments: list[T1Reference] = []
 
     @property
     def problem_extents(self) -> list[int | str]:
@@ -93,7 +93,7 @@ class General(_Part):
     benchmark_name: str = ""
 
 
-class Search(_Part):
+class T1Search(_Part):
     name: str
 
 
@@ -102,15 +102,15 @@ class Budget(_Part):
     budget_value: Annotated[float, Field(gt=0, le=1e15)]
 
 
-class Problem(_Part):
+class T1Problem(_Part):
     general: General = General()
     configuration_space: ConfigurationSpace
     kernel_specification: KernelSpecification
-    search: Search | None = None
+    search: T1Search | None = None
     budget: list[Budget] = []
 
 
-def read_problem(content: bytes, warnings: list[str]) -> Problem:
+def read_problem(content: bytes, warnings: list[str]) -> T1Problem:
     try:
         data = json.loads(content, object_pairs_hook=_once_each)
     except T1Error:
@@ -121,10 +121,10 @@ def read_problem(content: bytes, warnings: list[str]) -> Problem:
         raise T1Error("is no JSON object; give a T1 file, which has a ConfigurationSpace")
     if "ConfigurationSpace" not in data and ("cache" in data or "results" in data):
         raise T1Error("holds results, not a T1 problem; name it in spec.workload.replay.file")
-    slips = dict(_slips(Problem, data, ()))
+    slips = dict(_slips(T1Problem, data, ()))
     warnings += [f"{slip} It is ignored" for slip in slips.values()]
     try:
-        return Problem.model_validate(data)
+        return T1Problem.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
         if first["loc"] in slips:

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from isotune.formats.t1.evaluation import Evaluator, Scope, parse
-from isotune.formats.t1.problem import Parameter, Problem, T1Error
+from isotune.formats.t1.problem import T1Error, T1Parameter, T1Problem
 from isotune.formats.t1.rewriting import Rewriter, names_in
 from isotune.schema.expressions import Expression, ExpressionError, Scalar
 from isotune.schema.space import same, whole
@@ -23,7 +23,7 @@ _KINDS: dict[str, tuple[type, ...]] = {
 class ImportedSpace:
     """The parameters, and what turns the file's other expressions into ones over them."""
 
-    def __init__(self, problem: Problem, warnings: list[str]) -> None:
+    def __init__(self, problem: T1Problem, warnings: list[str]) -> None:
         self.warnings = warnings
         self.values: dict[str, list[Scalar]] = {}
         self.default: dict[str, Scalar] = {}
@@ -78,7 +78,7 @@ class ImportedSpace:
         return sorted(names_in(rewritten) - set(self.values))
 
     def _values(
-        self, parameter: Parameter, evaluator: Evaluator, constants: Scope, field: str
+        self, parameter: T1Parameter, evaluator: Evaluator, constants: Scope, field: str
     ) -> list[Scalar]:
         listed: Any = parameter.values
         if isinstance(listed, str):
@@ -99,7 +99,7 @@ class ImportedSpace:
             )
         return values
 
-    def _default(self, parameter: Parameter, values: list[Scalar], field: str) -> Scalar:
+    def _default(self, parameter: T1Parameter, values: list[Scalar], field: str) -> Scalar:
         default = parameter.default
         if default is None:
             return values[0]

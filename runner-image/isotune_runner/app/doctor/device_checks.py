@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from isotune.protocol.subcommands import Check, CheckResult
 from isotune_runner.app.doctor import known_kernel
-from isotune_runner.app.doctor.known_kernel import Spinner
+from isotune_runner.app.doctor.known_kernel import SpinKernel
 from isotune_runner.devices import backend, confinement, device_requirements
 from isotune_runner.devices.assignment import Assignment
 from isotune_runner.devices.base import Backend, DeviceInfo
@@ -16,8 +16,8 @@ from isotune_runner.devices.cuda import nvml
 from isotune_runner.devices.cuda.guard import LONGEST_GAP
 from isotune_runner.errors import CandidateError, Unavailable
 from isotune_runner.measure.timing import Timing
-from isotune_runner.processes.channel import Lost
-from isotune_runner.processes.fork_server import Child, Nursery, Seat, nursery
+from isotune_runner.processes.channel import ProcessLost
+from isotune_runner.processes.fork_server import Child, CpuPlacement, ForkServer, fork_server
 
 _TOLERANCE = 0.05
 # The long one outlasts any time slice, so that no sample can slip past an intruder. Beside it,
@@ -28,12 +28,12 @@ _NAMES = ("quiet", "timer", "guard")
 
 
 async def examine(assignment: Assignment) -> list[Check]:
-    device, seat, checks = assignment.device, confinement.seat(assignment), list[Check]()
+    device, placement, checks = assignment.device, confinement.placement(assignment), list[Check]()
     try:
         binary = known_kernel.build(device)
-        async with nursery() as parent:
+        async with fork_server() as parent:
             workers = await parent.prepare(backend, device.kind)
-            worker = await _spinner(workers, seat, device, binary, guarded=True)
+            worker = await _spinner(workers, placement, device, binary, guarded=True)
             length = _LONG if device.kind == "opencl" else _SHORT
             timing, ratios = await _time_alone(worker, length)
             checks.append(quiet_check(device, timing))
@@ -43,14 +43,14 @@ async def examine(assignment: Assignment) -> list[Check]:
             checks.append(timer_check(device, length, ratios))
             if reason := _no_intruder(device):
                 return [*checks, _check(device, "guard", "Skipped", reason)]
-            intruder = await _spinner(workers, seat, device, binary, guarded=False)
+            intruder = await _spinner(workers, placement, device, binary, guarded=False)
             timing = await _time_beside(worker, intruder, device.kind == "cuda")
             checks.append(guard_check(device, timing))
             if device.kind == "cuda":
                 checks.append(gap_check(device, timing))
     except Unavailable as error:
         checks.append(_check(device, "opens", "Failed", "the device can't be used", str(error)))
-    except (CandidateError, Lost) as error:
+    except (CandidateError, ProcessLost) as error:
         detail = f"the kernel did not run: {' '.join(str(error).split()):.400}"
         remedy = "see that the device's driver or compiler works for other programs"
         checks.append(_check(device, _NAMES[len(checks)], "Failed", detail, remedy))
@@ -117,29 +117,36 @@ def _gap(timing: Timing) -> float:
 
 
 async def _spinner(
-    workers: Nursery[Backend], seat: Seat, device: DeviceInfo, binary: bytes, *, guarded: bool
-) -> Child[Spinner]:
-    child = await workers.fork(seat)
-    return await child.become(_PATIENCE_SECONDS, Spinner, device, binary, guarded)
+    workers: ForkServer[Backend],
+    placement: CpuPlacement,
+    device: DeviceInfo,
+    binary: bytes,
+    *,
+    guarded: bool,
+) -> Child[SpinKernel]:
+    child = await workers.fork(placement)
+    return await child.become(_PATIENCE_SECONDS, SpinKernel, device, binary, guarded)
 
 
-async def _time_alone(worker: Child[Spinner], length: float) -> tuple[Timing, list[float]]:
+async def _time_alone(worker: Child[SpinKernel], length: float) -> tuple[Timing, list[float]]:
     """Again for a while if it goes badly, since a run would outlast a passing disturbance too."""
     end = time.monotonic() + _TRYING_SECONDS
     while True:
-        timing, ratios = await worker.call(_PATIENCE_SECONDS, Spinner.time, length)
+        timing, ratios = await worker.call(_PATIENCE_SECONDS, SpinKernel.time, length)
         if (_is_right(ratios) and not timing.watch.spoiled) or time.monotonic() > end:
             return timing, ratios
 
 
-async def _time_beside(worker: Child[Spinner], intruder: Child[Spinner], with_gap: bool) -> Timing:
+async def _time_beside(
+    worker: Child[SpinKernel], intruder: Child[SpinKernel], with_gap: bool
+) -> Timing:
     """The intruder is the worker's sibling: the guard would take a child for the candidate's."""
     lifetime = _PATIENCE_SECONDS
-    intruding = asyncio.create_task(intruder.call(2 * lifetime, Spinner.spin, _LONG, lifetime))
+    intruding = asyncio.create_task(intruder.call(2 * lifetime, SpinKernel.spin, _LONG, lifetime))
     end = time.monotonic() + _TRYING_SECONDS
     try:
         while True:
-            timing, _ = await worker.call(_PATIENCE_SECONDS, Spinner.time, _LONG)
+            timing, _ = await worker.call(_PATIENCE_SECONDS, SpinKernel.time, _LONG)
             if intruding.done():
                 intruding.result()
             caught = timing.watch.spoiled and (not with_gap or _gap(timing) > LONGEST_GAP)

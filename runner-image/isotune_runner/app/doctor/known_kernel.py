@@ -10,8 +10,8 @@ from isotune_runner.build.nvrtc import compile_cubin
 from isotune_runner.build.program import Launch, Program
 from isotune_runner.devices.base import Backend, DeviceInfo, Executable
 from isotune_runner.devices.guards import guard_for
-from isotune_runner.measure.sampling import time_subject
-from isotune_runner.measure.timed_call import Subject
+from isotune_runner.measure.sampling import sample_until_precise
+from isotune_runner.measure.timed_call import TimedCall
 from isotune_runner.measure.timing import Timing
 
 _SAMPLING = Sampling(precision=0.01, max_samples=15)
@@ -57,7 +57,7 @@ def build(device: DeviceInfo) -> bytes:
     return compile_cubin(_CUDA, device.architecture) if device.kind == "cuda" else _OPENCL.encode()
 
 
-class Spinner:
+class SpinKernel:
     """What a worker holds, be it the one that is timed or the intruder."""
 
     def __init__(self, backend: Backend, info: DeviceInfo, binary: bytes, guarded: bool) -> None:
@@ -82,7 +82,9 @@ class Spinner:
                 return measured
 
             executable.run(1)
-            timing = time_subject(Subject(run, shortest=0), self._guard, _SAMPLING, _ALLOWANCE)
+            timing = sample_until_precise(
+                TimedCall(run, shortest=0), self._guard, _SAMPLING, _ALLOWANCE
+            )
         return timing, [each / seconds for each in timing.samples] if self._has_clock else ratios
 
     def spin(self, seconds: float, lifetime: float) -> None:

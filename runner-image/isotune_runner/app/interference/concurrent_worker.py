@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import Protocol
 
 from isotune.protocol.messages import Sampling
-from isotune.protocol.subcommands import Lap
+from isotune.protocol.subcommands import TimingWindow
 from isotune.schema.trial import Candidate
 from isotune_runner.build.program import Program
-from isotune_runner.check.device_buffers import Table
+from isotune_runner.check.device_buffers import DeviceBuffers
 from isotune_runner.devices.base import Backend, DeviceInfo
-from isotune_runner.measure.loaded_program import Entrant
-from isotune_runner.measure.timed_call import Subject
-from isotune_runner.workloads.python.session import FunctionBench, Setup
+from isotune_runner.measure.loaded_program import LoadedProgram
+from isotune_runner.measure.timed_call import TimedCall
+from isotune_runner.workloads.python.session import FunctionSession, Setup
 
 STARTING, TIMING, DONE = b"s", b"t", b"d"
-"""What a board shows for each contender, in the byte at its place."""
+"""What a board shows for each competitor, in the byte at its place."""
 
 # Many time slices of any scheduler.
 _WINDOW_SECONDS = 0.15
@@ -28,67 +28,72 @@ _FEWEST_SAMPLES = 3
 
 
 @dataclass(frozen=True)
-class Entry:
+class BuiltEntry:
     candidate: Candidate
     built: tuple[Program, Path] | None = None
     """Its program and its problem's file, unless it is a Python function."""
 
 
-class Contender(Protocol):
-    def load(self, entry: Entry) -> None:
+class Competitor(Protocol):
+    def load(self, entry: BuiltEntry) -> None:
         """Also runs it once. May raise `CandidateError`."""
 
-    def subject(self) -> contextlib.AbstractContextManager[Subject]: ...
+    def timed_call(self) -> contextlib.AbstractContextManager[TimedCall]: ...
 
 
-class Programs:
+class ProgramCompetitor:
     def __init__(self, backend: Backend, info: DeviceInfo, sampling: Sampling) -> None:
         self._device, self._info, self._sampling = backend.open_device(info), info, sampling
-        self._table: Table | None = None
-        self._entrant: Entrant | None = None
+        self._buffers_for: DeviceBuffers | None = None
+        self._loaded: LoadedProgram | None = None
 
-    def load(self, entry: Entry) -> None:
+    def load(self, entry: BuiltEntry) -> None:
         assert entry.built
         program, file = entry.built
-        if self._entrant:
-            self._entrant.close()
-        if self._table and self._table.file != file:
-            self._table.close()
-            self._table = None
-        self._entrant, self._table = None, self._table or Table(self._device, file)
+        if self._loaded:
+            self._loaded.close()
+        if self._buffers_for and self._buffers_for.file != file:
+            self._buffers_for.close()
+            self._buffers_for = None
+        self._loaded, self._buffers_for = (
+            None,
+            self._buffers_for or DeviceBuffers(self._device, file),
+        )
         on_host = self._info.on_host
-        self._entrant = Entrant(self._device, on_host, self._sampling, self._table, program)
-        self._entrant.run_on(self._table.problem.arguments)
+        self._loaded = LoadedProgram(
+            self._device, on_host, self._sampling, self._buffers_for, program
+        )
+        self._loaded.run_on(self._buffers_for.problem.arguments)
 
     @contextlib.contextmanager
-    def subject(self) -> Iterator[Subject]:
-        assert self._entrant
-        yield self._entrant.subject
+    def timed_call(self) -> Iterator[TimedCall]:
+        assert self._loaded
+        yield self._loaded.timed_call
 
 
-class Functions:
+class FunctionCompetitor:
     def __init__(self, _: None, setup: Setup) -> None:
-        self._bench = FunctionBench(None, setup)
+        self._session = FunctionSession(None, setup)
 
-    def load(self, entry: Entry) -> None:
-        self._bench.unload(False)
-        self._bench.load(entry.candidate)
-        self._bench.first_call()
+    def load(self, entry: BuiltEntry) -> None:
+        self._session.unload(False)
+        self._session.load(entry.candidate)
+        self._session.first_call()
 
-    def subject(self) -> contextlib.AbstractContextManager[Subject]:
-        return self._bench.subject()
+    def timed_call(self) -> contextlib.AbstractContextManager[TimedCall]:
+        return self._session.timed_call()
 
 
-def load(contender: Contender, entry: Entry) -> None:
+def load(competitor: Competitor, entry: BuiltEntry) -> None:
     """The size of a sample is settled here, while the device is its own."""
-    contender.load(entry)
-    with contender.subject() as subject:
-        _sample(subject)
+    competitor.load(entry)
+    with competitor.timed_call() as timed_call:
+        _sample(timed_call)
 
 
-def contend(contender: Contender, board: Path, place: int) -> Lap:
+def contend(competitor: Competitor, board: Path, place: int) -> TimingWindow:
     """It runs before its window until all have started, and after it until all are done."""
-    with board.open("r+b", buffering=0) as file, contender.subject() as subject:
+    with board.open("r+b", buffering=0) as file, competitor.timed_call() as timed_call:
 
         def show(state: bytes) -> None:
             os.pwrite(file.fileno(), state, place)
@@ -96,21 +101,23 @@ def contend(contender: Contender, board: Path, place: int) -> Lap:
         def others() -> bytes:
             return os.pread(file.fileno(), 64, 0)
 
-        _sample(subject)
+        _sample(timed_call)
         show(TIMING)
         while STARTING in others():
-            _sample(subject)
+            _sample(timed_call)
         samples, start = list[float](), time.perf_counter()
         while len(samples) < _FEWEST_SAMPLES or time.perf_counter() - start < _WINDOW_SECONDS:
-            samples.append(_sample(subject))
+            samples.append(_sample(timed_call))
         elapsed = time.perf_counter() - start
         show(DONE)
         while TIMING in others():
-            _sample(subject)
-        rate = len(samples) * subject.repeats / elapsed
-    return Lap(mean=statistics.fmean(samples), median=statistics.median(samples), rate=rate)
+            _sample(timed_call)
+        rate = len(samples) * timed_call.repeats / elapsed
+    return TimingWindow(
+        mean=statistics.fmean(samples), median=statistics.median(samples), rate=rate
+    )
 
 
-def _sample(subject: Subject) -> float:
-    subject.get_ready()
-    return subject.sample()
+def _sample(timed_call: TimedCall) -> float:
+    timed_call.get_ready()
+    return timed_call.sample()

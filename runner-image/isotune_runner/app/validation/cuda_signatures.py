@@ -61,7 +61,7 @@ template <class isotune_t> __global__ void isotune_ask() {{}}
 
 
 @dataclass(frozen=True)
-class Parameter:
+class KernelParameter:
     size: int
     kind: str
 
@@ -80,12 +80,12 @@ def numbers(lowered: str) -> list[int]:
     return [*map(int, re.findall(r"Li(\d+)E", lowered))]
 
 
-def parameters(lowered: str) -> list[Parameter]:
-    return [Parameter(n // len(_KINDS), [*_KINDS][n % len(_KINDS)]) for n in numbers(lowered)]
+def parameters(lowered: str) -> list[KernelParameter]:
+    return [KernelParameter(n // len(_KINDS), [*_KINDS][n % len(_KINDS)]) for n in numbers(lowered)]
 
 
 def check_types(
-    launch: Launch, taken: Sequence[Parameter], given: Sequence[KernelArgument]
+    launch: Launch, taken: Sequence[KernelParameter], given: Sequence[KernelArgument]
 ) -> None:
     """Refuses only what can't be meant. Integers of one size, for example, all suit each other."""
     for place, (parameter, argument) in enumerate(zip(taken, given, strict=True), 1):

@@ -7,12 +7,12 @@ from pydantic import JsonValue
 
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.devices.cuda import driver_library
-from isotune_runner.devices.cuda.activity import LAG, Sightings
+from isotune_runner.devices.cuda.activity import LAG, ActivityTracker
 from isotune_runner.devices.cuda.clocks import Clocks
 from isotune_runner.devices.cuda.nvml import Gpu, Reading
-from isotune_runner.devices.cuda.own_processes import Census, Kin
+from isotune_runner.devices.cuda.own_processes import OwnProcesses, ProcessScanner
 from isotune_runner.devices.cuda.probes import Probes
-from isotune_runner.devices.cuda.process_monitor import MIB, MOST_NAMED, Tenancy, Tenants
+from isotune_runner.devices.cuda.process_monitor import MIB, MOST_NAMED, GpuUsers, ProcessMonitor
 from isotune_runner.devices.device_requirements import sharing
 from isotune_runner.devices.guard import Findings
 
@@ -32,17 +32,17 @@ class NvidiaGuard:
     """A poll may take 20 ms, and holds a driver lock."""
 
     def __init__(self, device: DeviceInfo) -> None:
-        self._device, self._census = device, Census()
+        self._device, self._scanner = device, ProcessScanner()
         self._gpu = Gpu.of(device.id) or Gpu.absent()
-        self._tenants = Tenants(self._gpu, self._census)
+        self._monitor = ProcessMonitor(self._gpu, self._scanner)
         self._clocks = Clocks(self._gpu, device)
-        self._sightings = Sightings(time.time())
+        self._activity = ActivityTracker(time.time())
         self._is_virtual = self._gpu.vgpu()
         reading = Reading(mig=self._gpu.mig(), mps_server=self._gpu.has_mps_server())
         self._shared = sharing(device, reading)
         self._probes: Probes | None = None
         self._probes_tried = False
-        self._tenancy = Tenancy(self._census.take())
+        self._users = GpuUsers(self._scanner.take())
         self._checks: set[str] = set()
         self._peaks: dict[str, float] = {}
         self._earlier: str | None = None
@@ -53,14 +53,14 @@ class NvidiaGuard:
 
         self._poll(time.time())
         self._check_idle()
-        unaccounted = self._tenancy.unaccounted
+        unaccounted = self._users.unaccounted
         self._before_us: dict[str, JsonValue] = {
             "utilizationBeforeUs": self._gpu.utilization(),
             "memoryBeforeUsMiB": None if unaccounted is None else unaccounted // MIB,
         }
 
     def attach(self) -> None:
-        self._census.attached, self._quiet_until = True, 0.0
+        self._scanner.attached, self._quiet_until = True, 0.0
         self._worked_at = time.monotonic()
 
     def begin(self) -> None:
@@ -101,7 +101,7 @@ class NvidiaGuard:
             self._checks.add("clockReasons")
         evidence: dict[str, JsonValue] = {
             "checks": [*sorted(self._checks)],
-            "bystanders": [*islice(self._tenancy.bystanders.values(), MOST_NAMED)] or None,
+            "bystanders": [*islice(self._users.bystanders.values(), MOST_NAMED)] or None,
             **self._before_us,
             **self._peaks,
             **self._clocks.evidence(),
@@ -117,7 +117,7 @@ class NvidiaGuard:
         if self._shared:
             return f"this is {self._shared}, and not all who use the same GPU can be seen"
         checks = self._checks
-        if (screen := self._tenancy.screen) and not checks & {"samples", "gap"}:
+        if (screen := self._users.screen) and not checks & {"samples", "gap"}:
             return f"{screen} uses this GPU, and nothing here shows whether it drew meanwhile"
         # An empty list shows nothing by itself, as it may leave out other containers.
         if checks & {"memory", "samples"} or checks >= {"processes", "gap"}:
@@ -133,27 +133,27 @@ class NvidiaGuard:
 
     def _poll(self, since: float) -> str | None:
         """What shows a stranger now, or since that time."""
-        tenancy = self._tenancy = self._tenants.poll()
-        if tenancy.listed:
+        users = self._users = self._monitor.poll()
+        if users.listed:
             self._checks.add("processes")
-        if tenancy.unaccounted is not None:
+        if users.unaccounted is not None:
             self._checks.add("memory")
-            self._note("unaccountedMiB", tenancy.unaccounted // MIB)
+            self._note("unaccountedMiB", users.unaccounted // MIB)
         at_work = None
         # Samples come seldom, so one speaks for the stretches that follow it too.
         if (samples := self._gpu.activity(min(since, time.time() - LAG))) is not None:
             self._checks.add("samples")
-            at_work = self._sightings.judge(samples, tenancy, time.time())
-        gap = self._find_gap(tenancy.kin)
-        if gap and tenancy.screen:
-            gap += f", perhaps {tenancy.screen}"
-        seen = tenancy.trouble or at_work or gap
+            at_work = self._activity.judge(samples, users, time.time())
+        gap = self._find_gap(users.ours_now)
+        if gap and users.screen:
+            gap += f", perhaps {users.screen}"
+        seen = users.trouble or at_work or gap
         self._quiet_until = 0.0 if seen else time.monotonic() + _FRESH
         return seen
 
-    def _find_gap(self, kin: Kin) -> str | None:
+    def _find_gap(self, ours_now: OwnProcesses) -> str | None:
         # A context of a candidate's child opens gaps just as a stranger's does.
-        if kin.other_holders or not (probes := self._ready_probes()):
+        if ours_now.other_holders or not (probes := self._ready_probes()):
             return None
         if (gap := probes.gap()) is None:
             return None
@@ -166,13 +166,13 @@ class NvidiaGuard:
 
     def _check_idle(self) -> None:
         """Waits for our own work to leave the utilization, and sees what remains."""
-        self._busy_while_idle, tenancy = None, self._tenancy
+        self._busy_while_idle, users = None, self._users
         nobody_has_a_context = (
-            tenancy.unaccounted is not None
-            and tenancy.unaccounted < _LEAST_FOR_A_CONTEXT
-            and not (tenancy.trouble or tenancy.screen)
+            users.unaccounted is not None
+            and users.unaccounted < _LEAST_FOR_A_CONTEXT
+            and not (users.trouble or users.screen)
         )
-        if nobody_has_a_context or tenancy.kin.other_holders:
+        if nobody_has_a_context or users.ours_now.other_holders:
             return
         # The gap kernel is work too.
         end = (time.monotonic() if self._probes else self._worked_at) + LAG

@@ -24,7 +24,7 @@ MPS_SERVER = "nvidia-cuda-mps-server"
 
 
 @dataclass(frozen=True)
-class Identity:
+class GpuIdentity:
     id: str
     model: str = ""
     driver: str = ""
@@ -39,7 +39,7 @@ class Process:
 
 
 @dataclass(frozen=True)
-class Activity:
+class UtilizationSample:
     """A sample of one process's use of the GPU. Samples hide no container."""
 
     pid: int
@@ -146,7 +146,7 @@ class Gpu:
     def process_name(self, pid: int) -> str | None:
         return self._call("nvmlSystemGetProcessName", pid) or None
 
-    def activity(self, since: float) -> tuple[Activity, ...] | None:
+    def activity(self, since: float) -> tuple[UtilizationSample, ...] | None:
         """The samples taken after `since`, in seconds since 1970, that show a process at work."""
         if self.is_absent:
             return None
@@ -158,7 +158,7 @@ class Gpu:
             return () if error.value in empty else None
         # Drivers pad the answer with zeros, and have given percentages in the millions.
         return tuple(
-            Activity(each.pid, each.timeStamp / 1e6, each.smUtil)
+            UtilizationSample(each.pid, each.timeStamp / 1e6, each.smUtil)
             for each in samples
             if each.pid and 0 < each.smUtil <= 100 and each.timeStamp / 1e6 > since
         )
@@ -222,13 +222,13 @@ def read(uuid: str) -> Reading:
     return gpu.read() if gpu else Reading()
 
 
-def identify(uuid: str) -> Identity:
+def identify(uuid: str) -> GpuIdentity:
     """Looks a GPU up by its bare UUID."""
     # CUDA gives sixteen bytes, and does not say whether they name a whole GPU or a slice.
     for name in (f"GPU-{uuid}", f"MIG-{uuid}"):
         if gpu := Gpu.of(name):
-            return Identity(name, gpu.model() or "", gpu.driver() or "")
-    return Identity(f"GPU-{uuid}")
+            return GpuIdentity(name, gpu.model() or "", gpu.driver() or "")
+    return GpuIdentity(f"GPU-{uuid}")
 
 
 @functools.cache

@@ -23,7 +23,7 @@ class _WideEntry(ctypes.Structure):
 
 
 @dataclass(frozen=True)
-class Entry:
+class ProcessEntry:
     """As the bindings would give it."""
 
     pid: int
@@ -34,13 +34,13 @@ def has_wide_entries(driver: str) -> bool:
     return _FIRST <= tuple(map(int, re.findall(r"\d+", driver)[:2])) <= _LAST
 
 
-def read_wide_entries(call: str, handle: object) -> list[Entry] | None:
+def read_wide_entries(call: str, handle: object) -> list[ProcessEntry] | None:
     """None if the driver refuses."""
     entries, count = (_WideEntry * _ROOM)(), ctypes.c_uint(_ROOM)
     function = getattr(ctypes.CDLL("libnvidia-ml.so.1"), f"{call}_v3")
     if function(handle, ctypes.byref(count), entries):
         return None
     return [
-        Entry(each.pid, None if each.memory == _NOT_AVAILABLE else each.memory)
+        ProcessEntry(each.pid, None if each.memory == _NOT_AVAILABLE else each.memory)
         for each in entries[: count.value]
     ]

@@ -16,7 +16,7 @@ _OTHER_DEVICES = ("/dev/nvidia-modeset", "/dev/dxg")
 
 
 @dataclass(frozen=True)
-class Kin:
+class OwnProcesses:
     """Our processes at one moment."""
 
     numbers: frozenset[int]
@@ -24,20 +24,20 @@ class Kin:
     holders: dict[int, frozenset[int]]
     """Those that may have a context, each with its own numbers."""
     alone: bool
-    """Whether this process has no child, and has lost none since the last census."""
+    """Whether this process has no child, and has lost none since the last scan."""
 
     @property
     def other_holders(self) -> bool:
         return bool(self.holders.keys() - {os.getpid()})
 
 
-class Census:
+class ProcessScanner:
     def __init__(self) -> None:
         self.attached = False
         self._numbers: set[int] = set()
-        self._buried = _page_faults_of_buried_children()
+        self._reaped = _page_faults_of_reaped_children()
 
-    def take(self) -> Kin:
+    def take(self) -> OwnProcesses:
         own = os.getpid()
         members = {
             pid: frozenset([pid, *process_tree.threads(pid)]) for pid in process_tree.members(own)
@@ -48,20 +48,22 @@ class Census:
             for pid, numbers in members.items()
             if (pid == own and self.attached) or _may_have_a_context(pid)
         }
-        earlier, self._buried = self._buried, _page_faults_of_buried_children()
-        return Kin(frozenset(self._numbers), holders, len(members) == 1 and earlier == self._buried)
+        earlier, self._reaped = self._reaped, _page_faults_of_reaped_children()
+        return OwnProcesses(
+            frozenset(self._numbers), holders, len(members) == 1 and earlier == self._reaped
+        )
 
 
-def managed_memory(kin: Kin) -> int:
+def managed_memory(ours_now: OwnProcesses) -> int:
     """At most so many bytes of ours are managed memory, which NVML charges to no process."""
     total = 0
-    for pid in kin.holders:
+    for pid in ours_now.holders:
         with contextlib.suppress(OSError):
             total += _unified_memory(pid)
     return total
 
 
-def _page_faults_of_buried_children() -> int:
+def _page_faults_of_reaped_children() -> int:
     """It grows with each child that is waited for, however briefly that lived."""
     return resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from isotune_runner.devices.cuda.nvml import MPS_SERVER, Gpu, Process
-from isotune_runner.devices.cuda.own_processes import Census, Kin, managed_memory
+from isotune_runner.devices.cuda.own_processes import OwnProcesses, ProcessScanner, managed_memory
 
 MIB = 2**20
 # The driver's own needs grow with ours, as page tables do.
@@ -23,8 +23,8 @@ _SETTLING, _NAP = 0.5, 0.05
 
 
 @dataclass(frozen=True)
-class Tenancy:
-    kin: Kin
+class GpuUsers:
+    ours_now: OwnProcesses
     listed: bool = False
     """Whether the driver lists processes."""
     unaccounted: int | None = None
@@ -38,36 +38,41 @@ class Tenancy:
     """Processes to which our own work may be charged."""
 
 
-class Tenants:
-    def __init__(self, gpu: Gpu, census: Census) -> None:
-        self._gpu, self._census = gpu, census
+class ProcessMonitor:
+    def __init__(self, gpu: Gpu, scanner: ProcessScanner) -> None:
+        self._gpu, self._scanner = gpu, scanner
         self._troubled = False
         self._unexplained_since: dict[int, float] = {}
         self._strangers: set[int] = set()
 
-    def poll(self) -> Tenancy:
+    def poll(self) -> GpuUsers:
         """New trouble counts only if it lasts, so reporting it takes half a second."""
         end = time.monotonic() + (0 if self._troubled else _SETTLING)
-        while (tenancy := self._read()).trouble and time.monotonic() < end:
+        while (users := self._read()).trouble and time.monotonic() < end:
             time.sleep(_NAP)
-        self._troubled = bool(tenancy.trouble)
-        return tenancy
+        self._troubled = bool(users.trouble)
+        return users
 
-    def _read(self) -> Tenancy:
+    def _read(self) -> GpuUsers:
         # Memory is read twice, since a process of ours may allocate or free some meanwhile.
         earlier, listed = self._gpu.memory_allocated(), self._gpu.processes()
-        later, kin = self._gpu.memory_allocated(), self._census.take()
+        later, ours_now = self._gpu.memory_allocated(), self._scanner.take()
         allocated = None if earlier is None or later is None else min(earlier, later)
-        unaccounted = _unaccounted(allocated, listed, kin)
+        unaccounted = _unaccounted(allocated, listed, ours_now)
 
-        unknown = [each for each in listed or () if each.pid not in kin.numbers]
+        unknown = [each for each in listed or () if each.pid not in ours_now.numbers]
         names = {each.pid: self._name(each.pid) for each in unknown}
         # It runs its clients' kernels, ours too. They are listed by themselves.
         proxies = frozenset(pid for pid, name in names.items() if name == MPS_SERVER)
         drawing = [e for e in unknown if e.kind == "graphics" or _is_display_server(names[e.pid])]
         suspects = [each for each in unknown if each not in drawing and each.pid not in proxies]
-        trouble = self._accuse(suspects, _unlisted(kin, listed or ()), names)
-        if not trouble and allocated and unaccounted and _is_too_much(unaccounted, allocated, kin):
+        trouble = self._accuse(suspects, _unlisted(ours_now, listed or ()), names)
+        if (
+            not trouble
+            and allocated
+            and unaccounted
+            and _is_too_much(unaccounted, allocated, ours_now)
+        ):
             trouble = (
                 f"{unaccounted // MIB} MiB of the GPU's memory is held by a process that NVML "
                 "does not list, as one in another container would be"
@@ -75,7 +80,9 @@ class Tenants:
         drawing.sort(key=lambda each: not _is_display_server(names[each.pid]))
         bystanders = {each.pid: _described(each, names[each.pid]) for each in drawing}
         screen = next((bystanders[each.pid] for each in drawing if _may_draw(each)), None)
-        return Tenancy(kin, listed is not None, unaccounted, trouble, bystanders, screen, proxies)
+        return GpuUsers(
+            ours_now, listed is not None, unaccounted, trouble, bystanders, screen, proxies
+        )
 
     def _name(self, pid: int) -> str:
         return PurePath((self._gpu.process_name(pid) or "").partition(" ")[0]).name[:40]
@@ -98,25 +105,27 @@ class Tenants:
         return None
 
 
-def _unlisted(kin: Kin, listed: Sequence[Process]) -> int:
+def _unlisted(ours_now: OwnProcesses, listed: Sequence[Process]) -> int:
     """How many of ours may have a context, yet are not listed under a number of their own."""
     pids = {each.pid for each in listed}
-    return sum(pids.isdisjoint(numbers) for numbers in kin.holders.values())
+    return sum(pids.isdisjoint(numbers) for numbers in ours_now.holders.values())
 
 
-def _unaccounted(allocated: int | None, listed: Sequence[Process] | None, kin: Kin) -> int | None:
+def _unaccounted(
+    allocated: int | None, listed: Sequence[Process] | None, ours_now: OwnProcesses
+) -> int | None:
     listed = listed or ()
     computing = [each for each in listed if each.kind != "graphics"]
-    if allocated is None or len(computing) < len(kin.holders):
+    if allocated is None or len(computing) < len(ours_now.holders):
         return None
     if any(each.memory is None for each in listed):
         return None
     return max(allocated - sum(each.memory or 0 for each in listed), 0)
 
 
-def _is_too_much(unaccounted: int, allocated: int, kin: Kin) -> bool:
+def _is_too_much(unaccounted: int, allocated: int, ours_now: OwnProcesses) -> bool:
     excess = unaccounted - _MOST_UNACCOUNTED - _OVERHEAD_SHARE * (allocated - unaccounted)
-    return excess > 0 and not _HOST_USES_GPU_MEMORY and excess > managed_memory(kin)
+    return excess > 0 and not _HOST_USES_GPU_MEMORY and excess > managed_memory(ours_now)
 
 
 def _may_draw(process: Process) -> bool:

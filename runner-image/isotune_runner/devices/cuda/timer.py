@@ -22,7 +22,7 @@ _SWEPT, _LONGEST_SWEPT = 48, 3000
 _USUAL_TICK = 1.024e-6
 
 
-class Reading(NamedTuple):
+class TimerReading(NamedTuple):
     seconds: float
     host_seconds: float
     """For up to so many of them the GPU may have waited for the host, unless it was held."""
@@ -86,7 +86,7 @@ class Timer:
         except DriverError as error:
             _warn(f"the kernel that holds the stream did not load: {error}")
 
-    def time(self, queue: Callable[[], None], *, hold: bool) -> Reading:
+    def time(self, queue: Callable[[], None], *, hold: bool) -> TimerReading:
         """Times what `queue` launches. With `hold` none of it starts until all is queued."""
         driver = self._driver
         held = self._instruments if hold and self._expiries < _MOST_EXPIRIES else None
@@ -106,7 +106,7 @@ class Timer:
             if self._expiries == _MOST_EXPIRIES:
                 _warn("each launch waits for the GPU, as with CUDA_LAUNCH_BLOCKING or a profiler")
         seconds = 1e-3 * float(checked(driver.cuEventElapsedTime(self._start, self._end)))
-        return Reading(seconds, 0.0 if held and not held.expired() else min(queueing, seconds))
+        return TimerReading(seconds, 0.0 if held and not held.expired() else min(queueing, seconds))
 
     def sweep(self) -> list[float]:
         """Readings of a kernel of many lengths, up to some tens of microseconds."""

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 
 @dataclass(frozen=True)
-class Room:
+class MemoryLimit:
     name: str
     limit: int
     left: int
@@ -47,7 +47,7 @@ class HostMemory:
             folders = [root / each for each in (path, *path.parents)]
             self._groups += [(each, layout) for each in folders if (each / layout.limit).exists()]
 
-    def rooms(self) -> list[Room]:
+    def rooms(self) -> list[MemoryLimit]:
         found = []
         for folder, layout in self._groups:
             with contextlib.suppress(OSError, ValueError):  # Version 2 spells it "max".
@@ -55,11 +55,13 @@ class HostMemory:
                     counts = _counts(folder / "memory.stat")
                     cached = sum(counts.get(key, 0) for key in layout.cached)
                     used = int((folder / layout.usage).read_text()) - cached
-                    found.append(Room("the container's memory limit", limit, limit - used))
+                    found.append(MemoryLimit("the container's memory limit", limit, limit - used))
         counts = _counts(self._meminfo)
         if "MemAvailable" in counts:
             left = counts["MemAvailable"] + counts.get("SwapFree", 0)
-            found.append(Room("the machine's memory", 1024 * counts["MemTotal"], 1024 * left))
+            found.append(
+                MemoryLimit("the machine's memory", 1024 * counts["MemTotal"], 1024 * left)
+            )
         return found
 
     def kills(self) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from isotune_runner.measure.memory.host import HostMemory, Room
+from isotune_runner.measure.memory.host import HostMemory, MemoryLimit
 from isotune_runner.processes import process_tree
 
 _MIB = 2**20
@@ -18,7 +18,7 @@ _ADVICE = "give the runner more in runner.resources.limits.memory, or rule this 
 
 
 @dataclass(eq=False)
-class Ward:
+class MonitoredProcess:
     """A watched process, with all that it starts."""
 
     pid: int
@@ -31,7 +31,7 @@ class MemoryWatch:
 
     def __init__(self, host: HostMemory) -> None:
         self._host = host
-        self._wards: list[Ward] = []
+        self._wards: list[MonitoredProcess] = []
         self._lock = threading.Lock()
         self._idle = threading.Event()
         self._left_at_start = {room.limit: room.left for room in host.rooms()}
@@ -41,31 +41,31 @@ class MemoryWatch:
         return min((room.left - self._margin(room) for room in self._host.rooms()), default=None)
 
     @contextlib.contextmanager
-    def over(self, pid: int) -> Iterator[Ward]:
+    def over(self, pid: int) -> Iterator[MonitoredProcess]:
         # If the kernel acts first and picks one process, let it be the candidate's.
         with contextlib.suppress(OSError):
             Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
-        ward = Ward(pid, self._host.kills())
+        monitored = MonitoredProcess(pid, self._host.kills())
         with self._lock:
             if not self._wards:
                 self._idle = threading.Event()
                 threading.Thread(target=self._patrol, args=(self._idle,), daemon=True).start()
-            self._wards.append(ward)
+            self._wards.append(monitored)
         try:
-            yield ward
+            yield monitored
         finally:
             with self._lock:
-                self._wards.remove(ward)
+                self._wards.remove(monitored)
                 if not self._wards:
                     self._idle.set()
 
-    def explain(self, ward: Ward) -> str | None:
-        """Why a ward that has failed did so, if it was for want of memory."""
-        if not ward.killed_because and self._host.kills() > ward.kills_before:
+    def explain(self, monitored: MonitoredProcess) -> str | None:
+        """Why a process that has failed did so, if it was for want of memory."""
+        if not monitored.killed_because and self._host.kills() > monitored.kills_before:
             return f"the kernel killed a process for want of memory; {_ADVICE}"
-        return ward.killed_because
+        return monitored.killed_because
 
-    def _margin(self, room: Room) -> int:
+    def _margin(self, room: MemoryLimit) -> int:
         usual = min(max(room.limit // 10, _LEAST_MARGIN), _MOST_MARGIN)
         # Where little was left to begin with, a modest candidate must still be able to run.
         return min(usual, self._left_at_start.get(room.limit, room.limit) // 2)
@@ -80,14 +80,17 @@ class MemoryWatch:
                 if spare < 0:
                     self._relieve(room)
 
-    def _relieve(self, room: Room) -> None:
+    def _relieve(self, room: MemoryLimit) -> None:
         with self._lock:
-            living = [ward for ward in self._wards if not ward.killed_because]
-            # A killed ward takes a moment to give its memory back, which may be enough.
+            living = [monitored for monitored in self._wards if not monitored.killed_because]
+            # A killed process takes a moment to give its memory back, which may be enough.
             waiting = len(living) < len(self._wards) and room.left > self._margin(room) // 2
             if waiting or not living:
                 return
-            sizes = {ward: process_tree.resident(process_tree.members(ward.pid)) for ward in living}
+            sizes = {
+                monitored: process_tree.resident(process_tree.members(monitored.pid))
+                for monitored in living
+            }
             largest = max(sizes, key=sizes.__getitem__)
             largest.killed_because = (
                 f"killed near {room.name} of {room.limit // _MIB} MiB, holding "

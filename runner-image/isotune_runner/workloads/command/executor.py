@@ -16,17 +16,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from isotune.protocol.messages import Lesson, Limits
+from isotune.protocol.messages import Limits, Observation
 from isotune.schema.objective import TIME
 from isotune.schema.spec import IsolationPolicy
 from isotune.schema.trial import Candidate, CheckedAgainst, Curve, Outcome, Result, Standing
 from isotune_runner.devices import confinement
 from isotune_runner.devices.guard import Guard
 from isotune_runner.devices.guards import guard_from_outside
-from isotune_runner.devices.polling import vigil
+from isotune_runner.devices.polling import polling
 from isotune_runner.errors import CandidateError
-from isotune_runner.measure.executor import Site
-from isotune_runner.measure.idle_waiter import Patience, insist
+from isotune_runner.measure.executor import ExecutorContext
+from isotune_runner.measure.idle_waiter import IdleWaiter, retry_until_clean
 from isotune_runner.measure.memory.error_messages import speaks_of_no_memory
 from isotune_runner.measure.memory.gpu import GpuMemory
 from isotune_runner.measure.memory.host import HostMemory
@@ -34,14 +34,14 @@ from isotune_runner.measure.memory.monitor import MemoryWatch
 from isotune_runner.measure.memory.peaks import Peaks
 from isotune_runner.measure.results import failed, measured, timed
 from isotune_runner.measure.sequential_finals import finals_by_turns
-from isotune_runner.measure.timing import Timing, Watch
-from isotune_runner.processes.channel import Lost, TimedOut
+from isotune_runner.measure.timing import GuardReport, Timing
+from isotune_runner.processes.channel import ProcessLost, TimedOut
 from isotune_runner.processes.fork_server import Child
 from isotune_runner.workloads.command import median_rule
 from isotune_runner.workloads.command.invocation import Invocation, Template
-from isotune_runner.workloads.command.packing import Packing, Place
+from isotune_runner.workloads.command.packing import PackingPolicy, Place
 from isotune_runner.workloads.command.repeats import mean_interval, mean_metrics
-from isotune_runner.workloads.command.supervisor import Keeper, Progress, preload
+from isotune_runner.workloads.command.supervisor import CommandSupervisor, Progress, preload
 
 _POLL_SECONDS = 0.05
 _KEEPER_PATIENCE = 30
@@ -56,15 +56,15 @@ class _Run:
     metrics: dict[str, float]
     curve: Curve
     pruned_because: str | None
-    watch: Watch
+    watch: GuardReport
 
 
-class Commands:
+class CommandExecutor:
     checked_against: CheckedAgainst = "Nothing"
 
-    def __init__(self, site: Site, template: Template, watch: MemoryWatch) -> None:
-        self._site, self._template, self._watch = site, template, watch
-        definition, device = site.definition, site.assignment.device
+    def __init__(self, context: ExecutorContext, template: Template, watch: MemoryWatch) -> None:
+        self._context, self._template, self._watch = context, template, watch
+        definition, device = context.definition, context.assignment.device
         self._objective = definition.objective
         self._timed = definition.is_timed
         self._policy: IsolationPolicy = "Strict" if definition.waits_for_quiet else "Report"
@@ -76,7 +76,7 @@ class Commands:
             self.window = 1
             self.warnings.append("the GPU is in exclusive-process mode, so trials are not packed")
         self._gpu = gpu = GpuMemory.of(device)
-        self._packing = Packing(self.window, watch.spare, gpu.free if gpu else lambda: None)
+        self._packing = PackingPolicy(self.window, watch.spare, gpu.free if gpu else lambda: None)
         self._told: deque[Curve] = deque(maxlen=_CURVES_REMEMBERED)
         self._untold: dict[str, Curve] = {}
         if self.window > 1 and not (gpu or device.on_host):
@@ -84,11 +84,11 @@ class Commands:
                 "NVML does not know this device, so trials are packed without regard to its memory"
             )
 
-    def tell(self, lessons: Sequence[Lesson]) -> None:
-        for lesson in lessons:
-            self._untold.pop(lesson.candidate.key, None)
-            if lesson.curve and lesson.value is not None:
-                self._told.append(lesson.curve)
+    def tell(self, observations: Sequence[Observation]) -> None:
+        for observation in observations:
+            self._untold.pop(observation.candidate.key, None)
+            if observation.curve and observation.value is not None:
+                self._told.append(observation.curve)
 
     async def try_out(self, candidate: Candidate, limits: Limits) -> Result:
         # Alone, a suspect that takes the runner down again shares the blame with no other.
@@ -107,15 +107,15 @@ class Commands:
             run = await self._undisturbed(candidate, repeat, peaks, limits.timeout, limits)
             return Timing([run.value], run.watch)
 
-        patience = partial(self._patience, limits)
-        return await finals_by_turns(candidates, turn, self._policy, patience, enough=0)
+        idle_waiter = partial(self._idle_waiter, limits)
+        return await finals_by_turns(candidates, turn, self._policy, idle_waiter, enough=0)
 
     async def _attempt(
         self, candidate: Candidate, limits: Limits, *, alone: bool
     ) -> tuple[Result, Place]:
         async with (
             self._packing.place(Peaks(self._gpu), alone=alone) as place,
-            self._site.on_device(candidate),
+            self._context.on_device(candidate),
         ):
             started, left = datetime.now(UTC), limits.timeout
             runs: list[_Run] = []
@@ -139,19 +139,21 @@ class Commands:
         labels = {"metrics": metrics, "concurrency": place.concurrency}
         return result.model_copy(update=labels), place
 
-    def _is_void(self, watch: Watch) -> bool:
+    def _is_void(self, watch: GuardReport) -> bool:
         return watch.spoiled and self._policy == "Strict"
 
-    def _attributed(self, watch: Watch, place: Place) -> Watch:
+    def _attributed(self, watch: GuardReport, place: Place) -> GuardReport:
         """A core's counters don't say who took it, and beside an untimed trial it may be us."""
-        site = self._site
-        shared = place.had_company or (not self._timed and site.seats[0].borrowers is not None)
-        if not (watch.spoiled and shared and site.assignment.device.on_host):
+        context = self._context
+        shared = place.had_company or (
+            not self._timed and context.placements[0].pausable is not None
+        )
+        if not (watch.spoiled and shared and context.assignment.device.on_host):
             return watch
         why = (
             "it shared its cores with this run's other work, which can't be told from a stranger's"
         )
-        return Watch(replace(watch.findings, unverified=why))
+        return GuardReport(replace(watch.findings, unverified=why))
 
     async def _undisturbed(
         self, candidate: Candidate, repeat: int, peaks: Peaks, allowance: float, limits: Limits
@@ -163,49 +165,53 @@ class Commands:
             runs.append(await self._run(candidate, repeat, peaks, allowance))
             return Timing([runs[-1].value], runs[-1].watch)
 
-        with self._site.borrowers.paused() if self._timed else contextlib.nullcontext():
+        with self._context.pausable.paused() if self._timed else contextlib.nullcontext():
             try:
-                timing = await insist(attempt, self._policy, self._patience(limits))
+                timing = await retry_until_clean(attempt, self._policy, self._idle_waiter(limits))
             except TimedOut:
                 message = f"took longer than measurement.timeout ({limits.timeout:g} s)"
                 raise CandidateError(Outcome.TIMED_OUT, message) from None
         return replace(runs[-1], watch=timing.watch)
 
-    def _patience(self, limits: Limits) -> Patience:
+    def _idle_waiter(self, limits: Limits) -> IdleWaiter:
         async def look() -> str | None:
             assert self._latest_guard
             return await asyncio.to_thread(self._latest_guard.look)
 
-        return Patience(look, limits.isolation_timeout, on_wait=self._site.on_wait)
+        return IdleWaiter(look, limits.isolation_timeout, on_wait=self._context.on_wait)
 
     async def _run(self, candidate: Candidate, repeat: int, peaks: Peaks, allowance: float) -> _Run:
-        site = self._site
+        context = self._context
         async with contextlib.AsyncExitStack() as stack:
-            folder = Path(tempfile.mkdtemp(prefix="trial-", dir=site.folder))
+            folder = Path(tempfile.mkdtemp(prefix="trial-", dir=context.folder))
             stack.push_async_callback(asyncio.to_thread, shutil.rmtree, folder, True)
             invocation = self._template.fill(candidate, repeat, folder)
-            child = await site.workers.fork(confinement.seat(site.assignment))
-            ward = stack.enter_context(self._watch.over(child.pid))
+            child = await context.workers.fork(confinement.placement(context.assignment))
+            monitored = stack.enter_context(self._watch.over(child.pid))
             stack.push_async_callback(_stop, child)
             judged = candidate.key if self._prunes and not repeat else None
             try:
                 # First, or the guard would take the keeper's imports for a stranger's work.
-                keeper = await child.become(_KEEPER_PATIENCE, Keeper, self._objective)
+                supervisor = await child.become(
+                    _KEEPER_PATIENCE, CommandSupervisor, self._objective
+                )
                 self._latest_guard = guard = await asyncio.to_thread(self._post_guard, child.pid)
                 deadline = time.monotonic() + allowance
                 async with peaks.following(child.pid):
-                    async with vigil(guard):
-                        progress, verdict = await self._follow(keeper, invocation, judged, deadline)
+                    async with polling(guard):
+                        progress, verdict = await self._follow(
+                            supervisor, invocation, judged, deadline
+                        )
                     seen = await asyncio.to_thread(guard.after)
             except TimedOut:
                 raise
-            except Lost as error:
-                if cause := self._watch.explain(ward):
+            except ProcessLost as error:
+                if cause := self._watch.explain(monitored):
                     raise CandidateError(Outcome.OUT_OF_MEMORY, cause) from None
                 raise CandidateError(Outcome.CRASHED, f"the program's parent {error}") from None
             if progress.code:
-                raise _failure(progress, self._watch.explain(ward))
-            watch = Watch(guard.findings(), seen=seen or "", spoiled=bool(seen))
+                raise _failure(progress, self._watch.explain(monitored))
+            watch = GuardReport(guard.findings(), seen=seen or "", spoiled=bool(seen))
         if progress.shunned_gpu:
             raise CandidateError(
                 Outcome.DEVICE_UNUSED,
@@ -220,22 +226,30 @@ class Commands:
         metrics |= {self._objective.metric: value}
         return _Run(value, metrics, readings.curve, verdict, watch)
 
-    def _post_guard(self, keeper: int) -> Guard:
-        guard = guard_from_outside(self._site.assignment.device, keeper)
+    def _post_guard(self, supervisor: int) -> Guard:
+        guard = guard_from_outside(self._context.assignment.device, supervisor)
         guard.begin()
         guard.before()
         return guard
 
     async def _follow(
-        self, keeper: Child[Keeper], invocation: Invocation, judged: str | None, deadline: float
+        self,
+        supervisor: Child[CommandSupervisor],
+        invocation: Invocation,
+        judged: str | None,
+        deadline: float,
     ) -> tuple[Progress, str | None]:
         """Until the program ends or is hopeless. `judged` is its key, if it may be pruned."""
-        held, sampling = self._site.assignment, self._site.definition.sampling
+        held, sampling = self._context.assignment, self._context.definition.sampling
         required = held.device if sampling.require_device else None
-        await keeper.call(_KEEPER_PATIENCE, Keeper.start, invocation, held.spare, required)
+        await supervisor.call(
+            _KEEPER_PATIENCE, CommandSupervisor.start, invocation, held.spare, required
+        )
         latest = None
         while time.monotonic() < deadline:
-            progress = await keeper.call(_KEEPER_PATIENCE, Keeper.progress, _POLL_SECONDS)
+            progress = await supervisor.call(
+                _KEEPER_PATIENCE, CommandSupervisor.progress, _POLL_SECONDS
+            )
             curve, value = progress.readings.curve, progress.readings.value
             if judged is not None:
                 self._untold[judged] = curve
@@ -284,14 +298,14 @@ def _failure(progress: Progress, out_of_memory: str | None) -> CandidateError:
     return CandidateError(Outcome.CRASHED, f"the program {ending}{words}")
 
 
-def _combined(watches: Sequence[Watch]) -> Watch:
+def _combined(watches: Sequence[GuardReport]) -> GuardReport:
     """With the evidence of the worst."""
     worst = max(watches, key=lambda w: (w.spoiled, bool(w.findings.unverified), bool(w.seen)))
     dropped, waited = sum(w.dropped for w in watches), sum(w.waited for w in watches)
     return replace(worst, dropped=dropped, waited=waited)
 
 
-def _averaged(runs: Sequence[_Run], started: datetime, watch: Watch) -> Result:
+def _averaged(runs: Sequence[_Run], started: datetime, watch: GuardReport) -> Result:
     values = [run.value for run in runs]
     low, high = mean_interval(values) or (None, None)
     first = runs[0]
@@ -309,11 +323,11 @@ def _averaged(runs: Sequence[_Run], started: datetime, watch: Watch) -> Result:
     )
 
 
-async def start(site: Site) -> Commands:
-    workload = site.definition.workload.command
+async def start(context: ExecutorContext) -> CommandExecutor:
+    workload = context.definition.workload.command
     assert workload
-    environment = confinement.environment(site.assignment)
-    template = Template(workload, environment, site.files, site.definition.seed)
+    environment = confinement.environment(context.assignment)
+    template = Template(workload, environment, context.files, context.definition.seed)
     template.prepare()
-    await site.workers.prepare(preload)
-    return Commands(site, template, MemoryWatch(HostMemory()))
+    await context.workers.prepare(preload)
+    return CommandExecutor(context, template, MemoryWatch(HostMemory()))

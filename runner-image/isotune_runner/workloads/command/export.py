@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from isotune.protocol.messages import Definition
-from isotune.protocol.subcommands import Shipped
+from isotune.protocol.subcommands import ExportResult
 from isotune.schema.trial import Candidate
 from isotune_runner.workloads.command.invocation import Template
 
@@ -11,12 +11,12 @@ from isotune_runner.workloads.command.invocation import Template
 _OWN_FOLDER = "{dir}"
 
 
-def ship(definition: Definition, winner: Candidate) -> Shipped:
+def export_winner(definition: Definition, winner: Candidate) -> ExportResult:
     assert definition.workload.command
     template = Template(definition.workload.command, {}, Path(), definition.seed)
     call = template.fill(winner, 0, Path(_OWN_FOLDER))
     needs_folder = any(_OWN_FOLDER in each for each in call.arguments)
-    return Shipped(
+    return ExportResult(
         details={"args": [*call.arguments], "env": {**call.environment}},
         notes=[f"replace {_OWN_FOLDER} in the arguments with an empty folder"] * needs_folder,
     )

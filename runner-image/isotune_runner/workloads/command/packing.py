@@ -33,7 +33,7 @@ class Place:
         return self.trial_seconds / self.seconds if self.had_company and self.seconds else 1.0
 
 
-class Packing:
+class PackingPolicy:
     """First come, first served. Until one trial has shown what it needs, each runs alone."""
 
     def __init__(

@@ -39,7 +39,7 @@ def preload() -> None:
     """To call this the keepers' parent imports this module, which then no keeper has to."""
 
 
-class Keeper:
+class CommandSupervisor:
     def __init__(self, _: object, objective: Objective) -> None:
         self._lines = MetricLines(objective)
         self._lock, self._done = threading.Lock(), threading.Event()
@@ -73,9 +73,9 @@ class Keeper:
         for job in (self._wait, self._read):
             threading.Thread(target=job, daemon=True).start()
 
-    def progress(self, patience: float) -> Progress:
+    def progress(self, idle_waiter: float) -> Progress:
         """Returns early if the program ends."""
-        done = self._done.wait(patience)
+        done = self._done.wait(idle_waiter)
         with self._lock:
             output, errors = (
                 tail.decode(errors="replace").strip() for tail in self._tails.values()

@@ -13,7 +13,7 @@ from isotune_runner.workloads.kernel.numpy_code import NumpyCode, generator, nam
 
 
 @dataclass(frozen=True)
-class Check:
+class NumpyCheck:
     code: NumpyCode
     configuration: Configuration
     seed: int

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from pydantic import JsonValue
 
 from isotune.protocol.messages import Definition
-from isotune.protocol.subcommands import Shipped
+from isotune.protocol.subcommands import ExportResult
 from isotune.schema.files import check_names
 from isotune.schema.trial import Candidate
 from isotune.schema.workloads.kernel import KernelArgument
@@ -20,7 +20,7 @@ from isotune_runner.workloads.kernel.preamble import configured
 _COMPUTED_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]+\w", re.M)
 
 
-def ship(definition: Definition, winner: Candidate, folder: Path) -> Shipped:
+def export_winner(definition: Definition, winner: Candidate, folder: Path) -> ExportResult:
     spec = definition.workload.kernel
     assert spec
     configuration = Configuration.of(definition, winner.parameters)
@@ -35,7 +35,7 @@ def ship(definition: Definition, winner: Candidate, folder: Path) -> Shipped:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(files[name].encode())
     calls = configuration.launches(baseline=False)
-    return Shipped(
+    return ExportResult(
         details={
             "language": spec.language,
             "file": main,

@@ -11,7 +11,7 @@ from isotune_runner.build.program import Launch, Program
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import CandidateError
 from isotune_runner.workloads.kernel import c_program, cuda_program, opencl_program, problems
-from isotune_runner.workloads.kernel.check import Check
+from isotune_runner.workloads.kernel.check import NumpyCheck
 from isotune_runner.workloads.kernel.configuration import Configuration, mistake
 from isotune_runner.workloads.kernel.contents import Contents
 from isotune_runner.workloads.kernel.numpy_code import NumpyCode
@@ -38,7 +38,7 @@ class SourceWorkload:
             scalars={name: value.tobytes() for name, value in configuration.scalars().items()},
             scratch={each.name: configuration.size(each) for each in scratch},
             filled=filled,
-            check=Check(code, configuration, seed) if code else None,
+            check=NumpyCheck(code, configuration, seed) if code else None,
         )
 
     def write_problem(self, parameters: Parameters, file: Path) -> list[str]:

@@ -9,7 +9,7 @@ from isotune_runner.devices.cuda.use_detector import GpuUse
 from isotune_runner.errors import CandidateError
 
 
-class DeviceUse:
+class DeviceUseCheck:
     """What shows is that a process has opened the GPU, and not which of its calls did."""
 
     def __init__(self, device: DeviceInfo, required: bool) -> None:

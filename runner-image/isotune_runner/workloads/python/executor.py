@@ -7,26 +7,26 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeVar, TypeVarTuple
 
-from isotune.protocol.messages import Lesson, Limits, Sampling
+from isotune.protocol.messages import Limits, Observation, Sampling
 from isotune.schema.trial import Candidate, CheckedAgainst, Outcome, Parameters, Result, Standing
 from isotune.schema.workloads.python import PythonWorkload
 from isotune_runner.check.preparation import PATIENCE_SECONDS
 from isotune_runner.devices import confinement
 from isotune_runner.errors import CandidateError, WorkloadError
-from isotune_runner.measure.executor import Site
-from isotune_runner.measure.idle_waiter import Patience, insist
+from isotune_runner.measure.executor import ExecutorContext
+from isotune_runner.measure.idle_waiter import IdleWaiter, retry_until_clean
 from isotune_runner.measure.memory.gpu import GpuMemory
 from isotune_runner.measure.memory.host import HostMemory
 from isotune_runner.measure.memory.monitor import MemoryWatch
 from isotune_runner.measure.memory.peaks import Peaks
-from isotune_runner.measure.pruning import Best, Timed
+from isotune_runner.measure.pruning import BestTime, Timed
 from isotune_runner.measure.results import failed, timed
 from isotune_runner.measure.sequential_finals import finals_by_turns
 from isotune_runner.measure.timing import Timing
 from isotune_runner.processes import process_tree
-from isotune_runner.processes.channel import Lost, TimedOut
+from isotune_runner.processes.channel import ProcessLost, TimedOut
 from isotune_runner.processes.fork_server import Child
-from isotune_runner.workloads.python.session import FunctionBench, Setup
+from isotune_runner.workloads.python.session import FunctionSession, Setup
 
 _Value = TypeVar("_Value")
 _Arguments = TypeVarTuple("_Arguments")
@@ -42,44 +42,46 @@ _DOING = {
 _ENOUGH_FOR_FINALS = 10.0
 
 
-class Functions:
+class PythonExecutor:
     # One on the device, and one ready to follow it.
     window = 2
 
-    def __init__(self, site: Site, workload: PythonWorkload, watch: MemoryWatch) -> None:
-        self._site, self._watch = site, watch
-        definition, device = site.definition, site.assignment.device
-        shelf = site.folder / "shelf"
+    def __init__(
+        self, context: ExecutorContext, workload: PythonWorkload, watch: MemoryWatch
+    ) -> None:
+        self._context, self._watch = context, watch
+        definition, device = context.definition, context.assignment.device
+        input_cache = context.folder / "inputs"
         self._setup = Setup(
-            workload, site.files, shelf, device, definition.seed, definition.sampling
+            workload, context.files, input_cache, device, definition.seed, definition.sampling
         )
         self._gpu = GpuMemory.of(device)
-        self._child: Child[FunctionBench] | None = None
+        self._child: Child[FunctionSession] | None = None
         self._its_own: set[int] = set()
-        self._best = Best(definition)
+        self._best = BestTime(definition)
         self._in_finals = False
         self._turn = asyncio.Lock()
-        self._standard: Parameters | None = site.default.parameters
+        self._standard: Parameters | None = context.default.parameters
         """The configuration that gives the right outputs where nothing else does."""
         self.checked_against = _checked_against(workload)
         self.warnings: list[str] = []
 
     async def open(self) -> None:
         """Finds the mistakes in the user's files that would fail every trial."""
-        default = self._site.default.parameters
+        default = self._context.default.parameters
         try:
             async with self._worker() as child:
-                names = await child.call(PATIENCE_SECONDS, FunctionBench.names, default)
+                names = await child.call(PATIENCE_SECONDS, FunctionSession.names, default)
         except CandidateError as error:
             raise WorkloadError(f"{_FIELD}: loading its files failed: {error}") from None
         if unused := [name for name in default if not any(name in n for n in names.values())]:
             self.warnings.append(f"No function names the parameter {', '.join(unused)}.")
-        if self._site.assignment.device.kind == "opencl":
+        if self._context.assignment.device.kind == "opencl":
             self.warnings.append("On opencl, only work that the function waits for is timed.")
         role = "inputs"
         try:
             async with self._worker() as child:
-                await child.call(PATIENCE_SECONDS, FunctionBench.inspect, default)
+                await child.call(PATIENCE_SECONDS, FunctionSession.inspect, default)
                 if self.checked_against != "Check":
                     role = self.checked_against.lower()
                     await self._first_answer(child, default)
@@ -97,18 +99,18 @@ class Functions:
                     text if text.startswith(field) else f"{field}: {text}"
                 ) from None
 
-    async def _first_answer(self, child: Child[FunctionBench], default: Parameters) -> None:
-        if await _build(child, self._site.limits, FunctionBench.answer, default, default):
+    async def _first_answer(self, child: Child[FunctionSession], default: Parameters) -> None:
+        if await _build(child, self._context.limits, FunctionSession.answer, default, default):
             self.warnings.append(
                 f"The {self.checked_against.lower()}'s outputs are all zero, so a function that "
                 "computes nothing may pass; check the inputs."
             )
 
-    def tell(self, lessons: Sequence[Lesson]) -> None:
-        self._best.tell(lessons)
+    def tell(self, observations: Sequence[Observation]) -> None:
+        self._best.tell(observations)
 
     async def try_out(self, candidate: Candidate, limits: Limits) -> Result:
-        async with self._turn, self._site.on_device(candidate):
+        async with self._turn, self._context.on_device(candidate):
             started, peaks = datetime.now(UTC), Peaks(self._gpu)
             standard, sampling = self._standard_for(candidate), self._setup.sampling
             try:
@@ -121,7 +123,7 @@ class Functions:
                     await asyncio.to_thread(peaks.sample, child.pid)
                     # One that can't win is not worth a second check.
                     if result.outcome is Outcome.MEASURED and result.value is not None:
-                        await _build(child, limits, FunctionBench.check_again, standard)
+                        await _build(child, limits, FunctionSession.check_again, standard)
                         speed = timing.watch.findings.speed
                         self._best.note(candidate, Timed(result.value, speed))
                     self._standard = standard
@@ -136,25 +138,25 @@ class Functions:
         async def turn(candidate: Candidate, round: int) -> Timing:
             one = {"max_samples": 1, "warmup": None if round else sampling.warmup}
             async with self._worker() as child:
-                await _build(child, limits, FunctionBench.load, candidate)
-                await _build(child, limits, FunctionBench.first_call)
+                await _build(child, limits, FunctionSession.load, candidate)
+                await _build(child, limits, FunctionSession.first_call)
                 return await self._time(child, sampling.model_copy(update=one), limits, ())
 
         async def confirm(candidate: Candidate) -> None:
             await self._answer(candidate, limits)
             standard = self._standard_for(candidate)
             async with self._worker() as child:
-                await _build(child, limits, FunctionBench.load, candidate)
-                await _build(child, limits, FunctionBench.first_call)
-                await _build(child, limits, FunctionBench.judge, standard)
-                await _build(child, limits, FunctionBench.check_again, standard)
+                await _build(child, limits, FunctionSession.load, candidate)
+                await _build(child, limits, FunctionSession.first_call)
+                await _build(child, limits, FunctionSession.judge, standard)
+                await _build(child, limits, FunctionSession.check_again, standard)
 
         async with self._turn:
-            patience = partial(self._patience, limits)
+            idle_waiter = partial(self._idle_waiter, limits)
             self._in_finals = True
             try:
                 return await finals_by_turns(
-                    candidates, turn, sampling.policy, patience, _ENOUGH_FOR_FINALS, confirm
+                    candidates, turn, sampling.policy, idle_waiter, _ENOUGH_FOR_FINALS, confirm
                 )
             finally:
                 self._in_finals = False
@@ -166,50 +168,60 @@ class Functions:
         """Apart from the trial, which gets a new worker if the judge has opened the GPU."""
         standard = self._standard_for(candidate)
         async with self._worker() as child:
-            await _build(child, limits, FunctionBench.answer, candidate.parameters, standard)
+            await _build(child, limits, FunctionSession.answer, candidate.parameters, standard)
 
     async def _check(
-        self, child: Child[FunctionBench], candidate: Candidate, limits: Limits, peaks: Peaks
+        self, child: Child[FunctionSession], candidate: Candidate, limits: Limits, peaks: Peaks
     ) -> None:
-        await _build(child, limits, FunctionBench.load, candidate)
+        await _build(child, limits, FunctionSession.load, candidate)
         async with peaks.following(child.pid):
-            await _build(child, limits, FunctionBench.first_call)
-        await _build(child, limits, FunctionBench.judge, self._standard_for(candidate))
+            await _build(child, limits, FunctionSession.first_call)
+        await _build(child, limits, FunctionSession.judge, self._standard_for(candidate))
 
     async def _time(
-        self, child: Child[FunctionBench], sampling: Sampling, limits: Limits, best: Sequence[Timed]
+        self,
+        child: Child[FunctionSession],
+        sampling: Sampling,
+        limits: Limits,
+        best: Sequence[Timed],
     ) -> Timing:
         timeout = limits.timeout
 
         async def attempt() -> Timing:
-            found = await child.call(timeout, FunctionBench.time, sampling, 0.8 * timeout, best)
+            found = await child.call(timeout, FunctionSession.time, sampling, 0.8 * timeout, best)
             is_void = found.watch.spoiled and sampling.policy == "Strict"
-            if self._site.definition.is_timed or is_void:
+            if self._context.definition.is_timed or is_void:
                 return found
-            return await child.call(timeout, FunctionBench.energy, found)
+            return await child.call(timeout, FunctionSession.energy, found)
 
         try:
-            with self._site.borrowers.paused():
-                return await insist(attempt, sampling.policy, self._patience(limits, child))
+            with self._context.pausable.paused():
+                return await retry_until_clean(
+                    attempt, sampling.policy, self._idle_waiter(limits, child)
+                )
         except TimedOut:
             message = f"took longer than measurement.timeout ({timeout:g} s)"
             raise CandidateError(Outcome.TIMED_OUT, message) from None
 
-    def _patience(self, limits: Limits, child: Child[FunctionBench] | None = None) -> Patience:
+    def _idle_waiter(
+        self, limits: Limits, child: Child[FunctionSession] | None = None
+    ) -> IdleWaiter:
         async def look() -> str | None:
             if child:
-                return await child.call(PATIENCE_SECONDS, FunctionBench.look)
+                return await child.call(PATIENCE_SECONDS, FunctionSession.look)
             async with self._worker() as idle:
-                return await idle.call(PATIENCE_SECONDS, FunctionBench.look)
+                return await idle.call(PATIENCE_SECONDS, FunctionSession.look)
 
-        return Patience(look, limits.isolation_timeout, on_wait=self._site.on_wait)
+        return IdleWaiter(look, limits.isolation_timeout, on_wait=self._context.on_wait)
 
     @contextlib.asynccontextmanager
-    async def _worker(self) -> AsyncIterator[Child[FunctionBench]]:
+    async def _worker(self) -> AsyncIterator[Child[FunctionSession]]:
         """A watched worker. Whatever ends it is raised as a `CandidateError`."""
         child, self._child = self._child, None
-        process = child or await self._site.workers.fork(confinement.seat(self._site.assignment))
-        with self._watch.over(process.pid) as ward:
+        process = child or await self._context.workers.fork(
+            confinement.placement(self._context.assignment)
+        )
+        with self._watch.over(process.pid) as monitored:
             try:
                 child = child or await self._load(process)
                 try:
@@ -219,32 +231,32 @@ class Functions:
                         await self._keep(child)
                     raise
                 await self._keep(child)
-            except (Lost, CandidateError) as error:
+            except (ProcessLost, CandidateError) as error:
                 crashed = not isinstance(error, CandidateError) or error.outcome is Outcome.CRASHED
-                if crashed and (cause := self._watch.explain(ward)):
+                if crashed and (cause := self._watch.explain(monitored)):
                     raise CandidateError(Outcome.OUT_OF_MEMORY, cause) from None
-                if isinstance(error, Lost):
+                if isinstance(error, ProcessLost):
                     raise CandidateError(Outcome.CRASHED, f"the worker {error}") from None
                 raise
             finally:
-                if ward.killed_because:
+                if monitored.killed_because:
                     self._child = None
                 if self._child is None and process.alive:
                     await process.stop()
 
-    async def _load(self, process: Child[Any]) -> Child[FunctionBench]:
-        environment = confinement.environment(self._site.assignment)
+    async def _load(self, process: Child[Any]) -> Child[FunctionSession]:
+        environment = confinement.environment(self._context.assignment)
         fresh = await process.restart(PATIENCE_SECONDS, environment)
-        child = await fresh.become(PATIENCE_SECONDS, FunctionBench, self._setup)
+        child = await fresh.become(PATIENCE_SECONDS, FunctionSession, self._setup)
         self._its_own = set(process_tree.members(child.pid))
         return child
 
-    async def _keep(self, child: Child[FunctionBench]) -> None:
+    async def _keep(self, child: Child[FunctionSession]) -> None:
         """For the next trial, unless this one left something running."""
         if child.alive and set(process_tree.members(child.pid)) <= self._its_own:
-            with contextlib.suppress(Lost):
-                timeout = self._site.limits.build_timeout
-                if await child.call(timeout, FunctionBench.unload, not self._in_finals):
+            with contextlib.suppress(ProcessLost):
+                timeout = self._context.limits.build_timeout
+                if await child.call(timeout, FunctionSession.unload, not self._in_finals):
                     self._child = child
 
 
@@ -257,9 +269,9 @@ def _checked_against(workload: PythonWorkload) -> CheckedAgainst:
 
 
 async def _build(
-    child: Child[FunctionBench],
+    child: Child[FunctionSession],
     limits: Limits,
-    step: Callable[[FunctionBench, *_Arguments], _Value],
+    step: Callable[[FunctionSession, *_Arguments], _Value],
     *arguments: *_Arguments,
 ) -> _Value:
     """A step that is not timed, and may compile."""
@@ -272,15 +284,17 @@ async def _build(
         ) from None
 
 
-async def start(site: Site) -> Functions:
-    workload = site.definition.workload.python
+async def start(context: ExecutorContext) -> PythonExecutor:
+    workload = context.definition.workload.python
     assert workload
-    device = site.assignment.device
-    if site.definition.sampling.cache == "cold" and not (device.on_host or device.kind == "cuda"):
+    device = context.assignment.device
+    if context.definition.sampling.cache == "cold" and not (
+        device.on_host or device.kind == "cuda"
+    ):
         raise WorkloadError(
             "spec.measurement.cache: isotune has no way into a function's OpenCL context, so it "
             "can't flush that device's cache; remove it"
         )
-    executor = Functions(site, workload, MemoryWatch(HostMemory()))
+    executor = PythonExecutor(context, workload, MemoryWatch(HostMemory()))
     await executor.open()
     return executor

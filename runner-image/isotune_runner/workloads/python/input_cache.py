@@ -11,7 +11,7 @@ from isotune_runner.workloads.python.snapshots import Snapshot
 _PROBLEMS_KEPT = 4
 
 
-class Shelf:
+class InputCache:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         folder.mkdir(exist_ok=True)

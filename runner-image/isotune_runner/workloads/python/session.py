@@ -21,16 +21,16 @@ from isotune_runner.devices.guards import guard_for
 from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
 from isotune_runner.measure import warm_up
 from isotune_runner.measure.energy import in_joules
-from isotune_runner.measure.pruning import Bar, Timed
-from isotune_runner.measure.sampling import time_subject
-from isotune_runner.measure.timed_call import Subject
+from isotune_runner.measure.pruning import PruneThreshold, Timed
+from isotune_runner.measure.sampling import sample_until_precise
+from isotune_runner.measure.timed_call import TimedCall
 from isotune_runner.measure.timing import Timing
 from isotune_runner.workloads.python import comparison, libraries, snapshots
 from isotune_runner.workloads.python.cold_cache import flushing
-from isotune_runner.workloads.python.device_use import DeviceUse
+from isotune_runner.workloads.python.device_use import DeviceUseCheck
 from isotune_runner.workloads.python.faults import describe, outcome_of
 from isotune_runner.workloads.python.functions import Function
-from isotune_runner.workloads.python.input_cache import Shelf
+from isotune_runner.workloads.python.input_cache import InputCache
 from isotune_runner.workloads.python.synchronizing import waiter
 
 _INPUTS, _OUTPUTS = "inputs", "outputs"
@@ -45,14 +45,14 @@ _WARMED_BY_ONE_CALL = 0.1
 class Setup:
     workload: PythonWorkload
     files: Path
-    shelf: Path
+    input_cache: Path
     device: DeviceInfo
     seed: int
     sampling: Sampling
 
 
 @dataclass
-class _Entrant:
+class _LoadedFunction:
     function: Function
     parameters: Parameters
     inputs: tuple[Any, ...]
@@ -66,24 +66,24 @@ class _Entrant:
     """The inputs that its first call changed, once that is known."""
 
 
-class FunctionBench:
+class FunctionSession:
     """A trial is `answer`, `load`, `first_call`, `judge`, `time`, `check_again` and `unload`."""
 
     def __init__(self, _: None, setup: Setup) -> None:
-        self._setup, self._shelf = setup, Shelf(setup.shelf)
+        self._setup, self._input_cache = setup, InputCache(setup.input_cache)
         self._wait = waiter(setup.device)
         os.chdir(setup.files)
         sys.path.insert(0, str(setup.files))
         # Both before the user's files, which may open the device.
         self._guard, self._attached = guard_for(setup.device), False
-        self._use = DeviceUse(setup.device, setup.sampling.require_device)
+        self._use = DeviceUseCheck(setup.device, setup.sampling.require_device)
         with self._use.shared_step():
             self._functions = {
                 role: Function(role, reference, setup.files)
                 for role, reference in setup.workload.functions().items()
             }
         self._last_timed = -math.inf
-        self._entrant: _Entrant | None = None
+        self._loaded: _LoadedFunction | None = None
         self._output_blocks: list[tuple[str, int]] = []
         self._threads = set(threading.enumerate())
 
@@ -100,12 +100,12 @@ class FunctionBench:
                 function.require_fit([inputs, None] if role == "check" else inputs, parameters)
 
     def answer(self, parameters: Parameters, standard: Parameters) -> bool:
-        """Shelves the right outputs for these parameters, and tells if they are all zero.
+        """Caches the right outputs for these parameters, and tells if they are all zero.
 
         Without a reference, they come from the baseline or the function, given `standard`.
         """
         if "check" in self._functions:
-            if not self._shelf.has(self._shape(parameters), _inputs_name(1), {}):
+            if not self._input_cache.has(self._shape(parameters), _inputs_name(1), {}):
                 self._inputs(parameters, 1)
             return False
         all_zero, _ = (self._answer(parameters, standard, draw) for draw in (0, 1))
@@ -114,7 +114,7 @@ class FunctionBench:
     def _answer(self, parameters: Parameters, standard: Parameters, draw: int) -> bool:
         function, given = self._judge(parameters, standard)
         place = (self._shape(parameters), f"answers{draw}", given)
-        if (found := self._shelf.get(*place)) is None:
+        if (found := self._input_cache.get(*place)) is None:
             inputs = self._inputs(parameters, draw)
             with self._blaming(f"{function.field}, in giving the right outputs, raised "):
                 returned = function.call(*inputs, **given)
@@ -126,49 +126,49 @@ class FunctionBench:
                     f"{function.field}: {path} is a {found[path].kind}, which can't be compared; "
                     "return arrays, tensors or numbers, or give a check"
                 )
-            self._shelf.put(*place, found)
+            self._input_cache.put(*place, found)
         return comparison.all_zero(found)
 
     def load(self, candidate: Candidate) -> None:
         function = self._functions["baseline" if candidate.baseline else "function"]
         inputs = self._inputs(candidate.parameters)
-        self._entrant = entrant = _Entrant(function, candidate.parameters, inputs)
-        self._copy_for_check(entrant)
+        self._loaded = loaded = _LoadedFunction(function, candidate.parameters, inputs)
+        self._copy_for_check(loaded)
         with self._blaming():
             libraries.release_cached_memory()
 
     def first_call(self) -> None:
         """It is not timed, as it may compile."""
-        entrant = self._entrant
-        assert entrant
+        loaded = self._loaded
+        assert loaded
         with self._blaming():
-            given = entrant.function.named(entrant.parameters)
+            given = loaded.function.named(loaded.parameters)
             libraries.poison(self._output_blocks)
             self._wait()
             start = time.perf_counter()
-            entrant.returned = entrant.function.call(*entrant.inputs, **given)
+            loaded.returned = loaded.function.call(*loaded.inputs, **given)
             self._wait()
-            entrant.first_seconds = time.perf_counter() - start
-            self._note_blocks(entrant.returned)
+            loaded.first_seconds = time.perf_counter() - start
+            self._note_blocks(loaded.returned)
         # A baseline on the CPU is a fair thing to beat.
-        if entrant.function is self._functions["function"]:
+        if loaded.function is self._functions["function"]:
             self._use.require()
 
     def judge(self, standard: Parameters) -> None:
-        entrant = self._entrant
-        assert entrant
-        returned, entrant.returned = entrant.returned, None
+        loaded = self._loaded
+        assert loaded
+        returned, loaded.returned = loaded.returned, None
         if check := self._functions.get("check"):
-            given, entrant.for_check = entrant.for_check, ()
-            outputs = entrant.inputs if returned is None else returned
-            wrong = self._ask(check, given, outputs, entrant.parameters)
+            given, loaded.for_check = loaded.for_check, ()
+            outputs = loaded.inputs if returned is None else returned
+            wrong = self._ask(check, given, outputs, loaded.parameters)
         else:
-            given_to_judge = self._judge(entrant.parameters, standard)[1]
-            shape = self._shape(entrant.parameters)
-            expected = self._shelf.get(shape, f"answers{entrant.draw}", given_to_judge)
+            given_to_judge = self._judge(loaded.parameters, standard)[1]
+            shape = self._shape(loaded.parameters)
+            expected = self._input_cache.get(shape, f"answers{loaded.draw}", given_to_judge)
             assert expected is not None
             with self._blaming("reading its outputs raised "):
-                actual = snapshots.take(_outputs(returned, entrant.inputs), _OUTPUTS)
+                actual = snapshots.take(_outputs(returned, loaded.inputs), _OUTPUTS)
                 wrong = comparison.mismatch(actual, expected, self._setup.sampling)
         if wrong:
             # On a GPU it may have written out of bounds, too.
@@ -177,61 +177,65 @@ class FunctionBench:
 
     def time(self, sampling: Sampling, allowance: float, best: Sequence[Timed]) -> Timing:
         """One attempt. It is pruned if it is clearly slower than `best`."""
-        entrant, device = self._entrant, self._setup.device
-        assert entrant
+        loaded, device = self._loaded, self._setup.device
+        assert loaded
         if not self._attached and driver_library.has_context():
             self._guard.attach()
             self._attached = True
         with self._blaming(), contextlib.ExitStack() as stack:
             is_cold = sampling.cache == "cold"
             flush = stack.enter_context(flushing(device)) if is_cold else None
-            subject, start = Subject(self._runner(entrant, flush)), time.monotonic()
+            timed_call, start = TimedCall(self._runner(loaded, flush)), time.monotonic()
             if sampling.warmup is None:
-                self._warm_up(subject, entrant.first_seconds, is_cold, allowance)
+                self._warm_up(timed_call, loaded.first_seconds, is_cold, allowance)
             if is_cold:
-                subject = Subject(subject.run, shortest=0)
+                timed_call = TimedCall(timed_call.run, shortest=0)
             # A wall clock drifts with the host, whatever the device.
-            bar = Bar(best, True, sampling.precision) if best else None
+            threshold = PruneThreshold(best, True, sampling.precision) if best else None
             left = allowance - (time.monotonic() - start)
-            timing = time_subject(subject, self._guard, sampling, left, bar)
+            timing = sample_until_precise(timed_call, self._guard, sampling, left, threshold)
         self._last_timed = time.monotonic()
         return timing
 
-    def _warm_up(self, subject: Subject, seconds: float, is_cold: bool, allowance: float) -> None:
+    def _warm_up(
+        self, timed_call: TimedCall, seconds: float, is_cold: bool, allowance: float
+    ) -> None:
         on_host = self._setup.device.on_host
         was_idle = time.monotonic() - self._last_timed > _IDLE_SECONDS
         if was_idle and not on_host and _WARMED_BY_ONE_CALL <= seconds < allowance / 3:
-            seconds = subject.run(1)  # The first call may have spent its time in a compiler.
+            seconds = timed_call.run(1)  # The first call may have spent its time in a compiler.
         if seconds >= _WARMED_BY_ONE_CALL:
             return
         if was_idle:
-            warm_up.wake(subject, on_host, allowance / 4)
+            warm_up.wake(timed_call, on_host, allowance / 4)
         elif not is_cold:
-            subject.run(1)  # Checking has filled the caches with other things.
+            timed_call.run(1)  # Checking has filled the caches with other things.
 
     def energy(self, timing: Timing) -> Timing:
-        assert self._entrant
+        assert self._loaded
         with self._blaming():
-            run = self._runner(self._entrant, None)
+            run = self._runner(self._loaded, None)
             return in_joules(timing, self._setup.device, self._guard, run)
 
     def check_again(self, standard: Parameters) -> None:
         """After timing, on other inputs, which shows an answer that was only remembered."""
-        entrant = self._entrant
-        assert entrant
+        loaded = self._loaded
+        assert loaded
         try:
             with self._blaming():
-                if entrant.in_place == {} and (changed := self._changed(entrant)):
+                if loaded.in_place == {} and (changed := self._changed(loaded)):
                     message = f"{next(iter(changed))} was changed, which the first call did not do"
                     raise CandidateError(Outcome.WRONG_RESULT, message)
                 # In the same memory where that can be, as an answer may be remembered by address.
-                fresh = self._shelf.get(self._shape(entrant.parameters), _inputs_name(1), {}) or {}
-                if not snapshots.refill(entrant.inputs, _INPUTS, fresh):
-                    entrant.inputs, entrant.in_place = (), None
-                    entrant.inputs = self._inputs(entrant.parameters, 1)
+                fresh = (
+                    self._input_cache.get(self._shape(loaded.parameters), _inputs_name(1), {}) or {}
+                )
+                if not snapshots.refill(loaded.inputs, _INPUTS, fresh):
+                    loaded.inputs, loaded.in_place = (), None
+                    loaded.inputs = self._inputs(loaded.parameters, 1)
                 fresh.clear()
-            entrant.draw = 1
-            self._copy_for_check(entrant)
+            loaded.draw = 1
+            self._copy_for_check(loaded)
             self.first_call()
             self.judge(standard)
         except CandidateError as error:
@@ -241,39 +245,39 @@ class FunctionBench:
             raise CandidateError(error.outcome, message, spoils_process=True) from None
 
     @contextlib.contextmanager
-    def subject(self) -> Iterator[Subject]:
+    def timed_call(self) -> Iterator[TimedCall]:
         """The candidate, for a caller that takes its own samples."""
-        assert self._entrant
+        assert self._loaded
         with self._blaming(), contextlib.ExitStack() as stack:
             if self._setup.sampling.cache == "cold":
                 flush = stack.enter_context(flushing(self._setup.device))
-                yield Subject(self._runner(self._entrant, flush), shortest=0)
+                yield TimedCall(self._runner(self._loaded, flush), shortest=0)
             else:
-                yield Subject(self._runner(self._entrant, None))
+                yield TimedCall(self._runner(self._loaded, None))
 
     def look(self) -> str | None:
         return self._guard.look()
 
     def unload(self, for_a_trial: bool) -> bool:
         """Whether it is fit for another candidate, which a thread left running could disturb."""
-        self._entrant = None
+        self._loaded = None
         is_spent = for_a_trial and self._use.is_spent()
         return set(threading.enumerate()) <= self._threads and not is_spent
 
     def _runner(
-        self, entrant: _Entrant, flush: Callable[[], None] | None
+        self, loaded: _LoadedFunction, flush: Callable[[], None] | None
     ) -> Callable[[int], float]:
         """Gives the seconds for so many calls, each on its inputs as they first were."""
-        call, wait, clock = entrant.function.call, self._wait, time.perf_counter
-        given = entrant.function.named(entrant.parameters)
-        if entrant.in_place is None:
-            entrant.in_place = self._changed(entrant)
-        changed = entrant.in_place
+        call, wait, clock = loaded.function.call, self._wait, time.perf_counter
+        given = loaded.function.named(loaded.parameters)
+        if loaded.in_place is None:
+            loaded.in_place = self._changed(loaded)
+        changed = loaded.in_place
         # Unless it is needed, its memory is the candidate's to use.
-        before = self._first_inputs(entrant) if changed else {}
+        before = self._first_inputs(loaded) if changed else {}
 
         def in_a_row(repeats: int) -> float:
-            inputs, start = entrant.inputs, clock()
+            inputs, start = loaded.inputs, clock()
             for _ in range(repeats):
                 call(*inputs, **given)
             wait()
@@ -283,7 +287,7 @@ class FunctionBench:
             start, calls, elapsed = clock(), 0, 0.0
             while calls < repeats and (not calls or clock() - start < _LONGEST_RESTORED_SAMPLE):
                 if not snapshots.restore(changed, before):
-                    entrant.inputs = self._inputs(entrant.parameters)
+                    loaded.inputs = self._inputs(loaded.parameters)
                 wait()
                 if flush:
                     flush()
@@ -292,16 +296,16 @@ class FunctionBench:
 
         return one_by_one if changed or flush else in_a_row
 
-    def _first_inputs(self, entrant: _Entrant) -> snapshots.Snapshot:
-        return self._shelf.get(self._shape(entrant.parameters), _inputs_name(0), {}) or {}
+    def _first_inputs(self, loaded: _LoadedFunction) -> snapshots.Snapshot:
+        return self._input_cache.get(self._shape(loaded.parameters), _inputs_name(0), {}) or {}
 
-    def _changed(self, entrant: _Entrant) -> dict[str, Any]:
-        return snapshots.changed(entrant.inputs, _INPUTS, self._first_inputs(entrant))
+    def _changed(self, loaded: _LoadedFunction) -> dict[str, Any]:
+        return snapshots.changed(loaded.inputs, _INPUTS, self._first_inputs(loaded))
 
-    def _copy_for_check(self, entrant: _Entrant) -> None:
+    def _copy_for_check(self, loaded: _LoadedFunction) -> None:
         with self._blaming(f"{self._functions[_INPUTS].field}: copying them for check raised "):
             if "check" in self._functions:
-                entrant.for_check = copy.deepcopy(entrant.inputs)
+                loaded.for_check = copy.deepcopy(loaded.inputs)
 
     def _note_blocks(self, returned: Any) -> None:
         blocks = (libraries.block(each) for _, each in snapshots.leaves(returned, _OUTPUTS))
@@ -327,8 +331,8 @@ class FunctionBench:
                 raise WorkloadError(f"{maker.field}: it returned None; return a tuple of inputs")
             inputs = _as_tuple(made)
             self._wait()
-            if (first := self._shelf.get(shape, name, {})) is None:
-                self._shelf.put(shape, name, {}, snapshots.take(inputs, _INPUTS))
+            if (first := self._input_cache.get(shape, name, {})) is None:
+                self._input_cache.put(shape, name, {}, snapshots.take(inputs, _INPUTS))
             elif not snapshots.restore(snapshots.changed(inputs, _INPUTS, first), first):
                 raise WorkloadError(
                     f"{maker.field}: it gave other inputs for the same seed; make new ones on "

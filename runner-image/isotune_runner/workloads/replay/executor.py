@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from isotune.protocol.messages import Lesson, Limits
+from isotune.protocol.messages import Limits, Observation
 from isotune.schema.trial import (
     MOST_SAMPLES,
     Candidate,
@@ -16,7 +16,7 @@ from isotune.schema.trial import (
 )
 from isotune.space.recordings import Recording, RecordingError, identity, read_recording
 from isotune_runner.errors import WorkloadError
-from isotune_runner.measure.executor import Site
+from isotune_runner.measure.executor import ExecutorContext
 from isotune_runner.measure.statistics import estimate
 
 _ISOLATION = Isolation(
@@ -35,7 +35,7 @@ class ReplayExecutor:
         self.warnings = [f"{file}: {warning}" for warning in recording.warnings]
         self._rows = {identity(row.parameters): row for row in recording.rows}
 
-    def tell(self, lessons: Sequence[Lesson]) -> None:
+    def tell(self, observations: Sequence[Observation]) -> None:
         pass
 
     async def try_out(self, candidate: Candidate, limits: Limits) -> Result:
@@ -66,11 +66,11 @@ class ReplayExecutor:
         )
 
 
-async def start(site: Site) -> ReplayExecutor:
-    workload = site.definition.workload.replay
+async def start(context: ExecutorContext) -> ReplayExecutor:
+    workload = context.definition.workload.replay
     assert workload
     try:
-        recording = await asyncio.to_thread(read_recording, site.definition.files[workload.file])
+        recording = await asyncio.to_thread(read_recording, context.definition.files[workload.file])
     except RecordingError as error:
         raise WorkloadError(f"spec.workload.replay.file: {workload.file}: {error}") from None
     return ReplayExecutor(recording, workload.file)

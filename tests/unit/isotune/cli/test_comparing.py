@@ -4,7 +4,7 @@ import json
 import pytest
 
 from isotune.cli.comparing import compare_runs
-from isotune.cli.exits import Stop
+from isotune.cli.exits import CommandError
 from isotune.cli.printing import public
 from isotune.schema.status import Best, Condition, DeviceUse, Status
 from tests.support.runs import COMMAND, START, tuning_run
@@ -76,7 +76,7 @@ def test_an_export_stands_for_a_run_unless_it_is_cut_short(tmp_path, save):
     (path := tmp_path / "a.json").write_bytes(content)
     assert compared(None, run(2.0), names=(str(path), "b")) == 3
     path.write_bytes(content[:-20])
-    with pytest.raises(Stop, match="not a whole exported run"):
+    with pytest.raises(CommandError, match="not a whole exported run"):
         compared(None, run(2.0), names=(str(path), "b"))
 
 
@@ -91,7 +91,7 @@ def test_an_export_stands_for_a_run_unless_it_is_cut_short(tmp_path, save):
     ],
 )
 def test_what_cant_be_compared_is_bad_input(b, limit, words):
-    with pytest.raises(Stop, match=words) as stop:
+    with pytest.raises(CommandError, match=words) as stop:
         compared(run(1.0), b, limit)
     assert stop.value.code == 2
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import jsonschema
 import pytest
 
-from isotune.cli.exits import Stop
+from isotune.cli.exits import CommandError
 from isotune.cli.exporting import export
 from isotune.cli.reporting import report
 from isotune.schema.status import ResultsAccess, Status
@@ -101,14 +101,14 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
 
     (path := tmp_path / "old.csv").write_text("old")
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(Stop, match="No space left") as stop:
+    with pytest.raises(CommandError, match="No space left") as stop:
         export(SOURCE, "run", None, str(path))
     assert (stop.value.code, list(tmp_path.iterdir()), path.read_text()) == (1, [path], "old")
 
 
 def test_a_standard_output_that_fails_is_reported(tmp_path, monkeypatch):
     (path := tmp_path / "out").touch()
-    with path.open() as unwritable, pytest.raises(Stop, match="standard output"):
+    with path.open() as unwritable, pytest.raises(CommandError, match="standard output"):
         monkeypatch.setattr("sys.stdout", unwritable)
         export(SOURCE, "run", "json", "-")
 
@@ -123,7 +123,7 @@ def test_a_link_and_a_mode_survive(tmp_path):
 
 @pytest.mark.parametrize("name", ["", "absent/run.json"])
 def test_a_bad_path_is_bad_input(tmp_path, name):
-    with pytest.raises(Stop, match="another --out") as stop:
+    with pytest.raises(CommandError, match="another --out") as stop:
         export(SOURCE, "run", "json", str(tmp_path / name))
     assert stop.value.code == 2
 
@@ -157,8 +157,8 @@ def test_a_name_that_promises_something_else_is_refused(tmp_path):
         ("a.jsonl", "-o jsonl"),
         ("a.jsonl.gz", "-o jsonl"),
     ]:
-        with pytest.raises(Stop, match=words):
+        with pytest.raises(CommandError, match=words):
             export(SOURCE, "run", None, f"{tmp_path}/{name}")
-    with pytest.raises(Stop, match="a report is one file"):
+    with pytest.raises(CommandError, match="a report is one file"):
         report(lambda: SOURCE, "run", f"{tmp_path}/new/")
     assert not list(tmp_path.iterdir())

@@ -9,7 +9,7 @@ import pytest
 
 from isotune.cli import reading
 from isotune.cli.app import _defaults, app
-from isotune.cli.exits import Stop
+from isotune.cli.exits import CommandError
 from isotune.cli.exported import source_of
 from isotune.cli.reading import list_trials, show_trial
 from tests.support.runs import COMMAND, Scene, tuning_run
@@ -47,9 +47,9 @@ def test_one_trial_shows_its_whole_log_as_text(tmp_path, capsys):
 
 def test_an_unknown_trial_or_outcome_is_refused(tmp_path):
     trials = source(tmp_path)
-    with pytest.raises(Stop, match="no trial 9"):
+    with pytest.raises(CommandError, match="no trial 9"):
         show_trial(trials, "run", 9, "text")
-    with pytest.raises(Stop, match="choose from Measured"):
+    with pytest.raises(CommandError, match="choose from Measured"):
         list_trials(trials, "run", "text", ["Fast"])
 
 
@@ -59,11 +59,11 @@ def test_an_unknown_trial_or_outcome_is_refused(tmp_path):
 @pytest.mark.parametrize(("program", "where"), [("isotune", False), ("/b/kubectl-isotune", True)])
 def test_only_kubectl_reads_the_cluster_unasked(monkeypatch, command, program, where):
     def opened(cluster, namespace, context):
-        raise Stop(f"cluster={cluster}")
+        raise CommandError(f"cluster={cluster}")
 
     monkeypatch.setattr(reading, "source", opened)
     monkeypatch.setattr(sys, "excepthook", sys.excepthook)
-    with pytest.raises(Stop, match=f"cluster={where}"):
+    with pytest.raises(CommandError, match=f"cluster={where}"):
         app(command.split(), default_map=_defaults(program))
 
 
@@ -77,7 +77,7 @@ def test_the_installed_plugin_looks_for_a_kubeconfig(tmp_path):
 def test_a_hint_about_a_clusters_run_names_its_namespace():
     run = tuning_run()
     run = run.model_copy(update={"metadata": run.metadata.model_copy(update={"namespace": "t"})})
-    with pytest.raises(Stop, match=r"see isotune trials matmul -n t$"):
+    with pytest.raises(CommandError, match=r"see isotune trials matmul -n t$"):
         show_trial(SimpleNamespace(run=lambda _: run, trials=lambda _: []), "matmul", 9, "text")
 
 
@@ -95,7 +95,7 @@ def test_a_hint_about_a_clusters_run_names_its_namespace():
 def test_a_file_in_place_of_a_run_is_explained(tmp_path, monkeypatch, command, words):
     monkeypatch.setenv("ISOTUNE_HOME", str(tmp_path))
     monkeypatch.setattr(sys, "excepthook", sys.excepthook)
-    with pytest.raises(Stop, match=words):
+    with pytest.raises(CommandError, match=words):
         app(command.split())
 
 

@@ -7,7 +7,7 @@ import pytest
 from rich.console import Console
 
 from isotune.cli import submitting
-from isotune.cli.exits import Stop
+from isotune.cli.exits import CommandError
 from isotune.ledger import runners
 from isotune.protocol.messages import Wait
 from isotune.report.page import page
@@ -112,7 +112,7 @@ def test_a_cluster_run_is_told_in_plain_lines_once_each(tmp_path, capsys):
     def interrupt(_):
         raise KeyboardInterrupt
 
-    with pytest.raises(Stop, match="goes on in the cluster") as stop:
+    with pytest.raises(CommandError, match="goes on in the cluster") as stop:
         submitting._follow(SimpleNamespace(changes=interrupt), scene.run)
     assert stop.value.code == 130
 

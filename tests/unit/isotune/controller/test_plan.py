@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from isotune.controller import kueue
-from isotune.controller.objects import Job, Pod, Run
+from isotune.controller.objects import Job, Pod, RunObject
 from isotune.controller.plan import GRACE_SECONDS, plan
 from isotune.ledger import runners
 from isotune.protocol.messages import Departure
@@ -141,6 +141,6 @@ def test_the_finals_keep_their_job_and_get_another_if_it_ends(tmp_path):
 
 def test_a_run_with_fields_of_a_newer_crd_is_neither_run_nor_failed():
     metadata = {"name": "a", "namespace": "b", "uid": UID, "resourceVersion": "1", "generation": 1}
-    assert Run.parse(manifest(novelty={}) | {"metadata": metadata}).resource is None
-    wrong = Run.parse(manifest(search={"strategy": "grid"}) | {"metadata": metadata})
+    assert RunObject.parse(manifest(novelty={}) | {"metadata": metadata}).resource is None
+    wrong = RunObject.parse(manifest(search={"strategy": "grid"}) | {"metadata": metadata})
     assert wrong.resource.reason == "InvalidSpec"

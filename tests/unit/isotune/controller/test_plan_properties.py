@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from isotune.controller.crashes import unburied
+from isotune.controller.crashes import unblamed
 from isotune.controller.objects import Job, Order, Pod
 from isotune.controller.plan import BARREN_JOBS, GRACE_SECONDS, plan
 from isotune.controller.runner_job import settings_digest
@@ -70,7 +70,7 @@ def test_a_plan_is_safe_and_settles(blank, world):
 
     alive = {each.uid for each in pods if not each.ended}
     assert step.release == summary.leased - alive
-    assert not unburied(summary, pods).keys() & (alive | {p.uid for p in pods if p.evicted})
+    assert not unblamed(summary, pods).keys() & (alive | {p.uid for p in pods if p.evicted})
 
     kept = [each for each in jobs if each not in step.delete]
     assert sum(not each.ended for each in kept) + bool(step.create) <= 1
@@ -93,7 +93,7 @@ def test_a_plan_is_safe_and_settles(blank, world):
 
 @for_any(endings=st.lists(st.sampled_from(["trial", "died", "silent", "deleted", "spare"])))
 def test_only_barren_jobs_in_a_row_fail_a_run_and_evictions_are_not_barren(blank, endings):
-    summary = replace(blank, stage=Stage.DRAINING, unburied=frozenset("a"))
+    summary = replace(blank, stage=Stage.DRAINING, unblamed=frozenset("a"))
     order, barren = plan(SPEC, summary, [], [], LATER).create, 0
     for ending in endings:
         last = job(order, ended=True, failed=ending not in ("silent", "spare"))

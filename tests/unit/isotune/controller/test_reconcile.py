@@ -10,10 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 from isotune.cli import submitting
-from isotune.cli.exits import Stop
+from isotune.cli.exits import CommandError
 from isotune.controller.api_server import ApiError
 from isotune.controller.cache import Cache
-from isotune.controller.objects import Job, Pod, Run
+from isotune.controller.objects import Job, Pod, RunObject
 from isotune.controller.reconcile import Reconciler
 from isotune.controller.settings import Settings
 from isotune.ledger import claims, runners, tables, trials
@@ -35,7 +35,7 @@ class World:
     def __init__(self, folder):
         self.now, self.versions = START, itertools.count(1)
         self.ledger = Ledger(f"sqlite:///{folder}/ledger.db", lambda: self.now.timestamp())
-        self.runs, self.jobs, self.pods = (Cache(kind.parse, len) for kind in (Run, Job, Pod))
+        self.runs, self.jobs, self.pods = (Cache(kind.parse, len) for kind in (RunObject, Job, Pod))
         self.bodies, self.created, self.config_map = {}, [], None
         self.trouble = self.refusal = self.again = None
         self.metrics = Metrics(int)
@@ -198,7 +198,7 @@ async def test_a_watcher_is_told_of_an_outage(world, capsys, edited):
         world.edit(suspend=True)
     status = await world.look()
     run = world.runs.get("a").resource.model_copy(update={"status": status})
-    with pytest.raises(Stop, match="deleted"):
+    with pytest.raises(CommandError, match="deleted"):
         submitting._follow(SimpleNamespace(changes=lambda _: [run, run]), run)
     assert capsys.readouterr().err.count("full") == 1
 

@@ -4,7 +4,7 @@ import re
 import pytest
 import yaml
 
-from isotune.cli.exits import Stop
+from isotune.cli.exits import CommandError
 from isotune.cli.importing import import_file
 from isotune.formats.manifest_yaml import manifest_yaml
 from isotune.formats.t1.conversion import import_t1
@@ -296,5 +296,5 @@ def test_a_misspelt_optional_field_is_a_warning(example, capfd):
     ],
 )
 def test_a_damaged_file_is_refused_with_the_place(example, change, said):
-    with pytest.raises(Stop, match=re.escape(said)):
+    with pytest.raises(CommandError, match=re.escape(said)):
         example(*change)

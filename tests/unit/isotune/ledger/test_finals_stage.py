@@ -9,7 +9,7 @@ from isotune.ledger.runners import LEASE_SECONDS
 from isotune.protocol.messages import Definition, Departure, Stage
 from isotune.results.status import Placement, status_of
 from isotune.schema.trial import Candidate, Outcome, Standing
-from isotune_runner.app.derived_metrics import Derived
+from isotune_runner.app.derived_metrics import DerivedMetrics
 from tests.support.runs import COMMAND, START, Scene, result, tuning_run
 
 FIRST = {"default": 8.0, "p": 1.0, "q": 2.0, "r": 3.0, "s": None}
@@ -204,6 +204,6 @@ def test_ties_in_time_stand_only_where_time_alone_decides(expression, tied):
     entries = [("a", 1, 1.0), ("b", 1, 1.02), ("c", 9, 2.0)]
     lineup = [Candidate(key=key, parameters={"size": size}) for key, size, _ in entries]
     timed = [Standing(key=key, result=result(t), tied_with_best=t < 2) for key, _, t in entries]
-    found = Derived(Definition.of(run.spec, {}, "cpu")).standings(timed, lineup)
+    found = DerivedMetrics(Definition.of(run.spec, {}, "cpu")).standings(timed, lineup)
     assert "".join(each.key for each in found if each.tied_with_best) == tied
     assert found[2].result.metrics["time"] == 2

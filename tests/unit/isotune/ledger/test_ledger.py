@@ -116,8 +116,8 @@ def test_a_runner_reads_every_runners_trials_by_cursor(database):
     a, b = scene.join("a"), scene.join("b")
     for who, key, value in ((a, "p", 1.0), (b, "q", None), (a, "r", 3.0)):
         scene.try_out(who, key, value)
-    lessons = scene.claim(b, cursor=1).lessons
-    found = [(each.arrival, each.candidate.recipe, each.value) for each in lessons]
+    observations = scene.claim(b, cursor=1).observations
+    found = [(each.arrival, each.candidate.recipe, each.value) for each in observations]
     assert found == [(2, "how q", None), (3, "how r", 3.0)]
 
 
@@ -166,7 +166,7 @@ def test_trials_are_numbered_by_claim_and_taught_by_arrival(database):
     assert [candidate.number for candidate in scene.claim(a, "pq").held] == [1, 2]
     assert scene.report(a, "q") == 2
     reply = scene.claim(b)
-    assert [(each.arrival, each.candidate.key) for each in reply.lessons] == [(1, "q")]
+    assert [(each.arrival, each.candidate.key) for each in reply.observations] == [(1, "q")]
     assert [(each.key, each.recipe) for each in reply.pending] == [("p", "")]
 
 

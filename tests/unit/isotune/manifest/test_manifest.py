@@ -7,7 +7,7 @@ import re
 import pytest
 import yaml
 
-from isotune.cli.exits import Stop
+from isotune.cli.exits import CommandError
 from isotune.cli.validating import validate_file
 from isotune.formats.manifest_yaml import manifest_yaml
 from isotune.manifest.documents import read_documents
@@ -296,7 +296,7 @@ def test_validate_reads_standard_input_and_warns_of_a_cut_cache(monkeypatch, cap
 
 def test_an_error_shows_escape_sequences_rather_than_send_them(tmp_path):
     (path := tmp_path / "run.json").write_text(json.dumps(manifest(**{"\x1b[2J\x9b\u202e": 1})))
-    with pytest.raises(Stop, match=re.escape(r"spec.\x1b[2J\x9b\u202e: unknown field")):
+    with pytest.raises(CommandError, match=re.escape(r"spec.\x1b[2J\x9b\u202e: unknown field")):
         validate_file(str(path), as_json=False)
 
 

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from isotune.cli import exported
-from isotune.cli.exits import Stop
+from isotune.cli.exits import CommandError
 from isotune.cli.printing import public
 from isotune.cli.reporting import report
 from isotune.report.causes import Causes
@@ -272,7 +272,7 @@ def test_bad_input_loses_nothing(tmp_path, monkeypatch, spoil, out, words):
     before = {"a.json": spoil(export_text(run_of(), [trial(1, 1.0)])), "old.html": "old"}
     for name, text in before.items():
         (tmp_path / name).write_text(text)
-    with pytest.raises(Stop, match=words) as stop:
+    with pytest.raises(CommandError, match=words) as stop:
         report(None, "a.json", out)
     assert stop.value.code == 2
     assert {each.name: each.read_text() for each in tmp_path.iterdir()} == before
@@ -281,7 +281,7 @@ def test_bad_input_loses_nothing(tmp_path, monkeypatch, spoil, out, words):
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "jinja2", None)
     monkeypatch.delitem(sys.modules, "isotune.report.page")
-    with pytest.raises(Stop, match=r"needs jinja2.*pip install '\.\[report\]'"):
+    with pytest.raises(CommandError, match=r"needs jinja2.*pip install '\.\[report\]'"):
         report(None, "a", None)
 
 

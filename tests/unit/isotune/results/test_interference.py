@@ -2,7 +2,7 @@
 
 import pytest
 
-from isotune.protocol.subcommands import Lap, Observations, Pass
+from isotune.protocol.subcommands import InterferenceResults, Pass, TimingWindow
 from isotune.results.interference import answer, levels
 
 ALONE = [1.0, 1.02, 2.0]
@@ -15,12 +15,15 @@ def observed(shared, rate=None, control=ALONE, **more):
         rates = [
             rate / alone if rate else 1 / time for time, alone in zip(times, ALONE, strict=True)
         ]
-        return [Lap(mean=t, median=a, rate=r) for t, a, r in zip(times, ALONE, rates, strict=True)]
+        return [
+            TimingWindow(mean=t, median=a, rate=r)
+            for t, a, r in zip(times, ALONE, rates, strict=True)
+        ]
 
     passes = [Pass(round=0, at_once=1, laps=laps(times)) for times in (ALONE, control)]
     if shared:
         passes.insert(0, Pass(round=0, at_once=2, laps=laps(shared, rate)))
-    seen = Observations(candidates=[{}] * 3, passes=passes, **more)
+    seen = InterferenceResults(candidates=[{}] * 3, passes=passes, **more)
     return levels(seen), answer(levels(seen), seen)
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from isotune.protocol.messages import Definition
-from isotune_runner.app.derived_metrics import Derived
+from isotune_runner.app.derived_metrics import DerivedMetrics
 from isotune_runner.errors import WorkloadError
 from tests.support.runs import COMMAND, result, tuning_run
 
@@ -16,7 +16,9 @@ def derived(objective, size=8):
         ],
         objective={"metric": objective},
     ).spec
-    return Derived(Definition.of(spec, {}, "cpu"))(result(2.0, low=1.0, high=4.0), {"SIZE": size})
+    return DerivedMetrics(Definition.of(spec, {}, "cpu"))(
+        result(2.0, low=1.0, high=4.0), {"SIZE": size}
+    )
 
 
 def test_metrics_leave_a_timed_objective_alone():

@@ -6,11 +6,11 @@ import pytest
 
 from isotune.local.reservation import pick_cores, pick_gpus, share_out
 from isotune.protocol.messages import Definition, Limits
-from isotune.protocol.subcommands import DeviceQuery, Found
+from isotune.protocol.subcommands import DeviceQuery, DiscoveredDevice
 from isotune_runner.app import discovery
 from isotune_runner.app.device_ranking import ranked
 from isotune_runner.devices import device_requirements
-from isotune_runner.devices.assignment import granted
+from isotune_runner.devices.assignment import allocated
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.devices.cuda import nvml
 from isotune_runner.errors import Unavailable
@@ -46,7 +46,7 @@ def machine(monkeypatch):
 
 
 def offered(**query):
-    found = discovery.survey(DeviceQuery(**{"kind": "auto"} | query))
+    found = discovery.discover_devices(DeviceQuery(**{"kind": "auto"} | query))
     return [each.id for each in found.devices], "".join(found.notes)
 
 
@@ -62,7 +62,9 @@ def offered(**query):
 )
 def test_gpus_rank_by_utilization_then_much_memory_then_processes(loads, order):
     gpus = [
-        Found(id=str(n), kind="cuda", model="", utilization=u, memory_used=m * MIB, processes=p)
+        DiscoveredDevice(
+            id=str(n), kind="cuda", model="", utilization=u, memory_used=m * MIB, processes=p
+        )
         for n, (u, m, p) in enumerate(loads)
     ]
     assert [int(each.id) for each in ranked(gpus)] == order
@@ -131,14 +133,14 @@ def test_a_runner_checks_the_model_unless_its_nodes_label_did(machine, monkeypat
 
 
 def test_a_run_takes_free_gpus_of_one_model(machine):
-    gpus = {each.id: each for each in discovery.survey(DeviceQuery(kind="cuda")).devices}
+    gpus = {each.id: each for each in discovery.discover_devices(DeviceQuery(kind="cuda")).devices}
     assert pick_gpus(gpus, 3, list(gpus)) == [["GPU-0"], ["GPU-2"]]
     assert pick_gpus(gpus, 3, ["GPU-1", "GPU-2"]) == [["GPU-1"]]
     assert pick_gpus(gpus, 3, []) == []
 
 
 def test_a_gpu_that_a_stranger_uses_is_taken_only_if_no_wait_would_bring_another(machine):
-    gpus = {each.id: each for each in discovery.survey(DeviceQuery(kind="cuda")).devices}
+    gpus = {each.id: each for each in discovery.discover_devices(DeviceQuery(kind="cuda")).devices}
     assert pick_gpus(gpus, 1, ["GPU-0"], shunned={"GPU-0"}) == []
     assert pick_gpus(gpus, 1, ["GPU-0", "GPU-2"], shunned={"GPU-0"}) == [["GPU-2"]]
     assert pick_gpus(gpus, 1, ["GPU-0"], shunned=set(gpus)) == [["GPU-0"]]
@@ -161,8 +163,8 @@ def test_cores_go_from_the_last_and_the_first_only_with_all_the_rest(count, size
 
 
 def test_local_runners_share_no_core(machine):
-    [cpu] = discovery.survey(DeviceQuery(kind="cpu")).devices
-    found = map(granted, share_out([(cpu, (5, 6, 7)), (cpu, (2, 3, 4))], range(8), 8))
+    [cpu] = discovery.discover_devices(DeviceQuery(kind="cpu")).devices
+    found = map(allocated, share_out([(cpu, (5, 6, 7)), (cpu, (2, 3, 4))], range(8), 8))
     assert [(each.device.cores, each.spare, each.quota) for each in found] == [
         ((5, 6, 7), (0,), 4),
         ((2, 3, 4), (1,), 4),

@@ -8,7 +8,7 @@ from isotune.ledger import backup, claims, trials
 from isotune.protocol.messages import Limits
 from isotune.schema.trial import Candidate
 from isotune_runner.app.loop import Loop
-from isotune_runner.processes.time_account import Timesheet
+from isotune_runner.processes.time_account import TimeAccount
 from tests.support.runs import Scene, result
 
 
@@ -37,7 +37,7 @@ class Rig:
 
         searcher = SimpleNamespace(batch=1, ask=nothing, tell=len)
         first, limits = [Candidate(key=key) for key in "pq"], Limits.of(self.scene.run.spec)
-        waiting, sheet = SimpleNamespace(pass_on=nothing), Timesheet()
+        waiting, sheet = SimpleNamespace(pass_on=nothing), TimeAccount()
         loop = Loop(self, searcher, self, lambda found, _: found, first, limits, waiting, sheet)
         await asyncio.wait_for(loop.run(), 10)
 

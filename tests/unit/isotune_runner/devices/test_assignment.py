@@ -6,7 +6,7 @@ from isotune_runner.devices.assignment import for_pod
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import Unavailable
 from isotune_runner.processes.cpu_quota import cpu_quota
-from isotune_runner.processes.pauses import Borrowers
+from isotune_runner.processes.pauses import PausableProcesses
 
 CPU = DeviceInfo("cpu", "all", "processor", on_host=True)
 GPUS = [DeviceInfo("cuda", f"GPU-{n}", model) for n, model in enumerate(["H100", "T4", "H100"])]
@@ -41,15 +41,15 @@ def test_the_quota_is_the_least_of_all_limits(tmp_path, membership, files, cores
 
 @pytest.mark.parametrize(("quota", "builders"), [(0.5, 1), (3.9, 3), (8, 8)])
 def test_a_gpu_runner_has_a_builder_for_each_core_of_its_quota(quota, builders):
-    assert len(for_pod(GPUS[:1], 1, 0, "node", quota).seats(Borrowers())) == builders
+    assert len(for_pod(GPUS[:1], 1, 0, "node", quota).placements(PausableProcesses())) == builders
 
 
 @pytest.mark.parametrize(("quota", "free"), [(2, 0), (5, 3)])
 def test_builders_on_a_cpu_devices_cores_give_way_to_it(quota, free):
-    borrowers, found = Borrowers(), for_pod([CPU], 2, 1, "node", quota)
+    pausable, found = PausableProcesses(), for_pod([CPU], 2, 1, "node", quota)
     assert (found.device.id, found.spare) == ("node/cores-2,3", (0, 1, 4, 5, 6, 7))
-    seats = [(seat.cores, seat.borrowers) for seat in found.seats(borrowers)]
-    assert seats == [(found.spare, None)] * free + [((2, 3), borrowers)] * 2
+    placements = [(placement.cores, placement.pausable) for placement in found.placements(pausable)]
+    assert placements == [(found.spare, None)] * free + [((2, 3), pausable)] * 2
 
 
 def test_a_pod_that_sees_several_gpus_takes_none():

@@ -13,15 +13,15 @@ from isotune.protocol.messages import Sampling
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.devices.cuda import nvml, own_processes
 from isotune_runner.devices.cuda.guard import NvidiaGuard
-from isotune_runner.devices.polling import vigil
+from isotune_runner.devices.polling import polling
 from isotune_runner.measure import energy, warm_up
-from isotune_runner.measure.device_session import Bench
-from isotune_runner.measure.measurer import Timekeeper
-from isotune_runner.measure.pruning import Bar, Timed
-from isotune_runner.measure.sampling import time_subject
-from isotune_runner.measure.timed_call import Subject
-from isotune_runner.measure.timing import Timing, Watch
-from isotune_runner.workloads.python.session import FunctionBench
+from isotune_runner.measure.device_session import DeviceSession
+from isotune_runner.measure.measurer import Measurer
+from isotune_runner.measure.pruning import PruneThreshold, Timed
+from isotune_runner.measure.sampling import sample_until_precise
+from isotune_runner.measure.timed_call import TimedCall
+from isotune_runner.measure.timing import GuardReport, Timing
+from isotune_runner.workloads.python.session import FunctionSession
 
 INFO = DeviceInfo("cuda", "GPU-paper", "paper")
 SAMPLING = Sampling(precision=0.01, max_samples=100)
@@ -54,14 +54,16 @@ def gpu(monkeypatch):
     paper = PaperGpu()
     monkeypatch.setattr(nvml.Gpu, "of", lambda _: paper)
     monkeypatch.setattr(
-        own_processes.Census, "take", lambda _: own_processes.Kin(frozenset(), {}, False)
+        own_processes.ProcessScanner,
+        "take",
+        lambda _: own_processes.OwnProcesses(frozenset(), {}, False),
     )
     for module in ("devices.cuda.guard", "devices.cuda.clocks"):
         now = SimpleNamespace(
             time=lambda: paper.now, monotonic=lambda: paper.now, sleep=paper.sleep
         )
         monkeypatch.setattr(f"isotune_runner.{module}.time", now)
-    monkeypatch.setattr("isotune_runner.devices.cuda.guard.cuda_library.has_context", lambda: False)
+    monkeypatch.setattr("isotune_runner.devices.cuda.guard.driver_library.has_context", lambda: False)
     return paper
 
 
@@ -70,8 +72,11 @@ def test_only_a_lasting_throttle_reaches_a_timing(gpu, seconds):
     guard = NvidiaGuard(INFO)
     guard.after()
     gpu.hot_until = gpu.now + seconds
-    subject, bar = Subject(gpu.run, shortest=0), Bar([Timed(98e-6)], False, 0.01)
-    timing = time_subject(subject, guard, SAMPLING, 60, bar, lambda: gpu.now)
+    timed_call, threshold = (
+        TimedCall(gpu.run, shortest=0),
+        PruneThreshold([Timed(98e-6)], False, 0.01),
+    )
+    timing = sample_until_precise(timed_call, guard, SAMPLING, 60, threshold, lambda: gpu.now)
     lasting = seconds > 3
     assert (timing.pruned, min(timing.samples) > 100e-6) == (lasting, lasting)
     assert ("stayed throttled" in timing.watch.isolation().reason) is lasting
@@ -81,7 +86,7 @@ def test_only_a_lasting_throttle_reaches_a_timing(gpu, seconds):
 def test_a_stranger_that_lives_wholly_within_a_command_is_seen(gpu, busy_for, alarm):
     guard = NvidiaGuard(INFO)
     guard.before()
-    gpu.samples = [nvml.Activity(4242, gpu.now + 5 + n, 95) for n in range(busy_for)]
+    gpu.samples = [nvml.UtilizationSample(4242, gpu.now + 5 + n, 95) for n in range(busy_for)]
     for _ in range(30):
         gpu.sleep(2)
         guard.during()
@@ -96,7 +101,7 @@ async def test_a_vigil_keeps_looking_and_leaves_no_look_unfinished():
         time.sleep(0.02)
         looks.append("ended")
 
-    async with vigil(SimpleNamespace(during=during), seconds=0.001):
+    async with polling(SimpleNamespace(during=during), seconds=0.001):
         while len(looks) < 3:
             await asyncio.sleep(0.001)
     assert looks[-1] == "ended"
@@ -114,13 +119,16 @@ async def test_only_the_kernels_own_time_spares_an_idle_gpu_its_warm_up(wakings,
     bench._on_device.return_value.last_launch = launch
 
     async def call(seconds, limit, method, *arguments):
-        if method is Bench.wake:
+        if method is DeviceSession.wake:
             return method(bench, *arguments)
-        return {Bench.time: Timing([launch] * 6, Watch()), Bench.finish: True}.get(method)
+        return {
+            DeviceSession.time: Timing([launch] * 6, GuardReport()),
+            DeviceSession.finish: True,
+        }.get(method)
 
-    site = MagicMock()
-    site.definition.sampling, site.assignment.device = SAMPLING, INFO
-    keeper = Timekeeper(site, SimpleNamespace(call=call, undisturbed=nullcontext, loaded=set()))
+    context = MagicMock()
+    context.definition.sampling, context.assignment.device = SAMPLING, INFO
+    keeper = Measurer(context, SimpleNamespace(call=call, undisturbed=nullcontext, loaded=set()))
     limits = SimpleNamespace(timeout=30, isolation_timeout=5)
     await keeper._trial(MagicMock(), limits, datetime.now(UTC))
     assert len(wakings) == woken
@@ -129,13 +137,13 @@ async def test_only_the_kernels_own_time_spares_an_idle_gpu_its_warm_up(wakings,
 @pytest.mark.parametrize(("second_call", "woken"), [(1e-4, 1), (0.6, 0)])
 def test_a_functions_compiling_does_not_count_as_its_warm_up(wakings, second_call, woken):
     bench = SimpleNamespace(_setup=SimpleNamespace(device=INFO), _last_timed=-100)
-    FunctionBench._warm_up(bench, Subject(lambda _: second_call), 2.0, False, 48)
+    FunctionSession._warm_up(bench, TimedCall(lambda _: second_call), 2.0, False, 48)
     assert len(wakings) == woken
 
 
 @pytest.mark.parametrize(("share", "verdict"), [(0.95, "Clean"), (0.1, "Unverified")])
 def test_energy_is_doubted_where_the_candidate_seldom_ran(gpu, monkeypatch, share, verdict):
     monkeypatch.setattr(energy, "joules_per_run", lambda *_: ([0.3] * 5, share))
-    found = energy.in_joules(Timing([1e-3], Watch()), INFO, NvidiaGuard(INFO), gpu.run)
+    found = energy.in_joules(Timing([1e-3], GuardReport()), INFO, NvidiaGuard(INFO), gpu.run)
     assert (found.samples[0], found.metrics) == (0.3, {"time": 1e-3})
     assert found.watch.isolation().verdict == verdict

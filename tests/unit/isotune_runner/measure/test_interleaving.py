@@ -10,8 +10,8 @@ import pytest
 from isotune.schema.trial import Candidate, Outcome
 from isotune_runner.errors import CandidateError, NotExclusive
 from isotune_runner.measure import round_batch
-from isotune_runner.measure.finals import Fell, hold_finals
-from isotune_runner.measure.idle_waiter import Patience
+from isotune_runner.measure.finals import FinalistFailed, hold_finals
+from isotune_runner.measure.idle_waiter import IdleWaiter
 from isotune_runner.measure.ranking import Ranking
 from tests.support.paper_device import PaperDevice
 
@@ -24,21 +24,21 @@ def finals(seconds, device=None, policy="Strict", seed=0, falls=None, look=None,
         for _ in count():
             yield mean * rng.gauss(1, 0.01) * (1 + drift * math.sin(device.now))
 
-    subjects = {key: device.subject(times(mean)) for key, mean in seconds.items()}
+    timed_calls = {key: device.timed_call(times(mean)) for key, mean in seconds.items()}
 
     def announce(key):
         turns.append(key)
         if key == falls and turns.count(key) > 7:
-            raise Fell(key, CandidateError(Outcome.CRASHED, "it fell"))
+            raise FinalistFailed(key, CandidateError(Outcome.CRASHED, "it fell"))
 
     async def play(orders):
-        return round_batch.play(orders, subjects, device, policy, announce, device.clock)
+        return round_batch.play(orders, timed_calls, device, policy, announce, device.clock)
 
-    def patience():
-        return Patience(look or device.look, 60, device.clock, device.sleep)
+    def idle_waiter():
+        return IdleWaiter(look or device.look, 60, device.clock, device.sleep)
 
     field = [Candidate(key=k, default=k == "default", baseline=k == "baseline") for k in seconds]
-    held = hold_finals(field, play, policy, patience, clock=device.clock)
+    held = hold_finals(field, play, policy, idle_waiter, clock=device.clock)
     return {each.key: each for each in asyncio.run(held)}, turns
 
 

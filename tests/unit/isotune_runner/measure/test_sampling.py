@@ -3,25 +3,25 @@ from itertools import chain, count, cycle, repeat
 
 import pytest
 
-from isotune.protocol.messages import Definition, Lesson, Sampling
+from isotune.protocol.messages import Definition, Observation, Sampling
 from isotune.schema.trial import Candidate
 from isotune_runner.devices.guard import Findings
 from isotune_runner.errors import CandidateError, NotExclusive
 from isotune_runner.measure import warm_up
 from isotune_runner.measure.first_runs import FirstRuns
-from isotune_runner.measure.idle_waiter import Patience, insist
-from isotune_runner.measure.pruning import Bar, Best, Timed
+from isotune_runner.measure.idle_waiter import IdleWaiter, retry_until_clean
+from isotune_runner.measure.pruning import BestTime, PruneThreshold, Timed
 from isotune_runner.measure.results import timed
-from isotune_runner.measure.sampling import time_subject
+from isotune_runner.measure.sampling import sample_until_precise
 from tests.support.paper_device import STRANGER, PaperDevice
 from tests.support.runs import START, tuning_run
 
 
-def sample(times, device=None, allowance=60, bar=None, prepare=None, **settings):
+def sample(times, device=None, allowance=60, threshold=None, prepare=None, **settings):
     device = device or PaperDevice()
     sampling = Sampling(**{"precision": 0.02, "max_samples": 100} | settings)
-    subject = device.subject(times, prepare=prepare, shortest=0 if prepare else 1e-3)
-    return time_subject(subject, device, sampling, allowance, bar, device.clock)
+    timed_call = device.timed_call(times, prepare=prepare, shortest=0 if prepare else 1e-3)
+    return sample_until_precise(timed_call, device, sampling, allowance, threshold, device.clock)
 
 
 def trial(device, policy="Strict", look=None, waits=None):
@@ -29,8 +29,8 @@ def trial(device, policy="Strict", look=None, waits=None):
         return sample(repeat(0.01), device)
 
     on_wait = (waits if waits is not None else []).append
-    patience = Patience(look or device.look, 60, device.clock, device.sleep, on_wait)
-    return timed(asyncio.run(insist(attempt, policy, patience)), START, policy)
+    idle_waiter = IdleWaiter(look or device.look, 60, device.clock, device.sleep, on_wait)
+    return timed(asyncio.run(retry_until_clean(attempt, policy, idle_waiter)), START, policy)
 
 
 def test_a_steady_kernel_needs_only_the_samples_of_an_interval():
@@ -79,7 +79,7 @@ def test_a_kernel_timed_from_idle_agrees_with_itself_timed_last():
     device = PaperDevice()
     # Its clock rises for two seconds, too slowly for neighbouring samples to differ.
     times = (0.002 * max(1.0, 1.4 - device.now / 5) for _ in count())
-    warm_up.wake(device.subject(times), on_host=False, allowance=15, clock=device.clock)
+    warm_up.wake(device.timed_call(times), on_host=False, allowance=15, clock=device.clock)
     first = sample(times, device).samples
     device.now += 100
     assert first == sample(times, device).samples
@@ -141,20 +141,24 @@ def test_what_the_guard_says_against_itself_labels_real_numbers(findings, verdic
 @pytest.mark.parametrize(("ratio", "samples"), [(1.06, 1), (1.03, 2), (1.015, 3), (1.005, None)])
 def test_on_a_gpu_the_margin_narrows_with_each_sample(ratio, samples):
     timing = sample(
-        repeat(0.01 * ratio), PaperDevice(stretch=0.1), bar=Bar([Timed(0.01)], False, 0.001)
+        repeat(0.01 * ratio),
+        PaperDevice(stretch=0.1),
+        threshold=PruneThreshold([Timed(0.01)], False, 0.001),
     )
     assert (timing.pruned, len(timing.samples)) == (bool(samples), samples or 6)
 
 
 @pytest.mark.parametrize(("best_now", "pruned"), [(0.01, True), (0.0135, False), (None, False)])
 def test_on_a_cpu_a_close_call_needs_the_best_timed_again(best_now, pruned):
-    bar = Bar([Timed(0.01)], True, 0.02, best_now and (lambda: best_now))
-    assert sample(repeat(0.014), bar=bar).pruned == pruned
+    threshold = PruneThreshold([Timed(0.01)], True, 0.02, best_now and (lambda: best_now))
+    assert sample(repeat(0.014), threshold=threshold).pruned == pruned
 
 
 def test_a_disturbed_sample_prunes_nothing():
     device = PaperDevice(lambda now: now < 0.05)
-    assert not sample(repeat(0.01), device, bar=Bar([Timed(0.01)], False, 0.02)).pruned
+    assert not sample(
+        repeat(0.01), device, threshold=PruneThreshold([Timed(0.01)], False, 0.02)
+    ).pruned
 
 
 @pytest.mark.parametrize(
@@ -167,19 +171,19 @@ def test_a_disturbed_sample_prunes_nothing():
     ],
 )
 def test_who_may_be_pruned_and_by_whom(spec, to_beat):
-    best = Best(Definition.of(tuning_run(**spec).spec, {}, "cpu"))
+    best = BestTime(Definition.of(tuning_run(**spec).spec, {}, "cpu"))
     plain, baseline = Candidate(key="a"), Candidate(key="b", baseline=True)
     told = [(plain, 3.0), (baseline, 1.0), (plain, 2.0), (plain, None)]
-    best.tell([Lesson(arrival=1, candidate=each, value=value) for each, value in told])
+    best.tell([Observation(arrival=1, candidate=each, value=value) for each, value in told])
     assert [each.seconds for each in best.to_beat(plain)] == ([to_beat] if to_beat else [])
     assert best.to_beat(baseline) == best.to_beat(Candidate(key="c", default=True)) == ()
 
 
 @pytest.mark.parametrize(("on_host", "limit"), [(False, 0.13), (True, 0.32)])
 def test_a_first_run_has_an_allowance_beyond_its_ratio(on_host, limit):
-    bar = Bar([Timed(0.1)], on_host, 0.01)
-    assert not bar.rules_out_first_run(limit - 0.001, 0.02)
-    assert bar.rules_out_first_run(limit + 0.001, 0.02)
+    threshold = PruneThreshold([Timed(0.1)], on_host, 0.01)
+    assert not threshold.rules_out_first_run(limit - 0.001, 0.02)
+    assert threshold.rules_out_first_run(limit + 0.001, 0.02)
 
 
 @pytest.mark.parametrize(
@@ -200,7 +204,9 @@ def test_the_allowance_is_twice_what_first_runs_have_lately_cost(costs, allowanc
 
 
 def test_one_fast_sample_spares_a_candidate_only_until_its_interval_leaves_that_out():
-    timing = sample(chain([0.01], cycle([0.012, 0.013])), bar=Bar([Timed(0.01)], False, 0.02))
+    timing = sample(
+        chain([0.01], cycle([0.012, 0.013])), threshold=PruneThreshold([Timed(0.01)], False, 0.02)
+    )
     assert (timing.pruned, len(timing.samples)) == (True, 9)
 
 
@@ -215,14 +221,16 @@ def test_one_fast_sample_spares_a_candidate_only_until_its_interval_leaves_that_
 )
 def test_a_candidate_does_not_pay_for_the_gpus_slowing_down(then, now, ratio, pruned, doubted):
     device = PaperDevice(stretch=0.1, findings=Findings(speed=now))
-    timing = sample(repeat(0.01 * ratio), device, bar=Bar([Timed(0.01, then)], False, 0.02))
+    timing = sample(
+        repeat(0.01 * ratio), device, threshold=PruneThreshold([Timed(0.01, then)], False, 0.02)
+    )
     assert timing.pruned == pruned
     assert ("had slowed down" in timing.watch.isolation().reason) == doubted
 
 
 def test_another_runners_best_may_have_been_timed_at_full_speed():
-    best, plain = Best(Definition.of(tuning_run().spec, {}, "cuda")), Candidate(key="a")
-    best.tell([Lesson(arrival=1, candidate=plain, value=1.0)])
-    assert Bar(best.to_beat(plain), False, 0.02, speed=0.5).best == 2.0
+    best, plain = BestTime(Definition.of(tuning_run().spec, {}, "cuda")), Candidate(key="a")
+    best.tell([Observation(arrival=1, candidate=plain, value=1.0)])
+    assert PruneThreshold(best.to_beat(plain), False, 0.02, speed=0.5).best == 2.0
     best.note(plain, Timed(1.5, speed=0.5))
-    assert Bar(best.to_beat(plain), False, 0.02, speed=0.5).best == 1.5
+    assert PruneThreshold(best.to_beat(plain), False, 0.02, speed=0.5).best == 1.5

@@ -11,7 +11,7 @@ from isotune.protocol.messages import Sampling
 from isotune_runner.build.program import Problem, Program
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.devices.cuda.timer_tick import tick_of
-from isotune_runner.measure.device_session import CANDIDATE, Bench, Setting
+from isotune_runner.measure.device_session import CANDIDATE, DeviceSession, Setting
 from isotune_runner.measure.pruning import Timed
 from isotune_runner.measure.results import timed
 from tests.support.paper_device import PaperDevice
@@ -70,7 +70,7 @@ def timer(tmp_path, monkeypatch):
         monkeypatch.setattr("isotune_runner.measure.loaded_program.time", _Clock(gpu))
         sampling = Sampling(precision=0.02, max_samples=100, **settings)
         setting = Setting(DeviceInfo("cuda", "paper", "paper"), sampling, tmp_path / "turn")
-        bench = Bench(gpu, setting, lambda _: gpu, gpu.clock)
+        bench = DeviceSession(gpu, setting, lambda _: gpu, gpu.clock)
 
         def trial(length, best=None):
             gpu.length = length

@@ -1,12 +1,12 @@
 from types import SimpleNamespace
 
 from isotune.schema.time_spent import TimeSpent
-from isotune_runner.processes.time_account import Timesheet
+from isotune_runner.processes.time_account import TimeAccount
 
 
 def test_a_device_is_starved_only_while_it_idles_behind_other_work():
     now = SimpleNamespace(seconds=0)
-    sheet = Timesheet(lambda: now.seconds)
+    sheet = TimeAccount(lambda: now.seconds)
     with sheet.doing("starting"), sheet.doing("building"):
         now.seconds += 1
     with sheet.doing("searching"):

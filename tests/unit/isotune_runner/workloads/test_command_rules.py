@@ -9,7 +9,7 @@ from isotune.schema.objective import Objective
 from isotune.schema.workloads.command import CommandWorkload
 from isotune_runner.measure.memory.peaks import Peaks
 from isotune_runner.workloads.command.median_rule import verdict
-from isotune_runner.workloads.command.packing import Packing
+from isotune_runner.workloads.command.packing import PackingPolicy
 from isotune_runner.workloads.command.printed import MetricLines
 
 
@@ -87,7 +87,7 @@ async def admitted(packing, count=5):
 
 @pytest.mark.parametrize(("host", "device", "fit"), [(1, 1, 4), (30, 1, 3), (1, 40, 2), (1, 60, 1)])
 async def test_packing_follows_the_memory_seen(host, device, fit):
-    packing = Packing(4, lambda: 100, lambda: 100)
+    packing = PackingPolicy(4, lambda: 100, lambda: 100)
     assert await admitted(packing) == 1
     async with packing.place(Peaks(None, host, device)) as place:
         place.typical = True
@@ -96,7 +96,7 @@ async def test_packing_follows_the_memory_seen(host, device, fit):
 
 async def test_concurrency_is_averaged_over_time():
     now = 0
-    packing = Packing(2, lambda: None, lambda: None, lambda: now)
+    packing = PackingPolicy(2, lambda: None, lambda: None, lambda: now)
     async with packing.place(Peaks(None)) as first:
         first.typical = True
     async with contextlib.AsyncExitStack() as stack:

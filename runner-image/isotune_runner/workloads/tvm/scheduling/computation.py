@@ -11,7 +11,7 @@ from isotune_runner.build.program import Problem
 
 
 @dataclass(frozen=True)
-class Parameter:
+class TensorParameter:
     name: str
     shape: tuple[int, ...]
     dtype: str
@@ -23,7 +23,7 @@ class Computation:
     """A C identifier, after which the kernels are named."""
     function: Any
     """The unscheduled PrimFunc."""
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[TensorParameter, ...]
     """In the function's order. The problem's arguments have the same names."""
     problem: Callable[[int], Problem]
 
@@ -45,13 +45,13 @@ def blocks(function: Any) -> list[Any]:
     return nodes(function.body, s_tir.SBlock)
 
 
-def parameters_of(function: Any) -> tuple[Parameter, ...]:
+def parameters_of(function: Any) -> tuple[TensorParameter, ...]:
     """TVM tells buffers apart by identity, so equal names get a number here."""
-    found: dict[str, Parameter] = {}
+    found: dict[str, TensorParameter] = {}
     for position, buffer in enumerate(function.params):
         name = buffer.name
         while name in found:
             name = f"{name}_{position}"
         shape = tuple(int(extent) for extent in buffer.shape)
-        found[name] = Parameter(name, shape, str(buffer.dtype))
+        found[name] = TensorParameter(name, shape, str(buffer.dtype))
     return tuple(found.values())

@@ -12,7 +12,7 @@ from tvm_ffi import libinfo
 
 from isotune_runner.build.cc import compile_library, compile_object
 from isotune_runner.build.program import Launch, Program
-from isotune_runner.workloads.tvm.scheduling.computation import Computation, Parameter
+from isotune_runner.workloads.tvm.scheduling.computation import Computation, TensorParameter
 
 _RUNTIME = resources.files(__package__).joinpath("cpu_runtime.h").read_bytes()
 
@@ -61,7 +61,7 @@ def _object(function: Any, target: Any) -> bytes:
         return path.read_bytes()
 
 
-def _entry(kernel: str, parameters: tuple[Parameter, ...]) -> str:
+def _entry(kernel: str, parameters: tuple[TensorParameter, ...]) -> str:
     return _ENTRY.format(
         kernel=kernel,
         pointers=", ".join(f"void *p{index}" for index in range(len(parameters))),
@@ -70,7 +70,7 @@ def _entry(kernel: str, parameters: tuple[Parameter, ...]) -> str:
     )
 
 
-def _tensor(pointer: str, parameter: Parameter) -> str:
+def _tensor(pointer: str, parameter: TensorParameter) -> str:
     dtype = tvm.DataType(parameter.dtype)
     extents = ", ".join(map(str, parameter.shape)) or "1"
     return (

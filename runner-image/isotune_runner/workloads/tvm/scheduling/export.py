@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import JsonValue
 from tvm.s_tir import meta_schedule as ms
 
-from isotune.protocol.subcommands import Shipment, Shipped
+from isotune.protocol.subcommands import ExportRequest, ExportResult
 from isotune_runner.errors import CandidateError, Unavailable
 from isotune_runner.workloads.tvm.scheduling import export_library, recipes, tensor_cores
 from isotune_runner.workloads.tvm.scheduling.computation import parameters_of
@@ -17,9 +17,9 @@ from isotune_runner.workloads.tvm.scheduling.messages import summarize
 _COMMENTED_IMPORT = re.compile(r"^# (from tvm\S* import .*|import tvm.*)$", re.M)
 
 
-def ship(shipment: Shipment, folder: Path) -> Shipped:
+def export_winner(request: ExportRequest, folder: Path) -> ExportResult:
     try:
-        return _ship(shipment, folder)
+        return _export(request, folder)
     except (Unavailable, OSError):
         raise
     except Exception as error:  # TVM raises its errors as any of Python's built-in types.
@@ -30,12 +30,12 @@ def ship(shipment: Shipment, folder: Path) -> Shipped:
         ) from error
 
 
-def _ship(shipment: Shipment, folder: Path) -> Shipped:
-    assert shipment.default and shipment.definition.workload.tvm
-    module, target = recipes.origin(shipment.default)
+def _export(request: ExportRequest, folder: Path) -> ExportResult:
+    assert request.default and request.definition.workload.tvm
+    module, target = recipes.origin(request.default)
     tensor_cores.register(module["main"], target)
-    winner = recipes.replay(shipment.winner, module)
-    if recipes.key_of(winner) != shipment.winner.key:
+    winner = recipes.replay(request.winner, module)
+    if recipes.key_of(winner) != request.winner.key:
         raise ValueError("the winner's recipe gives another schedule")
     function = winner.mod["main"]
     details: dict[str, JsonValue] = {
@@ -46,18 +46,18 @@ def _ship(shipment: Shipment, folder: Path) -> Shipped:
             for each in parameters_of(function)
         ],
     }
-    if shipment.format == "best":
+    if request.format == "best":
         _write_script(winner.mod, folder / "scheduled.py")
-        fast_math = shipment.definition.workload.tvm.fast_math
+        fast_math = request.definition.workload.tvm.fast_math
         library = export_library.write(function, target, fast_math, folder)
-        return Shipped(details=details | library.details, notes=library.notes)
+        return ExportResult(details=details | library.details, notes=library.notes)
 
     _write_script(module, folder / "workload.py")
     database = ms.database.JSONDatabase(work_dir=str(folder))
     entry = database.commit_workload(module)
     arguments = ms.arg_info.ArgInfo.from_prim_func(module["main"])
     tensorized = False
-    for each in shipment.timings:
+    for each in request.timings:
         schedule = recipes.replay(each.candidate, module)
         if not schedule.trace.insts:
             # TVM skips a record with an empty trace, as a CPU's untuned one is. It may have won.
@@ -71,7 +71,7 @@ def _ship(shipment: Shipment, folder: Path) -> Shipped:
         "TVM's own CUDA printer gives wrong code for some of these; check what you build, or "
         "use --format best, whose source is repaired",
     ]
-    return Shipped(details=details, notes=notes if tensorized else [])
+    return ExportResult(details=details, notes=notes if tensorized else [])
 
 
 def _write_script(module: Any, path: Path) -> None:

@@ -10,7 +10,7 @@ from tvm import tirx
 from tvm.target import Target
 from tvm.tirx.build import split_host_device_mods, tir_to_runtime
 
-from isotune.protocol.subcommands import Shipped
+from isotune.protocol.subcommands import ExportResult
 from isotune_runner.workloads.exported_launches import described
 from isotune_runner.workloads.tvm.scheduling import cuda_source, gpu_lowering, launches, stale_loads
 from isotune_runner.workloads.tvm.scheduling.computation import parameters_of
@@ -20,7 +20,7 @@ _SOURCES = {"cuda": "kernels.cu", "opencl": "kernels.cl"}
 _FAST_MATH = {"cuda": "--use_fast_math", "opencl": "-cl-fast-relaxed-math"}
 
 
-def write(function: Any, target: Any, fast_math: bool, folder: Path) -> Shipped:
+def write(function: Any, target: Any, fast_math: bool, folder: Path) -> ExportResult:
     function, kind = function.with_attr("global_symbol", "main"), target.kind.name
     if kind == "llvm":
         return _link(tirx.build(function, target), str(target.attrs["mtriple"]), folder)
@@ -28,7 +28,7 @@ def write(function: Any, target: Any, fast_math: bool, folder: Path) -> Shipped:
     (folder / _SOURCES[kind]).write_text(built.imports[0].inspect_source(), encoding="utf-8")
     calls, scratch = launches.read(host, [each.name for each in parameters_of(function)])
     linked = _link(built, platform.machine(), folder)
-    by_hand = Shipped(
+    by_hand = ExportResult(
         details={
             "file": _SOURCES[kind],
             "compilerOptions": [_FAST_MATH[kind]] if fast_math else [],
@@ -36,7 +36,7 @@ def write(function: Any, target: Any, fast_math: bool, folder: Path) -> Shipped:
             "scratch": {**scratch},
         }
     )
-    return Shipped(details=linked.details | by_hand.details, notes=linked.notes)
+    return ExportResult(details=linked.details | by_hand.details, notes=linked.notes)
 
 
 def _build_for_gpu(function: Any, target: Any) -> tuple[Any, Any]:
@@ -55,16 +55,16 @@ def _build_for_gpu(function: Any, target: Any) -> tuple[Any, Any]:
     return tir_to_runtime(finish_host()(host), kernels, Target("llvm")), readable
 
 
-def _link(built: Any, triple: str, folder: Path) -> Shipped:
+def _link(built: Any, triple: str, folder: Path) -> ExportResult:
     """An archive of objects stands in where this machine can't link. TVM links it on loading."""
     why = f"the run's processor is {triple}"
     if triple.partition("-")[0] == platform.machine():
         try:
             built.export_library(str(folder / "library.so"))
-            return Shipped(details={"library": "library.so"})
+            return ExportResult(details={"library": "library.so"})
         except (RuntimeError, OSError, ValueError) as error:
             (folder / "library.so").unlink(missing_ok=True)
             why = f"linking failed here: {summarize(error)}"
     built.export_library(str(folder / "library.tar"))
     note = f"library.tar is not linked, since {why}. TVM links it on loading, with a C++ compiler"
-    return Shipped(details={"library": "library.tar"}, notes=[note])
+    return ExportResult(details={"library": "library.tar"}, notes=[note])

@@ -13,13 +13,13 @@ from tvm import te, tirx
 from isotune.schema.workloads.tvm import Operator, TvmWorkload
 from isotune_runner.workloads.tvm.scheduling import references
 from isotune_runner.workloads.tvm.scheduling.computation import Computation, parameters_of
-from isotune_runner.workloads.tvm.scheduling.settings import Settings
+from isotune_runner.workloads.tvm.scheduling.settings import OperatorSettings
 
 Tensor = Any
 
 
 def define(spec: TvmWorkload) -> Computation:
-    settings = Settings.of(spec)
+    settings = OperatorSettings.of(spec)
     names, body = _OPERATORS[settings.operator]
     inputs = [
         te.placeholder(shape, settings.dtype, name)
@@ -32,7 +32,7 @@ def define(spec: TvmWorkload) -> Computation:
 
 
 def _sum_of_products(
-    settings: Settings,
+    settings: OperatorSettings,
     shape: Sequence[int],
     summed: dict[str, int],
     factors: Callable[..., tuple[Any, Any]],
@@ -50,28 +50,28 @@ def _sum_of_products(
     return te.compute(shape, lambda *index: wide[index].astype(settings.dtype), "out")
 
 
-def _matmul(settings: Settings, a: Tensor, b: Tensor) -> Tensor:
+def _matmul(settings: OperatorSettings, a: Tensor, b: Tensor) -> Tensor:
     (rows, depth), (_, columns) = settings.shapes
     return _sum_of_products(
         settings, (rows, columns), {"k": depth}, lambda i, j, k: (a[i, k], b[k, j])
     )
 
 
-def _batch_matmul(settings: Settings, a: Tensor, b: Tensor) -> Tensor:
+def _batch_matmul(settings: OperatorSettings, a: Tensor, b: Tensor) -> Tensor:
     (batch, rows, depth), (_, _, columns) = settings.shapes
     return _sum_of_products(
         settings, (batch, rows, columns), {"k": depth}, lambda n, i, j, k: (a[n, i, k], b[n, k, j])
     )
 
 
-def _dense(settings: Settings, data: Tensor, weight: Tensor) -> Tensor:
+def _dense(settings: OperatorSettings, data: Tensor, weight: Tensor) -> Tensor:
     (rows, depth), (columns, _) = settings.shapes
     return _sum_of_products(
         settings, (rows, columns), {"k": depth}, lambda i, j, k: (data[i, k], weight[j, k])
     )
 
 
-def _padded(settings: Settings, data: Tensor) -> Tensor:
+def _padded(settings: OperatorSettings, data: Tensor) -> Tensor:
     margin = settings.padding
     if margin == 0:
         return data
@@ -85,7 +85,7 @@ def _padded(settings: Settings, data: Tensor) -> Tensor:
     return te.compute((batch, channels, height + 2 * margin, width + 2 * margin), element, "padded")
 
 
-def _convolved_shape(settings: Settings) -> tuple[int, ...]:
+def _convolved_shape(settings: OperatorSettings) -> tuple[int, ...]:
     image, filters = settings.shapes
     plane = (
         (extent + 2 * settings.padding - (taps - 1) * settings.dilation - 1) // settings.stride + 1
@@ -94,7 +94,7 @@ def _convolved_shape(settings: Settings) -> tuple[int, ...]:
     return (image[0], filters[0], *plane)
 
 
-def _conv2d(settings: Settings, data: Tensor, weight: Tensor) -> Tensor:
+def _conv2d(settings: OperatorSettings, data: Tensor, weight: Tensor) -> Tensor:
     image, step, gap = _padded(settings, data), settings.stride, settings.dilation
     return _sum_of_products(
         settings,
@@ -107,7 +107,7 @@ def _conv2d(settings: Settings, data: Tensor, weight: Tensor) -> Tensor:
     )
 
 
-def _depthwise_conv2d(settings: Settings, data: Tensor, weight: Tensor) -> Tensor:
+def _depthwise_conv2d(settings: OperatorSettings, data: Tensor, weight: Tensor) -> Tensor:
     image, step, gap = _padded(settings, data), settings.stride, settings.dilation
     return _sum_of_products(
         settings,
@@ -121,7 +121,7 @@ def _depthwise_conv2d(settings: Settings, data: Tensor, weight: Tensor) -> Tenso
 
 
 def _reduce_rows(
-    settings: Settings, name: str, reducer: Any, term: Callable[[tuple[Any, ...]], Any]
+    settings: OperatorSettings, name: str, reducer: Any, term: Callable[[tuple[Any, ...]], Any]
 ) -> Callable[[tuple[Any, ...]], Any]:
     """Reduces `term` along the operator's axis. Returns a look-up by an element's index."""
     shape, axis = settings.shapes[0], settings.axis
@@ -136,7 +136,7 @@ def _reduce_rows(
     return lambda at: rows[(*at[:axis], *at[axis + 1 :], *(0 for _ in kept))].astype("float32")
 
 
-def _softmax(settings: Settings, data: Tensor) -> Tensor:
+def _softmax(settings: OperatorSettings, data: Tensor) -> Tensor:
     shape = settings.shapes[0]
     peak = _reduce_rows(settings, "peak", te.max, lambda at: data[at].astype("float32"))
     power = te.compute(shape, lambda *at: te.exp(data[at].astype("float32") - peak(at)), "power")
@@ -144,7 +144,7 @@ def _softmax(settings: Settings, data: Tensor) -> Tensor:
     return te.compute(shape, lambda *at: (power[at] / total(at)).astype(settings.dtype), "out")
 
 
-def _layer_norm(settings: Settings, data: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+def _layer_norm(settings: OperatorSettings, data: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
     shape, summed = settings.shapes[0], settings.accumulate
     share = tirx.const(1 / shape[-1], "float32")
     total = _reduce_rows(settings, "sum", te.sum, lambda at: data[at].astype(summed))

@@ -11,7 +11,7 @@ from tvm import s_tir
 
 from isotune.schema.trial import Candidate, Parameters
 from isotune_runner.workloads.tvm.scheduling import recipes
-from isotune_runner.workloads.tvm.scheduling.space import Space
+from isotune_runner.workloads.tvm.scheduling.space import ScheduleSpace
 
 Decision = int | tuple[int, ...]
 Plan = tuple[Decision, ...]
@@ -35,7 +35,7 @@ class _Slot:
 
 
 class Plans:
-    def __init__(self, space: Space, sketches: list[Any], slots: list[_Slot]) -> None:
+    def __init__(self, space: ScheduleSpace, sketches: list[Any], slots: list[_Slot]) -> None:
         self._module, self._sketches = space.module, sketches
         self._slots = [_Slot("sketch", tuple(range(len(sketches)))), *slots]
         self._context = space.context()
@@ -43,7 +43,7 @@ class Plans:
         self._stages = [[place for place, _ in run] for kind, run in runs if kind == "spatial"]
 
     @classmethod
-    def of(cls, space: Space) -> Self | None:
+    def of(cls, space: ScheduleSpace) -> Self | None:
         """None unless all sketches tile their loops, and have the same decisions to make."""
         if space.target.kind.name != "llvm":
             return None

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from isotune.schema.workloads.tvm import Operator
 from isotune_runner.build.program import Argument, Problem
 from isotune_runner.workloads.tvm.scheduling import tolerances
-from isotune_runner.workloads.tvm.scheduling.settings import Settings
+from isotune_runner.workloads.tvm.scheduling.settings import OperatorSettings
 
 Array = NDArray[Any]
 
@@ -22,7 +22,7 @@ class _Answer(NamedTuple):
     atol: float = 0.0
 
 
-def problem(settings: Settings, names: Sequence[str], seed: int) -> Problem:
+def problem(settings: OperatorSettings, names: Sequence[str], seed: int) -> Problem:
     """`names` are those of the inputs, then that of the output."""
     rng = np.random.default_rng(seed % 2**64)
     inputs = [rng.uniform(-1, 1, shape).astype(settings.dtype) for shape in settings.shapes]
@@ -38,22 +38,22 @@ def problem(settings: Settings, names: Sequence[str], seed: int) -> Problem:
     return Problem((*given, output), "NumPy")
 
 
-def _sums_of_products(settings: Settings, values: Array, length: int) -> _Answer:
+def _sums_of_products(settings: OperatorSettings, values: Array, length: int) -> _Answer:
     # A product of two inputs has a mean square of 1/9.
     typical = math.sqrt(length) / 3
     error = tolerances.signed_sum(length, settings.dtype, settings.accumulate)
     return _Answer(values, rtol=error / 4, atol=error * typical)
 
 
-def _matmul(settings: Settings, a: Array, b: Array) -> _Answer:
+def _matmul(settings: OperatorSettings, a: Array, b: Array) -> _Answer:
     return _sums_of_products(settings, a @ b, a.shape[-1])
 
 
-def _dense(settings: Settings, data: Array, weight: Array) -> _Answer:
+def _dense(settings: OperatorSettings, data: Array, weight: Array) -> _Answer:
     return _matmul(settings, data, weight.T)
 
 
-def _convolve(settings: Settings, data: Array, weight: Array, subscripts: str) -> _Answer:
+def _convolve(settings: OperatorSettings, data: Array, weight: Array, subscripts: str) -> _Answer:
     margin, step, gap = settings.padding, settings.stride, settings.dilation
     padded = np.pad(data, ((0, 0), (0, 0), (margin, margin), (margin, margin)))
     rows, columns = weight.shape[2:]
@@ -67,15 +67,15 @@ def _convolve(settings: Settings, data: Array, weight: Array, subscripts: str) -
     return _sums_of_products(settings, np.asarray(values), weight[0].size)
 
 
-def _conv2d(settings: Settings, data: Array, weight: Array) -> _Answer:
+def _conv2d(settings: OperatorSettings, data: Array, weight: Array) -> _Answer:
     return _convolve(settings, data, weight, "ncyx,oc->noyx")
 
 
-def _depthwise_conv2d(settings: Settings, data: Array, weight: Array) -> _Answer:
+def _depthwise_conv2d(settings: OperatorSettings, data: Array, weight: Array) -> _Answer:
     return _convolve(settings, data, weight, "ncyx,cm->ncyx")
 
 
-def _softmax(settings: Settings, data: Array) -> _Answer:
+def _softmax(settings: OperatorSettings, data: Array) -> _Answer:
     powers = np.exp(data)
     error = tolerances.positive_sum(data.shape[settings.axis], settings.accumulate)
     return _Answer(
@@ -84,7 +84,7 @@ def _softmax(settings: Settings, data: Array) -> _Answer:
     )
 
 
-def _layer_norm(settings: Settings, data: Array, scale: Array, shift: Array) -> _Answer:
+def _layer_norm(settings: OperatorSettings, data: Array, scale: Array, shift: Array) -> _Answer:
     spread = np.sqrt(data.var(-1, keepdims=True) + settings.epsilon)
     normal = (data - data.mean(-1, keepdims=True)) / spread
     # The mean is off by a few roundings whatever the length, and a narrow row magnifies that.

@@ -7,7 +7,7 @@ from isotune.schema.workloads.tvm import Attributes, Float, Operator, TvmWorkloa
 
 
 @dataclass(frozen=True)
-class Settings:
+class OperatorSettings:
     operator: Operator
     shapes: tuple[tuple[int, ...], ...]
     dtype: Float

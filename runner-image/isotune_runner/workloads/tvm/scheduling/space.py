@@ -19,7 +19,7 @@ _quiet = logging.getLogger(f"{__name__}.meta_schedule")
 _quiet.setLevel(logging.ERROR)
 
 
-class Space:
+class ScheduleSpace:
     def __init__(self, computation: Computation, target: Any) -> None:
         self.module = tvm.IRModule({"main": computation.function})
         self.target = target

@@ -11,7 +11,11 @@ from tvm import tirx
 from isotune_runner.build.program import Argument, Problem
 from isotune_runner.errors import WorkloadError
 from isotune_runner.workloads.tvm.scheduling import tolerances
-from isotune_runner.workloads.tvm.scheduling.computation import Parameter, blocks, parameters_of
+from isotune_runner.workloads.tvm.scheduling.computation import (
+    TensorParameter,
+    blocks,
+    parameters_of,
+)
 from isotune_runner.workloads.tvm.scheduling.targets import host_target
 
 Array = NDArray[Any]
@@ -43,7 +47,7 @@ def _pure_outputs(function: Any) -> set[int]:
     return pure
 
 
-class Reference:
+class UnscheduledReference:
     def __init__(self, function: Any, fast_math: bool) -> None:
         self._compiled = tirx.build(function, host_target())
         self._parameters = parameters_of(function)
@@ -147,7 +151,9 @@ def _typical(values: Array) -> float:
     return 1.5 * float(np.median(sizes)) if sizes.size else 0.0
 
 
-def _random(parameter: Parameter, rng: np.random.Generator, bounds: tuple[float, float]) -> Array:
+def _random(
+    parameter: TensorParameter, rng: np.random.Generator, bounds: tuple[float, float]
+) -> Array:
     if parameter.dtype.startswith("float"):
         values: Array = rng.uniform(*bounds, parameter.shape)
     else:
@@ -155,7 +161,7 @@ def _random(parameter: Parameter, rng: np.random.Generator, bounds: tuple[float,
     return np.asarray(values).astype(parameter.dtype)
 
 
-def _poison(parameter: Parameter) -> Array:
+def _poison(parameter: TensorParameter) -> Array:
     dtype = np.dtype(parameter.dtype)
     if dtype.kind in "iu":
         return np.full(parameter.shape, np.iinfo(dtype).max - 2, dtype)

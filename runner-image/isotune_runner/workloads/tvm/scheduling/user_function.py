@@ -25,7 +25,7 @@ def define(reference: str, folder: Path, fast_math: bool) -> Computation:
     _check(function, name)
     function = function.with_attr({"global_symbol": "main", "tirx.noalias": True})
     try:
-        on_host = unscheduled.Reference(function, fast_math)
+        on_host = unscheduled.UnscheduledReference(function, fast_math)
     except Exception as error:
         raise _mistake(
             f"TVM can't build {name} as written for the host, which gives the right answers "

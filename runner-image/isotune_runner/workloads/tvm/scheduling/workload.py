@@ -16,7 +16,7 @@ from isotune_runner.workloads.tvm.scheduling import (
 )
 from isotune_runner.workloads.tvm.scheduling.computation import Computation
 from isotune_runner.workloads.tvm.scheduling.messages import summarize
-from isotune_runner.workloads.tvm.scheduling.space import Space
+from isotune_runner.workloads.tvm.scheduling.space import ScheduleSpace
 from isotune_runner.workloads.tvm.scheduling.targets import target_for
 
 
@@ -26,7 +26,7 @@ class ScheduledWorkload:
         self._device = device
         self._fast_math = fast_math
         self._target = target_for(device, fast_math)
-        self.space = Space(computation, self._target)
+        self.space = ScheduleSpace(computation, self._target)
         untuned = recipes.to_candidate(self.space.untuned(), default=True)
         self._default = recipes.with_origin(untuned, self.space.module, self._target)
 
