@@ -15,7 +15,7 @@ _SECTIONS = {
     "Runs": "These have the labels `namespace` and `run`, and end when the run is deleted.",
     "Devices": "These have the labels `namespace`, `run`, `device`, `node` and `model`. They last "
     "while the run\nholds the device, and for at least five minutes after its last trial there.",
-    "Operator": "The usual process metrics are there too, with the prefix `isotune_process_`.",
+    "Operator": "The operator also serves the usual process metrics, prefixed `isotune_process_`.",
 }
 _SECTION_BY_WORD = {"device": "Devices"} | dict.fromkeys(
     ("ledger", "reconcile", "queue"), "Operator"
@@ -27,8 +27,8 @@ def generated() -> dict[Path, str]:
     return {
         ROOT / "crds" / name: crd.definition(),
         ROOT / "charts/isotune/files" / name: crd.definition(),
-        ROOT / "docs/fields.md": _fields_page(),
-        ROOT / "docs/metrics.md": _metrics_page(),
+        ROOT / "docs/reference/fields.md": _fields_page(),
+        ROOT / "docs/reference/metrics.md": _metrics_page(),
         **{
             ROOT / "charts/isotune/files/dashboards" / name: text
             for name, text in dashboards.by_file_name().items()
@@ -42,8 +42,12 @@ def _fields_page() -> str:
         _NOTICE,
         "# Fields of a TuningRun",
         "",
-        "`kubectl explain trun` gives the same text. A *fixed* field, with all below it, defines",
-        "the measurement: a cluster refuses to change it, and `isotune run` starts a new revision.",
+        "This page lists every field of a manifest's `spec`, and of the `status` that isotune",
+        "writes. `kubectl explain trun` gives the same text, and [Concepts](../concepts.md)",
+        "defines the words that it uses.",
+        "",
+        "A *fixed* field, with all the fields under it, defines the measurement. A cluster refuses",
+        "to change it, and `isotune run` starts a new revision of the run when it changes.",
     ]
     for part in ("spec", "status"):
         lines += ["", f"## {part}", "", "| field | type | meaning |", "|---|---|---|"]
@@ -79,7 +83,7 @@ def _metrics_page() -> str:
         "",
         "The operator serves `/metrics`, `/healthz` and `/readyz` on its Service's port `metrics`",
         "(8080). Scrape with `honor_labels: true`, or Prometheus renames the label `namespace`.",
-        "[Monitoring](monitoring.md) has the dashboards and alerts.",
+        "The chart has [dashboards and alerts](../tasks/operate-a-cluster.md) that use them.",
     ]
     for heading, introduction in _SECTIONS.items():
         lines += ["", f"## {heading}", "", introduction, ""]
