@@ -3,7 +3,7 @@
 #
 #   scripts/images.sh [operator] [runner]
 #
-# Settings come from the environment; docs/install.md lists them.
+# Settings come from the environment; docs/tasks/install-in-a-cluster.md lists them.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

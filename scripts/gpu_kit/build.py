@@ -61,7 +61,7 @@ def main() -> None:
             )
         options.out.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(draft, options.out)
-    print(f"Wrote {options.out} ({size / 2**20:.1f} MiB). See docs/gpu-kit.md for how to run it.")
+    print(f"Wrote {options.out} ({size / 2**20:.1f} MiB). See docs/tasks/prepare-a-machine.md.")
 
 
 def _wheels(folder: Path, python: str) -> None:

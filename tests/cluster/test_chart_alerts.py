@@ -30,5 +30,5 @@ def test_alerts_use_only_metrics_that_exist():
 
 
 def test_each_alert_has_its_remedy_in_the_docs():
-    page = (layout.REPOSITORY / "docs/monitoring.md").read_text()
+    page = (layout.REPOSITORY / "docs/tasks/operate-a-cluster.md").read_text()
     assert set(re.findall(r"^\| `(Isotune\w+)`", page, re.MULTILINE)) == ALERTS

@@ -1,4 +1,4 @@
-"""The claims of docs/security.md that take a cluster to check."""
+"""The claims of docs/reference/security.md that take a cluster to check."""
 
 import json
 

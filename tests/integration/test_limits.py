@@ -1,4 +1,4 @@
-"""Past each limit in docs/security.md the refusal is clear, under caps on memory and CPU time."""
+"""Past each limit in docs/reference/security.md the refusal is clear, under memory and CPU caps."""
 
 import base64
 import gzip

@@ -12,5 +12,5 @@ def test_a_generated_file_is_current(path):
 
 
 def test_every_reason_is_documented():
-    page = (ROOT / "docs/troubleshooting.md").read_text()
+    page = (ROOT / "docs/tasks/troubleshoot.md").read_text()
     assert [name for name in Reason.__members__ if f"`{name}`" not in page] == []

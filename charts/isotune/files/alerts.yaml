@@ -1,4 +1,4 @@
-# A Prometheus rules file. docs/monitoring.md says what to do about each alert.
+# A Prometheus rules file. docs/tasks/operate-a-cluster.md says what to do about each alert.
 groups:
   - name: isotune
     rules:
