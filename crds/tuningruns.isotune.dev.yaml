@@ -1035,7 +1035,8 @@ spec:
                       maxLength: 1024
                       minLength: 1
                       type: string
-                      description: A glob of files beside the manifest. For `isotune run` only.
+                      description: A glob of files beside the manifest, for `isotune run` and `isotune
+                        submit`.
                   type: object
                   x-kubernetes-validations:
                   - message: a cluster can't read your disk; put the text in spec.files, or give a configMapRef

@@ -13,4 +13,4 @@ spec:
   search:
     maxTrials: 32
   isolation:
-    policy: Report  # Strict, the default, refuses a GPU that also drives a screen.
+    policy: Report  # Strict, the default, would wait while a desktop draws on the GPU.

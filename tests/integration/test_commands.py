@@ -85,6 +85,8 @@ def test_a_changed_measurement_is_a_new_revision_and_a_raised_budget_is_not(isot
 )
 def test_a_stopped_run_leaves_no_process_and_carries_on(isotune, make, stop, code):
     file, name = isotune.write(make(1000)), make(1)["metadata"]["name"]
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)  # Under nohup, the run would ignore it too.
     with isotune.start("run", file) as process:
         assert any("Measured" in line for line in process.stderr)
         assert "already running" in isotune("run", file, code=1)[1]

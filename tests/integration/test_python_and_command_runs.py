@@ -228,7 +228,7 @@ ON_DEMAND = {
     "a.py": PICKY,
     "b.py": "import a, sys; a.function(0, int(sys.argv[1]))",
 }
-XORG = gpu_driver.Stranger(name="/usr/lib/xorg/Xorg", kind="graphics", memory=70 * MIB)
+TRAINING = gpu_driver.Stranger(name="train.py", memory=700 * MIB)
 
 
 @pytest.mark.parametrize("workload", [FUNCTION, PROGRAM], ids=["python", "command"])
@@ -251,20 +251,20 @@ def test_a_functions_energy_and_its_time_from_a_cold_cache(shell, gpus):
 
 def test_a_busy_gpu_fails_the_run_which_carries_on_once_it_is_quiet(shell, gpus):
     shell.environment["CUDA_VISIBLE_DEVICES"] = "0"
-    gpu_driver.set_conditions(shell.folder / "gpu-state", strangers=[XORG])
+    gpu_driver.set_conditions(shell.folder / "gpu-state", strangers=[TRAINING])
     file = shell.write(
         run(FUNCTION, ON_DEMAND, "size", [1], kind="cuda", isolation={"timeout": "3s"})
     )
     said = shell("run", file, code=1)[1]
-    assert re.search(r"Waiting for a quiet device.* Xorg", said)
-    assert re.search(r"run failed.* Xorg.*isolation.policy: Report", said)
+    assert re.search(r"Waiting for a quiet device.* train.py", said)
+    assert re.search(r"run failed.* train.py.*isolation.policy: Report", said)
     gpu_driver.set_conditions(shell.folder / "gpu-state")
     resource = shell.json("run", file)
     assert (resource["metadata"]["generation"], resource["status"]["phase"]) == (2, "Succeeded")
 
 
 def test_a_runner_on_a_busy_gpu_leaves_its_work_to_another(shell, gpus):
-    gpu_driver.set_conditions(shell.folder / "gpu-state", strangers=[XORG])
+    gpu_driver.set_conditions(shell.folder / "gpu-state", strangers=[TRAINING])
     # The first run on the quiet GPU holds on, until the other runner has a claim too.
     held = """
         import a, os, sys, time

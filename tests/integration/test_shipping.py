@@ -228,8 +228,8 @@ def test_a_cuda_kernel_has_every_launch_worked_out(tuned):
 
     found = launches(facts["kernel"])
     assert [dataclasses.astuple(each) for each in found] == [
-        ("first<128>", ("xs",), (8, 2, 1), (128, 1, 1), 512),
-        ("second", ("xs",), (1, 1, 1), (64, 1, 1), 0),
+        ("first<128>", ("xs",), (8, 2, 1), (128, 1, 1), 512, None, False),
+        ("second", ("xs",), (1, 1, 1), (64, 1, 1), 0, None, False),
     ]
     path, names = folder / "k.cu", [each.kernel for each in found]
     cubin, lowered = compile_named(path.read_text(), "sm_80", [], str(path), {}, names)

@@ -41,7 +41,7 @@ class FileSource(Input):
     config_map_ref: Reference | None = None
     """A ConfigMap whose keys are file names. `isotune run` looks for it in the manifest's file."""
     path: Annotated[str, Field(min_length=1, max_length=1024)] | None = None
-    """A glob of files beside the manifest. For `isotune run` only."""
+    """A glob of files beside the manifest, for `isotune run` and `isotune submit`."""
 
     @model_validator(mode="after")
     def _is_one(self) -> Self:
