@@ -11,11 +11,11 @@ from isotune.protocol.client import LedgerClient
 from isotune.protocol.messages import Limits
 from isotune.schema.trial import Candidate, Result
 from isotune.space.recordings import read_recording
-from isotune_runner.app.catalog import Catalog
 from isotune_runner.app.runner import Runner
 from isotune_runner.devices.assignment import Assignment
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.measure.executor import ExecutorContext
+from isotune_runner.workloads.adapter import Catalog
 from isotune_runner.workloads.replay.executor import ReplayExecutor
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from isotune.protocol.messages import Definition
 from isotune.schema.spec import Spec
-from isotune_runner.app.catalog import Catalog
 from isotune_runner.build.program import Program
 from isotune_runner.check import preparation
 from isotune_runner.devices.cuda.limits import typical_gpu
 from isotune_runner.errors import CandidateError
+from isotune_runner.workloads.adapter import Catalog
 
 _MATRICES = [[256, 256]] * 2
 # Each with how many of MetaSchedule's schedules follow the untuned one.

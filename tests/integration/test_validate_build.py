@@ -8,7 +8,7 @@ import pytest
 from isotune.protocol.messages import Definition
 from isotune.protocol.subcommands import BuildQuery
 from isotune.schema.run import TuningRun
-from isotune_runner.app.validation.default_build import build_default
+from isotune_runner.app.default_build import build_default
 from isotune_runner.errors import WorkloadError
 from tests.support import gpu_driver, uv
 from tests.support.gpu_cases import features

@@ -10,12 +10,12 @@ import numpy as np
 
 from isotune.protocol.client import LedgerClient
 from isotune.schema.trial import Candidate
-from isotune_runner.app.catalog import Catalog
 from isotune_runner.app.runner import Runner
 from isotune_runner.build.cc import compile_library
 from isotune_runner.build.program import Argument, Launch, Problem, Program
 from isotune_runner.devices import backend
 from isotune_runner.devices.assignment import for_pod
+from isotune_runner.workloads.adapter import Catalog
 
 RIGHT = "for (int i = 0; i < 64; i++) out[i] = 2 * in[i];"
 BODIES = {

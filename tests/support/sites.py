@@ -8,7 +8,6 @@ from pathlib import Path
 from isotune.protocol.messages import Definition, Limits
 from isotune.schema.run import TuningRun
 from isotune.schema.trial import Candidate
-from isotune_runner.app.catalog import Catalog
 from isotune_runner.check import preparation
 from isotune_runner.devices import host
 from isotune_runner.devices.assignment import Assignment
@@ -17,6 +16,7 @@ from isotune_runner.measure.executor import ExecutorContext
 from isotune_runner.measure.memory.host import HostMemory
 from isotune_runner.processes.fork_server import fork_server
 from isotune_runner.processes.pauses import PausableProcesses
+from isotune_runner.workloads.adapter import Catalog
 from tests.support.runs import manifest
 
 CORE = host.allowed_cores()[-1]

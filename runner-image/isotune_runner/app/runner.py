@@ -15,7 +15,6 @@ from typing import Any
 from isotune.protocol.client import LedgerClient
 from isotune.protocol.messages import Announcement, Definition, Departure, Registration, Stage
 from isotune.schema.trial import Candidate
-from isotune_runner.app.catalog import Catalog
 from isotune_runner.app.derived_metrics import DerivedMetrics
 from isotune_runner.app.device_marks import DeviceMarks
 from isotune_runner.app.loop import Loop
@@ -38,6 +37,7 @@ from isotune_runner.processes.fork_server import (
 )
 from isotune_runner.processes.parents import Parent
 from isotune_runner.processes.time_account import TimeAccount
+from isotune_runner.workloads.adapter import Catalog
 
 _log = logging.getLogger(__name__)
 

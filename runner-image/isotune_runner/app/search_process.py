@@ -7,10 +7,10 @@ from typing import Any
 
 from isotune.protocol.messages import Observation, Registration
 from isotune.schema.trial import Candidate
-from isotune_runner.app.catalog import Catalog
 from isotune_runner.processes.channel import ProcessLost
 from isotune_runner.processes.fork_server import Child, CpuPlacement, ForkServer
 from isotune_runner.search.base import Strategy
+from isotune_runner.workloads.adapter import Catalog
 
 _log = logging.getLogger(__name__)
 

@@ -44,7 +44,7 @@ def _survey(question: str) -> Model:
 
 
 def _versions(_: str) -> Model:
-    from isotune_runner.app.doctor.versions import check_versions
+    from isotune_runner.devices.cuda.versions import check_versions
 
     return Checks(checks=[check_versions()])
 
@@ -77,7 +77,7 @@ def _interference(question: str) -> Model:
 
 
 def _build(question: str) -> Model:
-    from isotune_runner.app.validation.default_build import build_default
+    from isotune_runner.app.default_build import build_default
 
     return build_default(BuildQuery.model_validate_json(question))
 

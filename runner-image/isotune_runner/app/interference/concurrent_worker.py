@@ -17,7 +17,7 @@ from isotune_runner.check.device_buffers import DeviceBuffers
 from isotune_runner.devices.base import Backend, DeviceInfo
 from isotune_runner.measure.loaded_program import LoadedProgram
 from isotune_runner.measure.timed_call import TimedCall
-from isotune_runner.workloads.python.session import FunctionSession, Setup
+from isotune_runner.workloads.python.loader import FunctionSession, Setup
 
 STARTING, TIMING, DONE = b"s", b"t", b"d"
 """What a board shows for each competitor, in the byte at its place."""

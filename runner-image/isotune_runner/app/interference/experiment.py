@@ -14,7 +14,6 @@ from typing import Any
 from isotune.protocol.messages import Registration, Stage
 from isotune.protocol.subcommands import Experiment, InterferenceResults, Pass, TimingWindow
 from isotune.schema.trial import Candidate
-from isotune_runner.app.catalog import Catalog
 from isotune_runner.app.interference import concurrent_worker
 from isotune_runner.app.interference.concurrent_worker import (
     BuiltEntry,
@@ -34,8 +33,9 @@ from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
 from isotune_runner.processes.channel import ProcessLost
 from isotune_runner.processes.fork_server import Child, ForkServer, ForkServerLost, fork_server
 from isotune_runner.processes.pauses import PausableProcesses
+from isotune_runner.workloads.adapter import Catalog
 from isotune_runner.workloads.kernel import SourceWorkload
-from isotune_runner.workloads.python.session import Setup
+from isotune_runner.workloads.python.loader import Setup
 
 # 1 comes twice: the second time shows how far timings differ with no company at all.
 _AT_ONCE = (1, 1, 2, 4)

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from isotune_runner.measure.memory.gpu import PEAK_METRIC, GpuMemory
+from isotune_runner.devices.cuda.memory_usage import PEAK_METRIC, GpuMemory
 from isotune_runner.processes import process_tree
 
 _INTERVAL = 0.05

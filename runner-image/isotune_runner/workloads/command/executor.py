@@ -21,6 +21,7 @@ from isotune.schema.objective import TIME
 from isotune.schema.spec import IsolationPolicy
 from isotune.schema.trial import Candidate, CheckedAgainst, Curve, Outcome, Result, Standing
 from isotune_runner.devices import confinement
+from isotune_runner.devices.cuda.memory_usage import GpuMemory
 from isotune_runner.devices.guard import Guard
 from isotune_runner.devices.guards import guard_from_outside
 from isotune_runner.devices.polling import polling
@@ -28,7 +29,6 @@ from isotune_runner.errors import CandidateError
 from isotune_runner.measure.executor import ExecutorContext
 from isotune_runner.measure.idle_waiter import IdleWaiter, retry_until_clean
 from isotune_runner.measure.memory.error_messages import speaks_of_no_memory
-from isotune_runner.measure.memory.gpu import GpuMemory
 from isotune_runner.measure.memory.host import HostMemory
 from isotune_runner.measure.memory.monitor import MemoryWatch
 from isotune_runner.measure.memory.peaks import Peaks

@@ -11,6 +11,7 @@ from isotune.schema.trial import Candidate, CheckedAgainst, Outcome, Parameters,
 from isotune_runner.build.builders import Builders
 from isotune_runner.build.program import Program
 from isotune_runner.check.preparation import PATIENCE_SECONDS
+from isotune_runner.check.problem_cache import ProblemFile, ProblemFiles
 from isotune_runner.errors import CandidateError, WorkloadError
 from isotune_runner.measure.executor import ExecutorContext
 from isotune_runner.measure.measurer import BuiltCandidate, Measurer
@@ -18,7 +19,6 @@ from isotune_runner.measure.results import failed
 from isotune_runner.processes.channel import ProcessLost
 from isotune_runner.workloads.kernel import SourceWorkload, problems
 from isotune_runner.workloads.kernel.configuration import Configuration
-from isotune_runner.workloads.kernel.problem_files import ProblemFile, ProblemFiles
 from isotune_runner.workloads.kernel.reference import AdoptReference
 
 _log = logging.getLogger(__name__)

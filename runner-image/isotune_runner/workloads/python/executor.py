@@ -12,10 +12,10 @@ from isotune.schema.trial import Candidate, CheckedAgainst, Outcome, Parameters,
 from isotune.schema.workloads.python import PythonWorkload
 from isotune_runner.check.preparation import PATIENCE_SECONDS
 from isotune_runner.devices import confinement
+from isotune_runner.devices.cuda.memory_usage import GpuMemory
 from isotune_runner.errors import CandidateError, WorkloadError
 from isotune_runner.measure.executor import ExecutorContext
 from isotune_runner.measure.idle_waiter import IdleWaiter, retry_until_clean
-from isotune_runner.measure.memory.gpu import GpuMemory
 from isotune_runner.measure.memory.host import HostMemory
 from isotune_runner.measure.memory.monitor import MemoryWatch
 from isotune_runner.measure.memory.peaks import Peaks
@@ -26,7 +26,7 @@ from isotune_runner.measure.timing import Timing
 from isotune_runner.processes import process_tree
 from isotune_runner.processes.channel import ProcessLost, TimedOut
 from isotune_runner.processes.fork_server import Child
-from isotune_runner.workloads.python.session import FunctionSession, Setup
+from isotune_runner.workloads.python.loader import FunctionSession, Setup
 
 _Value = TypeVar("_Value")
 _Arguments = TypeVarTuple("_Arguments")

@@ -1,8 +1,8 @@
 import os
 from unittest import mock
 
-from isotune_runner.app.catalog import Catalog
 from isotune_runner.workloads import kernel
+from isotune_runner.workloads.adapter import Catalog
 
 
 def test_gpus_are_hidden_before_a_users_files_are_loaded(monkeypatch, tmp_path):

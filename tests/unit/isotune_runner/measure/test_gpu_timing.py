@@ -21,7 +21,7 @@ from isotune_runner.measure.pruning import PruneThreshold, Timed
 from isotune_runner.measure.sampling import sample_until_precise
 from isotune_runner.measure.timed_call import TimedCall
 from isotune_runner.measure.timing import GuardReport, Timing
-from isotune_runner.workloads.python.session import FunctionSession
+from isotune_runner.workloads.python.loader import FunctionSession
 
 INFO = DeviceInfo("cuda", "GPU-paper", "paper")
 SAMPLING = Sampling(precision=0.01, max_samples=100)
@@ -63,7 +63,9 @@ def gpu(monkeypatch):
             time=lambda: paper.now, monotonic=lambda: paper.now, sleep=paper.sleep
         )
         monkeypatch.setattr(f"isotune_runner.{module}.time", now)
-    monkeypatch.setattr("isotune_runner.devices.cuda.guard.driver_library.has_context", lambda: False)
+    monkeypatch.setattr(
+        "isotune_runner.devices.cuda.guard.driver_library.has_context", lambda: False
+    )
     return paper
 
 

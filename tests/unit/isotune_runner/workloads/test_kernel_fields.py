@@ -4,10 +4,10 @@ import pytest
 import yaml
 
 from isotune.manifest.parsing import ManifestError, parse_manifests
+from isotune_runner.check.problem_cache import ProblemFiles
 from isotune_runner.errors import WorkloadError
 from isotune_runner.workloads.kernel import by_value
 from isotune_runner.workloads.kernel.configuration import Configuration
-from isotune_runner.workloads.kernel.problem_files import ProblemFiles
 from tests.support.kernel_manifests import array, kernel, output, scalar
 
 GPU = {"language": "cuda", "grid": [1], "block": [1]}

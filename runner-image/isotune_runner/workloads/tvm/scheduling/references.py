@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from isotune.schema.workloads.tvm import Operator
 from isotune_runner.build.program import Argument, Problem
-from isotune_runner.workloads.tvm.scheduling import tolerances
+from isotune_runner.check import tolerances
 from isotune_runner.workloads.tvm.scheduling.settings import OperatorSettings
 
 Array = NDArray[Any]

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from isotune_runner.app.validation import cuda_signatures
 from isotune_runner.build.nvrtc import Compilation
 from isotune_runner.build.program import Launch, Program
 from isotune_runner.devices import checks
@@ -14,6 +13,7 @@ from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.devices.cuda import limits
 from isotune_runner.workloads.kernel import by_value, cuda_program
 from isotune_runner.workloads.kernel.configuration import Configuration
+from isotune_runner.workloads.kernel.validation import cuda_signatures
 
 # Of one multiprocessor, on any GPU that we compile for. A warp gets registers 256 at a time.
 _REGISTERS, _REGISTER_GRAIN = 65536, 256

@@ -8,15 +8,15 @@ from pathlib import Path
 from isotune.protocol.messages import Definition
 from isotune.protocol.subcommands import BuildQuery, BuildReport
 from isotune.schema.trial import Candidate, DeviceKind
-from isotune_runner.app.catalog import Catalog
-from isotune_runner.app.validation import cuda_kernels, numpy_names
 from isotune_runner.build.program import Program
 from isotune_runner.check.preparation import write_files
 from isotune_runner.devices import backend
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.devices.cuda import limits
 from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
+from isotune_runner.workloads.adapter import Catalog
 from isotune_runner.workloads.kernel.configuration import Configuration
+from isotune_runner.workloads.kernel.validation import cuda_kernels, numpy_names
 
 _USUAL_ARCHITECTURE = "sm_90"
 

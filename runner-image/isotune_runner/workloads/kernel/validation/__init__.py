@@ -1,0 +1,1 @@
+"""What `isotune validate --build` checks of a kernel, beyond that it compiles."""
