@@ -1,11 +1,13 @@
 """What a release stored opens whole, goes on and exports. Its runners work for today's ledger."""
 
 import asyncio
+import itertools
 import json
 import os
 import sqlite3
 import subprocess
 import sys
+from collections import ChainMap
 from contextlib import closing
 
 import pytest
@@ -17,9 +19,9 @@ from isotune.ledger.database import Ledger
 from isotune.ledger.engines import connect
 from isotune.ledger.routes import runner_application
 from isotune.ledger.runners import Identity
-from isotune.protocol.messages import Definition
+from isotune.protocol.messages import Definition, Stage
 from isotune.schema.run import TuningRun
-from tests.support import releases
+from tests.support import first_revision, releases
 from tests.support.runs import UID
 from tests.support.shell import Shell
 
@@ -164,6 +166,41 @@ async def test_a_clusters_ledger_opens_goes_on_and_exports(database, stored, rel
         assert after["status"]["phase"] == "Succeeded"
         assert len(after["trials"]) == count > len(before)
         assert all(each in first_timings(after["trials"]) for each in first_timings(before))
+
+
+DERIVED_STAGES = """
+import json, sys
+from isotune.ledger import runs, stopping
+from isotune.ledger.database import Ledger
+
+def derived(db, uid):
+    ending = stopping.ending(runs.get(db, uid), runs.open_claims(db, uid))
+    return runs.stage(db, uid), ending and ending.name
+
+ledger = Ledger(sys.argv[1])
+print(json.dumps(ledger.do(lambda db: {r.uid: derived(db, r.uid) for r in runs.entries(db)})))
+"""
+
+
+def test_every_kind_of_run_keeps_the_stage_that_a43e74e_derived(database, tmp_path):
+    choices = [
+        [{}, *({"limits": {rule: 5}} for rule in ("target", "patience", "maxDuration"))],
+        [{}, {"best_trial": 1, "best_value": 5, "best_arrival": 1}],
+        [{"trial_count": count, "active_seconds": count} for count in (1, 99, 100)],
+        [{}, {"claimed": 1}],
+        [{}, {"exhausted": True}],
+        [{}, {"finalist_count": 2}, {"finalist_count": 2, "finals_over": True}],
+        [{}, {"failure": "{}"}, {"ended_by": "PatienceSpent"}],
+    ]
+    kinds = [dict(ChainMap(*parts)) for parts in itertools.product(*choices)]
+    first_revision.write(database, {str(number): each for number, each in enumerate(kinds)})
+    command = [sys.executable, "-c", DERIVED_STAGES, database]
+    code = releases.source_of("a43e74e", tmp_path)
+    derived = json.loads(subprocess.check_output(command, env=os.environ | code))
+    with closing(Ledger(database)) as ledger:
+        records = ledger.do(lambda db: [runs.get(db, uid) for uid in derived])
+    assert {each.stage for each in records} == set(Stage)
+    assert {each.uid: [each.stage, each.ended_by] for each in records} == derived
 
 
 @pytest.mark.parametrize("name", ["finished", "tvm"])

@@ -38,57 +38,54 @@ _LAPSED = select(tables.runners.c.uid).where(
 )
 _ORPHANED = claims.c.run == bindparam("of"), claims.c.runner.in_(_LAPSED)
 _ORPHANS = select(claims.c.candidate).where(*_ORPHANED).limit(bindparam("most"))
+_DROP_ORPHANS = claims.delete().where(*_ORPHANED)
 
 
 def claim(db: Transaction, who: Identity, request: ClaimRequest) -> ClaimReply:
     runners.announced(db, who)
     runners.renew(db, who, request.spent)
-    record, claimed = runs.get(db, who.run), runs.open_claims(db, who.run)
-    if _searches(record, claimed):
+    record = runs.get(db, who.run)
+    if _searches(record):
         is_last = {"exhausted": True} if request.exhausted and not request.offers else {}
-        record = runs.updated(db, who.run, **runners.time_counted(db, record), **is_last)
+        record = runs.update(db, who.run, **runners.time_counted(db, record), **is_last)
 
     limits = stopping.limits(record)
     remainder = max(0, limits.max_trials - record.trial_count)
     held = _held(db, who)
     taken = _taken(db, who.run, [offer.key for offer in request.offers])
 
-    if searching := _searches(record, claimed):
+    if searching := _searches(record):
         share = min(request.window, math.ceil(remainder / limits.runners))
         held += _adopt(db, who, share - len(held))
-        room = 0 if record.exhausted else min(share - len(held), remainder - claimed)
+        room = 0 if record.exhausted else min(share - len(held), remainder - record.open_claims)
         new = {offer.key: offer for offer in request.offers if offer.key not in taken}
-        granted = _grant(db, who, islice(new.values(), max(0, room)), record.claim_count)
-        held += granted
-        claimed += len(granted)
-    elif stopping.stage(record, claimed) is Stage.DRAINING:
+        if granted := _grant(db, who, islice(new.values(), max(0, room)), record.claim_count):
+            held += granted
+            count = record.claim_count + sum(not each.baseline for each in granted)
+            record = runs.update(db, who.run, claim_count=count)
+    elif record.stage == Stage.DRAINING:
         if remainder:
             held += _adopt(db, who, min(request.window, remainder) - len(held))
-        else:
+        elif db.sql.execute(_DROP_ORPHANS, {"of": who.run, "now": db.now}).rowcount:
             # They were granted under a larger budget, and trying them would overspend this one.
-            orphans = claims.delete().where(*_ORPHANED)
-            claimed -= db.sql.execute(orphans, {"of": who.run, "now": db.now}).rowcount
+            record = runs.update(db, who.run)
 
-    lineup = None
-    if stopping.stage(record, claimed) is Stage.FINALS:
-        lineup = finals.claim(db, who)
-        record = runs.get(db, who.run)
-
+    unclaimed = max(0, remainder - record.open_claims) if searching and not record.exhausted else 0
     return ClaimReply(
-        stage=stopping.stage(record, claimed),
+        stage=Stage(record.stage),
         limits=limits,
         held=held,
         pending=_pending(db, who.run) if request.wants_pending else [],
         duplicates=sorted(taken - {candidate.key for candidate in held}),
-        unclaimed=max(0, remainder - claimed) if searching and not record.exhausted else 0,
+        unclaimed=unclaimed,
         observations=observations.after(db, who.run, request.cursor),
-        lineup=lineup,
+        lineup=finals.claim(db, who) if record.stage == Stage.FINALS else None,
         stand_by=runners.another_may_give_up(db, who),
     )
 
 
-def _searches(record: Row[Any], claimed: int) -> bool:
-    return not (record.failure or stopping.ending(record, claimed))
+def _searches(record: Row[Any]) -> bool:
+    return not (record.stage == Stage.FINISHED or record.ended_by)
 
 
 def _grant(
@@ -103,7 +100,6 @@ def _grant(
         ours = {"run": who.run, "runner": who.runner}
         rows = [ours | {"key": each.key, "candidate": each.model_dump_json()} for each in granted]
         db.sql.execute(_GRANT, rows)
-        runs.update(db, who.run, claim_count=count)
     return granted
 
 

@@ -10,7 +10,7 @@ from sqlalchemy import Row, bindparam, func, select
 from isotune.ledger import observations, runs, stopping, telemetry
 from isotune.ledger.database import Refused, Transaction
 from isotune.ledger.tables import claims, finals, runners
-from isotune.protocol.messages import Announcement, Departure, Empty, Registration, Wait
+from isotune.protocol.messages import Announcement, Departure, Empty, Registration, Stage, Wait
 from isotune.schema.reasons import Reason
 from isotune.schema.time_spent import TimeSpent
 from isotune.schema.trial import Device, Result
@@ -86,7 +86,7 @@ def register(db: Transaction, who: Identity, _: Empty) -> Registration:
         place=runner.place,
         definition=definition,
         limits=stopping.limits(record),
-        stage=runs.stage(db, who.run),
+        stage=Stage(record.stage),
         earlier=[observations.for_warm_start(db, uid) for uid in runs.warm_start(db, who.run)],
     )
 

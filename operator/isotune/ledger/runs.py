@@ -17,13 +17,9 @@ from isotune.schema.run import TuningRun
 from isotune.schema.spec import Spec
 
 # Building a statement costs more than running it, so those that each trial needs are built once.
-_FIND = select(runs).where(runs.c.uid == bindparam("which"))
-_UPDATE = runs.update().where(runs.c.uid == bindparam("which"))
-_UPDATED = _UPDATE.returning(runs)
-_COUNT_TRIAL = _UPDATE.values(trial_count=runs.c.trial_count + 1).returning(
-    runs.c.trial_count, runs.c.best_value, runs.c.objective
-)
-_OPEN_CLAIMS = select(func.count()).where(claims.c.run == bindparam("which"))
+_OPEN_CLAIMS = select(func.count()).where(claims.c.run == bindparam("which")).label("open_claims")
+_FIND = select(runs, _OPEN_CLAIMS).where(runs.c.uid == bindparam("which"))
+_UPDATE = runs.update().where(runs.c.uid == bindparam("which")).returning(runs, _OPEN_CLAIMS)
 
 
 class NoEarlierRun(FieldError):
@@ -65,6 +61,7 @@ def create(db: Transaction, run: TuningRun, definition: Definition) -> None:
             finalist_count=definition.finalists,
             lineup_count=0,
             finals_over=False,
+            stage=Stage.SEARCHING.value,
         )
     )
     db.sql.execute(
@@ -82,23 +79,23 @@ def revise(db: Transaction, run: TuningRun) -> None:
     record = get(db, run.metadata.uid or "")
     if (run.metadata.generation or 0) <= record.generation:
         return
-    before, had_finished = resource(db, record.uid).spec, stage(db, record.uid) is Stage.FINISHED
-    db.sql.execute(
-        manifests.update().where(manifests.c.run == record.uid).values(resource=_stored(run))
-    )
-    row = runs.update().where(runs.c.uid == record.uid)
-    limits = Limits.of(run.spec).model_dump_json()
-    db.sql.execute(row.values(generation=run.metadata.generation, limits=limits))
+    uid, before = record.uid, resource(db, record.uid).spec
+    db.sql.execute(manifests.update().where(manifests.c.run == uid).values(resource=_stored(run)))
+    revised = {
+        "generation": run.metadata.generation,
+        "limits": Limits.of(run.spec).model_dump_json(),
+    }
     if _only_puts_away(before, run.spec):
+        update(db, uid, **revised, updated_at=record.updated_at)
         return
-    db.sql.execute(row.values(failure=None, ended_by=None))
-    given_up = runners.update().where(runners.c.run == record.uid, runners.c.gave_up)
+    given_up = runners.update().where(runners.c.run == uid, runners.c.gave_up)
     db.sql.execute(given_up.values(gave_up=False, busy=None))
-    if not stopping.ending(get(db, record.uid), open_claims(db, record.uid)):
-        _void_finals(db, record.uid)
-    # For a run that stays finished, `updated_at` is when it ended, and its TTL counts from that.
-    if not (had_finished and stage(db, record.uid) is Stage.FINISHED):
-        update(db, record.uid)
+    reopened = update(db, uid, **revised, failure=None, stage=Stage.SEARCHING.value)
+    if not reopened.ended_by:
+        _void_finals(db, uid)
+    elif record.stage == reopened.stage == Stage.FINISHED:
+        # For a run that stays finished, `updated_at` is when it ended, which its TTL counts from.
+        update(db, uid, updated_at=record.updated_at)
 
 
 def _only_puts_away(before: Spec, after: Spec) -> bool:
@@ -123,6 +120,7 @@ def fail(db: Transaction, uid: str, cause: Cause) -> None:
 
 
 def find(db: Transaction, uid: str) -> Row[Any] | None:
+    """A run's record is its row, and the number of its `open_claims`."""
     return db.sql.execute(_FIND, {"which": uid}).first()
 
 
@@ -132,16 +130,20 @@ def get(db: Transaction, uid: str) -> Row[Any]:
     raise Refused("there is no such run")
 
 
-def update(db: Transaction, uid: str, **values: object) -> None:
-    db.sql.execute(_UPDATE, {"which": uid, "updated_at": db.now, **values})
+def update(db: Transaction, uid: str, **values: object) -> Row[Any]:
+    """Changes a run's record, moves it to the stage that follows, and returns it.
 
-
-def count_trial(db: Transaction, uid: str) -> tuple[int, float | None, str]:
-    """Returns the new count, the best value before this trial, and the objective."""
-    count, best, objective = db.sql.execute(
-        _COUNT_TRIAL, {"which": uid, "updated_at": db.now}
-    ).one()
-    return count, best, objective
+    Call it also after opening or closing claims. A finished run stays so, whatever is reported
+    late, until `revise` starts it again.
+    """
+    record = db.sql.execute(_UPDATE, {"which": uid, "updated_at": db.now, **values}).one()
+    if record.stage == Stage.FINISHED:
+        return record
+    stage, ending = stopping.next_stage(record)
+    ended_by = ending.name if ending else None
+    if (record.stage, record.ended_by) == (stage, ended_by):
+        return record
+    return db.sql.execute(_UPDATE, {"which": uid, "stage": stage.value, "ended_by": ended_by}).one()
 
 
 def entries(db: Transaction) -> list[RunEntry]:
@@ -160,17 +162,8 @@ def definition(db: Transaction, uid: str) -> Definition:
     return Definition.model_validate_json(db.sql.execute(query).scalar_one())
 
 
-def open_claims(db: Transaction, uid: str) -> int:
-    return db.sql.execute(_OPEN_CLAIMS, {"which": uid}).scalar_one()
-
-
-def updated(db: Transaction, uid: str, **values: object) -> Row[Any]:
-    """As `update`, and gives the new record."""
-    return db.sql.execute(_UPDATED, {"which": uid, "updated_at": db.now, **values}).one()
-
-
 def stage(db: Transaction, uid: str) -> Stage:
-    return stopping.stage(get(db, uid), open_claims(db, uid))
+    return Stage(get(db, uid).stage)
 
 
 def warm_start(db: Transaction, uid: str) -> list[str]:

@@ -37,10 +37,10 @@ def make_current(sql: Connection) -> None:
         migrate(sql)
 
 
-def migrate(sql: Connection) -> None:
+def migrate(sql: Connection, revision: str = "head") -> None:
     from alembic import command
     from alembic.config import Config
 
     config = Config(attributes={"connection": sql})
     config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-    command.upgrade(config, "head")
+    command.upgrade(config, revision)

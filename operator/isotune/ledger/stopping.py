@@ -1,4 +1,4 @@
-"""When a run has ended, as a pure function of its record."""
+"""When a run's search ends, and which stage comes next. `runs.update` stores the answers."""
 
 from typing import Any
 
@@ -20,15 +20,26 @@ def objective(record: Row[Any]) -> Objective:
     return Objective.model_validate_json(record.objective)
 
 
-def ending(record: Row[Any], claimed: int) -> Reason | None:
-    """Which rule ends the search, if any does."""
-    if record.ended_by:
-        return Reason[record.ended_by]
+def next_stage(record: Row[Any]) -> tuple[Stage, Reason | None]:
+    """The stage that a changed record calls for, and the rule that has ended its search."""
+    ending = _ending(record)
+    if record.failure:
+        return Stage.FINISHED, ending
+    if not ending:
+        full = record.trial_count + record.open_claims >= limits(record).max_trials
+        return Stage.DRAINING if record.exhausted or full else Stage.SEARCHING, None
+    if record.finals_over or not record.finalist_count or record.best_trial is None:
+        return Stage.FINISHED, ending
+    # A trial in flight may belong in the finals, so here they are not dropped.
+    return Stage.DRAINING if record.open_claims else Stage.FINALS, ending
+
+
+def _ending(record: Row[Any]) -> Reason | None:
     rules, best = limits(record), record.best_value
     patience = rules.patience or (HOPELESS_TRIALS if best is None else None)
     if rules.target is not None and not is_better(rules.target, best, objective(record).goal):
         return Reason.TargetReached
-    if record.exhausted and not claimed:
+    if record.exhausted and not record.open_claims:
         return Reason.SpaceExhausted
     if record.trial_count >= rules.max_trials:
         return Reason.BudgetSpent
@@ -37,15 +48,3 @@ def ending(record: Row[Any], claimed: int) -> Reason | None:
     if rules.max_duration and record.active_seconds >= rules.max_duration:
         return Reason.TimeSpent
     return None
-
-
-def stage(record: Row[Any], claimed: int) -> Stage:
-    if record.failure or record.ended_by:
-        return Stage.FINISHED
-    if ending(record, claimed):
-        if record.finals_over or not record.finalist_count or record.best_trial is None:
-            return Stage.FINISHED
-        # A trial in flight may belong in the finals, so here they are not dropped.
-        return Stage.DRAINING if claimed else Stage.FINALS
-    full = record.trial_count + claimed >= limits(record).max_trials
-    return Stage.DRAINING if record.exhausted or full else Stage.SEARCHING

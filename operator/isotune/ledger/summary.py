@@ -69,8 +69,7 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
     record = runs.find(db, uid)
     if record is None:
         return None
-    claimed = runs.open_claims(db, uid)
-    stage = stopping.stage(record, claimed)
+    stage = Stage(record.stage)
     placings = finals.placings(db, record)
     best, default = _best(db, record, placings), trials.default(db, record)
     counts = select(tallies).where(tallies.c.run == uid).order_by(tallies.c.outcome)
@@ -86,7 +85,7 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
         limits=stopping.limits(record),
         objective=stopping.objective(record),
         is_timed=record.is_timed,
-        ending=stopping.ending(record, claimed),
+        ending=Reason[record.ended_by] if record.ended_by else None,
         stage=stage,
         total=record.trial_count,
         by_outcome=dict(by_outcome),

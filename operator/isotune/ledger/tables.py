@@ -55,12 +55,13 @@ runs = Table(
     Column("default_trial", Integer),
     Column("exhausted", Boolean, nullable=False),
     Column("failure", Text),
-    # The rule that had finished it, if a better trial came in afterwards.
+    # The name of the rule that has ended its search. `runs.update` sets it, and `stage`.
     Column("ended_by", Text),
     # 0 if the run has no finals.
     Column("finalist_count", Integer, nullable=False),
     Column("lineup_count", Integer, nullable=False),
     Column("finals_over", Boolean, nullable=False),
+    Column("stage", Text, nullable=False, server_default="Searching"),
     Index("ix_runs_name", "namespace", "name"),
 )
 

@@ -10,8 +10,8 @@ from isotune.ledger import runners, runs, stopping, verdicts
 from isotune.ledger.database import Ledger, Refused, Transaction
 from isotune.ledger.runners import Identity
 from isotune.ledger.tables import claims, standings, tallies, trials
-from isotune.protocol.messages import Receipt, Report, Stage
-from isotune.schema.objective import Objective, is_better
+from isotune.protocol.messages import Receipt, Report
+from isotune.schema.objective import is_better
 from isotune.schema.trial import Candidate, Device, Final, Outcome, Result, Trial
 
 _PAGE = 500
@@ -55,6 +55,7 @@ def report(db: Transaction, who: Identity, report: Report) -> Receipt:
     candidate, result = Candidate.model_validate_json(text), report.result
     if candidate.baseline:
         device, arrival = runners.announced(db, who).device, 0
+        runs.update(db, who.run)
     else:
         device = runners.count_trial(db, who, result)
         arrival = _count(db, who.run, candidate, result)
@@ -82,20 +83,12 @@ def report(db: Transaction, who: Identity, report: Report) -> Receipt:
 def _count(db: Transaction, run: str, candidate: Candidate, result: Result) -> int:
     """Returns the trial's place in the order of arrival."""
     value = result.value if result.outcome is Outcome.MEASURED else None
-    arrival, best, objective = runs.count_trial(db, run)
-    goal = Objective.model_validate_json(objective).goal
-    news: dict[str, object] = {"default_trial": candidate.number} if candidate.default else {}
-    if value is not None and is_better(value, best, goal):
+    record = runs.get(db, run)
+    arrival: int = record.trial_count + 1
+    news: dict[str, Any] = {"default_trial": candidate.number} if candidate.default else {}
+    if value is not None and is_better(value, record.best_value, stopping.objective(record).goal):
         news |= {"best_trial": candidate.number, "best_value": value, "best_arrival": arrival}
-        # A gain renews patience, which must not reopen a finished run. So look at the run as it
-        # was, with this trial uncounted and its claim open.
-        runs.update(db, run, trial_count=arrival - 1)
-        record = runs.get(db, run)
-        ending = stopping.ending(record, claimed=1)
-        if ending and stopping.stage(record, claimed=1) is Stage.FINISHED:
-            news["ended_by"] = ending.name
-    if news:
-        runs.update(db, run, trial_count=arrival, **news)
+    runs.update(db, run, trial_count=arrival, **news)
     return arrival
 
 

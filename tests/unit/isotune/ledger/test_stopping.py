@@ -68,3 +68,20 @@ def test_a_late_gain_counts_but_only_a_new_spec_reopens_the_run(tmp_path, finali
     assert scene.claim(late, ["more"]).held == []
     scene.revise(budget=20)
     assert scene.summary().stage is Stage.SEARCHING
+
+
+def test_a_late_trial_does_not_change_why_a_run_finished(database):
+    scene = Scene(database, budget=3, count=2, search={"patience": 1})
+    scene.claim(late := scene.join("b"), ["late"])
+    assert list(endings(scene, [5, 6]))[-1] is Reason.PatienceSpent
+    scene.report(late, "late", 7.0)
+    assert scene.summary().ending is Reason.PatienceSpent
+
+
+def test_the_baseline_may_be_the_last_claim_of_a_run(database):
+    scene = Scene(database)
+    scene.claim(who := scene.join("a"), ["baseline", "p"])
+    scene.report(who, "p")
+    assert scene.claim(who, exhausted=True).stage is Stage.DRAINING
+    scene.report(who, "baseline")
+    assert scene.summary().stage is Stage.FINISHED
