@@ -27,5 +27,9 @@ class Unavailable(Exception):
     """This machine lacks a device or a program. The message says which, and how to get it."""
 
 
+class NoVisibleGpu(Unavailable):
+    """The driver works, but shows this process no GPU."""
+
+
 class NotExclusive(Exception):
     """The device stayed busy for `isolation.timeout`. The message says what was seen."""

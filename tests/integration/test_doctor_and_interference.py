@@ -71,6 +71,12 @@ def test_the_doctors_intruder_is_caught_on_the_host_if_that_is_quiet(isotune, ki
     assert checks["guard"][0] == ("Passed" if checks["quiet"][0] == "Passed" else "Skipped")
 
 
+def test_the_doctor_skips_a_driver_that_shows_no_gpu(isotune, gpu):
+    gpu()
+    isotune.environment["CUDA_VISIBLE_DEVICES"] = ""
+    assert examined(isotune, "cuda")["versions"][0] == "Skipped"
+
+
 def test_the_doctor_names_an_old_driver_and_a_missing_compiler(isotune, gpu):
     gpu(cuda_version=11080)
     result, detail = examined(isotune, "cuda")["versions"]

@@ -176,6 +176,7 @@ async def test_the_first_that_works_stands_in_for_a_failed_default(start):
     trials = await start(way="raises")
     assert trials.executor.checked_against == "Default"
     assert "default configuration failed" in trials.executor.warnings[0]
+    assert trials.executor.warnings[0].code == "DefaultUnusable"
     outcomes = [(await trials(way=way)).outcome for way in ("raises", "right", "wrong")]
     assert outcomes == [Outcome.CRASHED, Outcome.MEASURED, Outcome.WRONG_RESULT]
 

@@ -87,11 +87,11 @@ class Scene:
         )
         self.ledger.do(runs.revise, self.run)
 
-    def join(self, name, model="model", device=None):
+    def join(self, name, model="model", device=None, **more):
         who = Identity(UID, name, pod=name)
         self.ledger.do(runners.register, who, Empty())
         held = Device(id=device or f"device-{name}", kind="cpu", model=model)
-        announcement = Announcement(device=held, node="node", checked_against="NumPy")
+        announcement = Announcement(device=held, node="node", checked_against="NumPy", **more)
         self.ledger.do(runners.announce, who, announcement)
         return who
 

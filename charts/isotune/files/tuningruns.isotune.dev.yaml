@@ -1653,6 +1653,9 @@ spec:
                       type: number
                       description: The share, from 0 to 1, of the time that this run held it with a candidate
                         on it.
+                    waitingForQuiet:
+                      type: boolean
+                      description: Present and true while its runner waits for other users to leave it.
                   required:
                   - id
                   - kind

@@ -56,6 +56,10 @@ def of(
     )
 
 
+def is_waiting(runner: Row[Any]) -> bool:
+    return bool(runner.busy) and runner.leased_until is not None
+
+
 def _on_device(holders: list[Row[Any]]) -> DeviceActivity:
     last = holders[-1]
     return DeviceActivity(
@@ -65,7 +69,7 @@ def _on_device(holders: list[Row[Any]]) -> DeviceActivity:
         timed=sum(each.timed_count for each in holders),
         disturbed=sum(each.disturbed_count for each in holders),
         throttled=sum(each.throttled_count for each in holders),
-        waiting=bool(last.busy) and last.leased_until is not None,
+        waiting=is_waiting(last),
         megahertz=last.megahertz,
         celsius=last.celsius,
         watts=last.watts,

@@ -95,12 +95,13 @@ def announce(db: Transaction, who: Identity, announcement: Announcement) -> Empt
     _registered(db, who)
     fixed, model = runs.get(db, who.run).device_model, announcement.device.model
     if fixed is None:
+        warnings = [(each[:_LONGEST_WARNING], each.code) for each in announcement.coded_warnings()]
         runs.update(
             db,
             who.run,
             device_model=model,
             checked_against=announcement.checked_against,
-            warnings=json.dumps([text[:_LONGEST_WARNING] for text in announcement.warnings]),
+            warnings=json.dumps(warnings),
         )
     elif fixed != model:
         raise Refused(

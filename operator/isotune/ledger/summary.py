@@ -12,6 +12,7 @@ from isotune.ledger import activity, finals, runs, stopping, time_totals, trials
 from isotune.ledger.database import Transaction
 from isotune.ledger.tables import runners, tallies
 from isotune.protocol.messages import Limits, Stage
+from isotune.protocol.warning_codes import CodedWarning
 from isotune.schema.objective import Objective
 from isotune.schema.reasons import Cause, Reason
 from isotune.schema.status import DeviceUse, Packing
@@ -47,7 +48,7 @@ class Summary:
     """Given once a run has finished with no best."""
     failure: Cause | None
     checked_against: CheckedAgainst | None
-    warnings: list[str]
+    warnings: list[CodedWarning]
     versions: dict[str, str]
     mixed_versions: dict[str, list[str]]
     """Each package of which its runners have had several versions, the earliest first."""
@@ -92,7 +93,7 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
         best=best,
         placings=placings,
         verdicts=verdicts.read(db, uid),
-        waiting=[each.busy for each in runner_rows if each.busy and each.leased_until is not None],
+        waiting=[each.busy for each in runner_rows if activity.is_waiting(each)],
         gave_up={each.uid: each.busy for each in runner_rows if each.gave_up},
         given=trials.find(db, uid, 0),
         default=default,
@@ -100,7 +101,7 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
         commonest_error=_commonest_error(db, uid) if stage is Stage.FINISHED and not best else None,
         failure=Cause.model_validate_json(record.failure) if record.failure else None,
         checked_against=record.checked_against,
-        warnings=json.loads(record.warnings),
+        warnings=[CodedWarning(*each) for each in json.loads(record.warnings)],
         versions=json.loads(next((r.versions for r in reversed(runner_rows) if r.versions), "{}")),
         mixed_versions=_mixed_versions(runner_rows),
         packing=_packing(rows),
@@ -148,6 +149,7 @@ def _use(holders: list[Row[Any]]) -> DeviceUse:
         pod=last.pod,
         trials=sum(each.trial_count for each in holders),
         by_verdict=dict(+seen),
+        waiting_for_quiet=activity.is_waiting(last) or None,
         busy=time_totals.busy_share(time_totals.total(holders)),
     )
 

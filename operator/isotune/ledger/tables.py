@@ -44,6 +44,7 @@ runs = Table(
     Column("deleted_at", Double),
     Column("device_model", Text),
     Column("checked_against", Text),
+    # Pairs of a text and its code.
     Column("warnings", Text, nullable=False),
     Column("active_seconds", Double, nullable=False),
     Column("counted_until", Double),

@@ -3,8 +3,9 @@
 from enum import StrEnum
 from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from isotune.protocol.warning_codes import CodedWarning, code_from_old_text
 from isotune.schema.device_values import device_values, substitute
 from isotune.schema.duration import seconds
 from isotune.schema.model import FieldError, Model
@@ -190,6 +191,18 @@ class Announcement(Model):
     checked_against: CheckedAgainst
     versions: Annotated[dict[str, str], Field(max_length=16)] = {}
     warnings: Annotated[list[str], Field(max_length=8)] = []
+    warning_codes: list[Annotated[str, Field(max_length=64)] | None] | None = None
+    """One for each warning. A runner of release a43e74e sends no list."""
+
+    @model_validator(mode="after")
+    def _one_code_for_each_warning(self) -> Self:
+        if self.warning_codes is not None and len(self.warning_codes) != len(self.warnings):
+            raise ValueError("give one item of warningCodes for each warning")
+        return self
+
+    def coded_warnings(self) -> list[CodedWarning]:
+        codes = self.warning_codes or map(code_from_old_text, self.warnings)
+        return list(map(CodedWarning, self.warnings, codes))
 
 
 class ClaimRequest(Model):

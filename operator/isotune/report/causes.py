@@ -4,14 +4,12 @@ import re
 from dataclasses import dataclass, field
 
 from isotune.report.formatting import shortened
-from isotune.schema.trial import Parameters
+from isotune.schema.trial import STDERR_HEADING, STDOUT_HEADING, Parameters
 
 _MOST_GROUPS = 500
 _MOST_NUMBERS = 8
 _LONGEST_EXAMPLE = 6000
 _NAMES_AN_ERROR = re.compile(r"(?i:error)\s*:|\b(?i:fatal)\b|Exception:|undefined reference")
-# What a runner puts between its own first line and a command's last words.
-_HEADING = re.compile(r"^The end of its standard (?:output|error):$", re.MULTILINE)
 _FRAME = re.compile(r'\s*File ".*", line \d+')
 _INCIDENTAL = re.compile(r"/[^\s:'\"]+/|\b0x[0-9a-f]+|(?<![\w.])[-+]?\d+([.,]\d+)*(e[-+]?\d+)?")
 
@@ -50,11 +48,10 @@ class Causes:
 
 def _cause(message: str) -> str:
     """A compiler's first line often says only where it was, and a command's only that it ended."""
-    ours, *tails = _HEADING.split(message.strip())
-    lines = "".join((ours, *tails)).splitlines()
+    lines = message.strip().replace(STDOUT_HEADING, "\n").replace(STDERR_HEADING, "\n").splitlines()
     named = _raised(lines) or next(filter(_NAMES_AN_ERROR.search, lines), None)
     first = next(filter(str.strip, lines), "No message")
-    if not named and "\nThe end of its standard error:\n" in message:
+    if not named and STDERR_HEADING in message:
         named = f"{first}: {message.strip().splitlines()[-1].strip()}"
     return shortened((named or first).strip(), 240)
 

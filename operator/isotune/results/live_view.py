@@ -75,7 +75,7 @@ class LiveView:
 
     def _devices(self, status: Status) -> list[tuple[str, Text]]:
         shown = status.devices[-_MOST_DEVICES:]
-        rows = [("Device", self._device(each, status)) for each in shown]
+        rows = [("Device", self._device(each)) for each in shown]
         if more := len(status.devices) - len(shown):
             rows.append(("", Text(f"and {more} more")))
         isolated = status.condition("Isolated")
@@ -84,18 +84,16 @@ class LiveView:
             rows.append(("Isolation", plain(isolated.message.partition("\n")[0], "yellow")))
         return rows
 
-    def _device(self, device: DeviceUse, status: Status) -> Text:
-        parts = [self._isolation(device, status), plain(counted(device.trials, "trial"))]
+    def _device(self, device: DeviceUse) -> Text:
+        parts = [self._isolation(device), plain(counted(device.trials, "trial"))]
         if busy := screens.busy_text(device):
             parts.append(plain(busy))
         return Text(", ").join(parts) + plain(f"  {device.model} ({device.id})", "dim")
 
-    def _isolation(self, device: DeviceUse, status: Status) -> Text:
+    def _isolation(self, device: DeviceUse) -> Text:
         if device.kind == "replay":
             return Text("replayed")
-        isolated = status.condition("Isolated")
-        waiting = isolated and isolated.reason == Reason.WaitingForQuiet.name
-        if isolated and waiting and f"On {device.id}:" in isolated.message:
+        if device.waiting_for_quiet:
             return Text("waiting for quiet", "red")
         if not device.by_verdict:
             return Text("nothing timed")

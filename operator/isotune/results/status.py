@@ -1,7 +1,6 @@
 """A run's status, as a pure function of the ledger's summary and what is known of its runners."""
 
 import json
-import re
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,6 +8,7 @@ from datetime import datetime
 from isotune.ledger.summary import Summary
 from isotune.ledger.time_totals import busy_share
 from isotune.protocol.messages import Stage
+from isotune.protocol.warning_codes import WarningCode
 from isotune.results.advice import advice
 from isotune.results.isolation import isolated
 from isotune.results.units import counted, significant, value_text
@@ -31,8 +31,8 @@ from isotune.schema.trial import Outcome, Result, Trial
 _LARGEST_STATUS = 31 * 1024
 _MOST_DEVICES = 32
 _LARGEST_PARAMETERS = 4096
-# How a runner's warning starts when it falls back on another source of right answers.
-_FALLBACK = re.compile(r"[Tt]he (baseline|default configuration) (failed|breaks a constraint)")
+_SOMETHING_STANDS_IN = (WarningCode.BASELINE_UNUSABLE, WarningCode.DEFAULT_UNUSABLE)
+_STOPPED = (Reason.Interrupted.name, Reason.Suspended.name, Reason.Deleted.name)
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def outline(
         phase = "Running"
         scheduled = "True", Reason.RunnersStarted(counted(placement.running, "runner"))
     else:
-        stopped = placement.obstacle in (Reason.Interrupted(), Reason.Suspended(), Reason.Deleted())
+        stopped = placement.obstacle and placement.obstacle.reason in _STOPPED
         phase = "Running" if placement.running else "Suspended" if stopped else "Pending"
         scheduled = "False", placement.obstacle or Reason.Starting()
 
@@ -202,10 +202,10 @@ def _baseline(summary: Summary) -> Baseline | None:
 
 
 def _warnings(summary: Summary, failure: Cause | None) -> list[str]:
-    found, given, placings = [*summary.warnings], summary.given, summary.placings
+    found, given, placings = [*map(str, summary.warnings)], summary.given, summary.placings
     if failure and failure.reason == Reason.NoValidCandidate.name:
         # Nothing stood in for anything, and the failure has the error already.
-        found = [each for each in found if not _FALLBACK.match(each)]
+        found = [str(each) for each in summary.warnings if each.code not in _SOMETHING_STANDS_IN]
     elif given and given.outcome is not Outcome.MEASURED:
         said = f"{given.outcome}: {given.message[:400]}"
         other = "the first candidate that works" if summary.default_failed else "the default"

@@ -110,6 +110,8 @@ class DeviceUse(Device):
     """Those that were timed, for each verdict of isolation that has occurred."""
     busy: float | None = None
     """The share, from 0 to 1, of the time that this run held it with a candidate on it."""
+    waiting_for_quiet: bool | None = None
+    """Present and true while its runner waits for other users to leave it."""
 
 
 class ResultsAccess(Model):

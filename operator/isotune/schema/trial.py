@@ -16,6 +16,10 @@ Curve = list[tuple[float, float]]
 Parameters = dict[str, JsonValue]
 
 MOST_SAMPLES = 20_000
+# In the message of a command that failed, the lines that introduce its last words. Reports split
+# stored messages at them, so they are a format and must not change.
+STDOUT_HEADING = "\nThe end of its standard output:\n"
+STDERR_HEADING = "\nThe end of its standard error:\n"
 
 
 def _rfc3339(moment: datetime) -> str:

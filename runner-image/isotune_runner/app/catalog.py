@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from isotune.protocol.messages import Definition, Registration
+from isotune.protocol.warning_codes import CodedWarning, WarningCode
 from isotune.schema.model import FieldError
 from isotune.schema.trial import Candidate
 from isotune.space.configurations import Configurations
@@ -61,7 +62,8 @@ class Catalog:
             return workload.default(), []
         space = _space(definition)
         broken = "The default configuration breaks a constraint, so the first valid one stands in."
-        return space.default(), [] if space.default_is_valid else [broken]
+        warning = CodedWarning(broken, WarningCode.DEFAULT_UNUSABLE)
+        return space.default(), [] if space.default_is_valid else [warning]
 
     async def start_executor(self, context: ExecutorContext) -> Executor:
         module = importlib.import_module(

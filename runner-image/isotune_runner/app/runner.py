@@ -14,6 +14,7 @@ from typing import Any
 
 from isotune.protocol.client import LedgerClient
 from isotune.protocol.messages import Announcement, Definition, Departure, Registration, Stage
+from isotune.protocol.warning_codes import codes_of
 from isotune.schema.trial import Candidate
 from isotune_runner.app.catalog import Catalog
 from isotune_runner.app.derived_metrics import DerivedMetrics
@@ -124,13 +125,15 @@ class Runner:
             self.time_account,
         )
         executor = await self.catalog.start_executor(context)
+        warnings = [*doubts, *warnings, *executor.warnings][:8]
         await self.ledger.announce(
             Announcement(
                 device=executor.device if isinstance(executor, Recorded) else device.public(),
                 node=self.node,
                 versions=_versions(),
                 checked_against=executor.checked_against,
-                warnings=[*doubts, *warnings, *executor.warnings][:8],
+                warnings=warnings,
+                warning_codes=codes_of(warnings),
             )
         )
         threads = min(len(placements), len(placements[0].cores))

@@ -172,12 +172,14 @@ def test_the_default_gives_the_answer_if_the_baseline_fails(rig):
     rig.start(scale([3], baseline={"name": "absent"}))
     assert rig.executor.checked_against == "Default"
     assert rig.executor.warnings[0].startswith("the baseline failed (BuildFailed: ")
+    assert rig.executor.warnings[0].code == "BaselineUnusable"
     assert rig.outcomes(FACTOR=[2, 3]) == [WRONG, RIGHT]
 
 
 def test_the_first_that_works_gives_the_answer_if_the_default_fails(rig):
     rig.start(scale([-1]))
     assert "the default configuration failed (Crashed" in rig.executor.warnings[0]
+    assert rig.executor.warnings[0].code == "DefaultUnusable"
     assert rig.attempt(FACTOR=9).message == "it wrote to none of its outputs"
     assert rig.outcomes(FACTOR=[2, 3]) == [RIGHT, WRONG]
 

@@ -31,3 +31,11 @@ def test_a_mistake_in_expect_ends_the_run(tmp_path):
     shell = Shell(tmp_path)
     file = shell.write(kernel("void f(float* out) {}", output(expect="absent")))
     assert "kernel.arguments[0].expect: raised NameError" in shell("run", file, code=2)[1]
+
+
+def test_a_run_in_which_nothing_builds_does_not_say_that_something_stands_in(tmp_path):
+    shell, search = Shell(tmp_path), {"search": {"maxTrials": 1}}
+    file = shell.write(kernel("not C", output(), values={"SIZE": [1]}, spec=search))
+    status = shell.json("run", file, code=1)["status"]
+    assert status["trials"]["byOutcome"] == {"BuildFailed": 1}
+    assert status["warnings"] == []

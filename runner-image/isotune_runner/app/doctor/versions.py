@@ -5,7 +5,7 @@ import ctypes
 from isotune.protocol.subcommands import Check
 from isotune_runner.build import nvrtc
 from isotune_runner.devices import backend
-from isotune_runner.errors import CandidateError, Unavailable
+from isotune_runner.errors import CandidateError, NoVisibleGpu, Unavailable
 
 _NAME, _WHERE = "versions", "cuda"
 
@@ -29,9 +29,9 @@ def check_versions() -> Check:
             nvrtc.compile_cubin(
                 "#include <cuda_fp16.h>\n__global__ void nothing() {}", architecture
             )
+    except NoVisibleGpu as error:
+        return Check(device=_WHERE, name=_NAME, result="Skipped", detail=str(error))
     except Unavailable as error:
-        if "shows no GPU" in str(error):
-            return Check(device=_WHERE, name=_NAME, result="Skipped", detail=str(error))
         return _failed(said, str(error))
     except CandidateError as error:
         headline = str(error).partition("\n")[0]

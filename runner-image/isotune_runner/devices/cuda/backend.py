@@ -21,7 +21,7 @@ from isotune_runner.devices.cuda.driver import (
 from isotune_runner.devices.cuda.executable import CudaExecutable
 from isotune_runner.devices.cuda.memory import CudaBuffer
 from isotune_runner.devices.cuda.timer import Timer
-from isotune_runner.errors import Unavailable
+from isotune_runner.errors import NoVisibleGpu, Unavailable
 
 _FIRST_TO_TELL_OF_MPS = 12030
 
@@ -41,7 +41,8 @@ def discover() -> list[DeviceInfo]:
             for name in ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES")
             if name in os.environ
         ]
-        raise no_device("; ".join(["the driver shows no GPU to this process", *settings]))
+        reason = "; ".join(["the driver shows no GPU to this process", *settings])
+        raise no_device(reason, NoVisibleGpu)
     return found
 
 

@@ -29,8 +29,8 @@ def checked(result: tuple[Any, ...]) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def no_device(reason: str) -> Unavailable:
-    return Unavailable(f"no CUDA device was found: {reason}")
+def no_device(reason: str, kind: type[Unavailable] = Unavailable) -> Unavailable:
+    return kind(f"no CUDA device was found: {reason}")
 
 
 def start_driver() -> Any:

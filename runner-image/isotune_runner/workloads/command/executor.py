@@ -19,7 +19,16 @@ from typing import Any
 from isotune.protocol.messages import Limits, Observation
 from isotune.schema.objective import TIME
 from isotune.schema.spec import IsolationPolicy
-from isotune.schema.trial import Candidate, CheckedAgainst, Curve, Outcome, Result, Standing
+from isotune.schema.trial import (
+    STDERR_HEADING,
+    STDOUT_HEADING,
+    Candidate,
+    CheckedAgainst,
+    Curve,
+    Outcome,
+    Result,
+    Standing,
+)
 from isotune_runner.devices import confinement
 from isotune_runner.devices.guard import Guard
 from isotune_runner.devices.guards import guard_from_outside
@@ -284,8 +293,8 @@ async def _stop(child: Child[Any]) -> None:
 
 
 def _last_words(progress: Progress) -> str:
-    tails = {"standard output": progress.output, "standard error": progress.errors}
-    return "".join(f"\nThe end of its {name}:\n{tail}" for name, tail in tails.items() if tail)
+    tails = {STDOUT_HEADING: progress.output, STDERR_HEADING: progress.errors}
+    return "".join(heading + tail for heading, tail in tails.items() if tail)
 
 
 def _failure(progress: Progress, out_of_memory: str | None) -> CandidateError:

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
 
 from isotune.protocol.messages import Limits, Observation
+from isotune.protocol.warning_codes import CodedWarning, WarningCode
 from isotune.schema.expressions import Expression, ExpressionError
 from isotune.schema.trial import Candidate, CheckedAgainst, Outcome, Parameters, Result, Standing
 from isotune_runner.build.builders import Builders
@@ -122,10 +123,12 @@ class KernelExecutor:
                     trouble = f"failed ({error.outcome}: {headline:.200})"
             if baseline:
                 self.checked_against = "Default"
-                self._warn([f"the baseline {trouble}, so its results can't be compared with"])
+                text = f"the baseline {trouble}, so its results can't be compared with"
+                self._warn([CodedWarning(text, WarningCode.BASELINE_UNUSABLE)])
             else:
                 instead = "results are compared with those of the first that works"
-                self._warn([f"the default configuration {trouble}, so {instead}"])
+                text = f"the default configuration {trouble}, so {instead}"
+                self._warn([CodedWarning(text, WarningCode.DEFAULT_UNUSABLE)])
         return None
 
     async def _adopt(

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, TypeVar, TypeVarTuple
 
 from isotune.protocol.messages import Limits, Observation, Sampling
+from isotune.protocol.warning_codes import CodedWarning, WarningCode
 from isotune.schema.trial import Candidate, CheckedAgainst, Outcome, Parameters, Result, Standing
 from isotune.schema.workloads.python import PythonWorkload
 from isotune_runner.check.preparation import PATIENCE_SECONDS
@@ -88,10 +89,11 @@ class PythonExecutor:
         except CandidateError as error:
             if role == "default":
                 self._standard = None
-                self.warnings.append(
+                text = (
                     "The default configuration failed, so outputs are compared with those of the "
                     "first that works on each runner."
                 )
+                self.warnings.append(CodedWarning(text, WarningCode.DEFAULT_UNUSABLE))
             elif not (error.outcome is Outcome.OUT_OF_MEMORY and names["inputs"]):
                 # Otherwise another configuration's inputs may fit.
                 text, field = str(error), f"{_FIELD}.{role}"

@@ -1,9 +1,11 @@
+import json
 from contextlib import closing
 
 import pytest
 
 from isotune.ledger import runs
 from isotune.ledger.database import Ledger
+from isotune.ledger.summary import summarize
 from tests.support import first_revision
 
 WORKED = {"trial_count": 3, "best_trial": 1, "best_value": 5.0, "best_arrival": 1}
@@ -49,6 +51,17 @@ def test_a_run_gets_the_stage_that_was_derived_for_it(database, run, stage, endi
     record = migrated(database, run)
     assert record.stage == stage
     assert record.ended_by == ending
+
+
+def test_stored_warnings_keep_their_text_and_get_codes(database):
+    codes = {
+        "the baseline failed (Crashed: 100%), so its results can't be": "BaselineUnusable",
+        "The default configuration breaks a constraint, so the first": "DefaultUnusable",
+        "out is not checked": None,
+    }
+    first_revision.write(database, {"ours": {"warnings": json.dumps([*codes])}})
+    with closing(Ledger(database)) as ledger:
+        assert {each: each.code for each in ledger.do(summarize, "ours").warnings} == codes
 
 
 def test_a_finished_run_keeps_the_time_of_its_end(database):

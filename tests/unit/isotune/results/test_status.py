@@ -1,4 +1,3 @@
-from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -128,19 +127,47 @@ def test_packing_is_judged_by_device_time_for_each_trial(tmp_path):
     assert status(scene).trials.by_outcome == {"Measured": 3}
 
 
-def test_nothing_is_said_to_stand_in_when_nothing_works(tmp_path):
-    scene = Scene(tmp_path, budget=2)
-    a = scene.join("a")
-    for key in ("baseline", "default"):
+def failed_run(folder, **announced):
+    scene = Scene(folder, budget=2)
+    a = scene.join("a", **announced)
+    for key in ("baseline", "default", "p"):
         scene.try_out(a, key, None, message="unknown type")
-    assert "so the first candidate that works is used" in status(scene).warnings[0]
-    scene.try_out(a, "p", None, message="unknown type")
+    assert status(scene).condition("Failed").reason == "NoValidCandidate"
+    return status(scene)
+
+
+def test_something_is_said_to_stand_in_while_the_run_goes_on(tmp_path):
+    scene = Scene(tmp_path)
+    a = scene.join("a", warnings=["no default"], warning_codes=["DefaultUnusable"])
+    for key in ("baseline", "default"):
+        scene.try_out(a, key, None)
+    announced, derived = status(scene).warnings
+    assert announced == "no default"
+    assert "so the first candidate that works is used" in derived
+
+
+def test_nothing_is_said_to_stand_in_when_nothing_works(tmp_path):
+    announced = {
+        "any words": "BaselineUnusable",
+        "other words": "DefaultUnusable",
+        "the baseline failed to load: the name of a file": None,
+        "from a later release": "Unheard",
+    }
+    found = failed_run(tmp_path, warnings=[*announced], warning_codes=[*announced.values()])
+    assert found.warnings == [*announced][2:]
+
+
+def test_a_released_runners_warnings_are_known_without_their_codes(tmp_path):
     announced = [
         "the baseline failed (BuildFailed: unknown type), so its results can't be compared with",
         "the default configuration failed (BuildFailed: unknown type), so results are compared",
         "The default configuration failed, so outputs are compared with those of the first",
+        "The default configuration breaks a constraint, so the first valid one stands in.",
         "out is not checked",
     ]
-    found = status_of(replace(scene.summary(), warnings=announced), Placement(0), None, START)
-    assert found.condition("Failed").reason == "NoValidCandidate"
-    assert found.warnings == ["out is not checked"]
+    assert failed_run(tmp_path, warnings=announced).warnings == ["out is not checked"]
+
+
+def test_codes_that_do_not_pair_with_the_warnings_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="warningCodes for each warning"):
+        Scene(tmp_path).join("a", warnings=["one", "two"], warning_codes=[None])

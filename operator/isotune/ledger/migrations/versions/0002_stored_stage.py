@@ -1,7 +1,7 @@
-"""Stores each run's stage, and the rule that ended its search.
+"""Stores each run's stage, the rule that ended its search, and the codes of its warnings.
 
-Revision 0001 derived both on every read. Its rules are repeated here, so that a later change to
-`stopping` can't change what an old ledger meant.
+Under revision 0001 the first two were derived on every read. Those rules are repeated here, so that
+a later change to `stopping` can't change what an old ledger meant.
 """
 
 import json
@@ -10,11 +10,15 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
+from isotune.protocol.warning_codes import code_from_old_text
+
 revision = "0002"
 down_revision = "0001"
 
 _RUNS = "SELECT *, (SELECT count(*) FROM claims WHERE claims.run = runs.uid) AS claimed FROM runs"
-_STORE = "UPDATE runs SET stage = :stage, ended_by = :ended_by WHERE uid = :uid"
+_STORE = (
+    "UPDATE runs SET stage = :stage, ended_by = :ended_by, warnings = :warnings WHERE uid = :uid"
+)
 _HOPELESS_TRIALS = 50
 
 
@@ -25,7 +29,8 @@ def upgrade() -> None:
         limits = json.loads(run.limits)
         ending = run.ended_by or _ending(run, limits)
         values = {"uid": run.uid, "stage": _stage(run, limits, ending), "ended_by": ending}
-        sql.execute(sa.text(_STORE), values)
+        warnings = [(text, code_from_old_text(text)) for text in json.loads(run.warnings)]
+        sql.execute(sa.text(_STORE), values | {"warnings": json.dumps(warnings)})
 
 
 def _ending(run: sa.Row[Any], limits: dict[str, Any]) -> str | None:
