@@ -10,6 +10,7 @@ from pathlib import Path
 from isotune.ledger import backup, retention
 from isotune.ledger.database import Ledger
 from isotune.ledger.engines import StorageError, connect
+from isotune.results import recovery
 
 
 def main() -> None:
@@ -31,10 +32,8 @@ def main() -> None:
         elif arguments.subcommand == "list":
             _list(url)
         elif arguments.subcommand == "export":
-            # An export holds the run's status, which is computed in a layer above the ledger.
-            os.execl(
-                sys.executable, sys.executable, "-m", "isotune.results.recovery", arguments.uid
-            )
+            with closing(Ledger(url)) as ledger:
+                recovery.export(ledger, arguments.uid, sys.stdout)
         else:
             backup.restore(sys.stdin.buffer, _file(url))
     except (StorageError, OSError) as error:

@@ -1,9 +1,6 @@
 """What `python -m isotune.ledger export UID` runs: a `json` export from the ledger alone."""
 
 import json
-import os
-import sys
-from contextlib import closing
 from typing import TextIO
 
 from isotune.ledger import runs, trials
@@ -31,11 +28,3 @@ def export(ledger: Ledger, uid: str, out: TextIO) -> None:
     for place, trial in enumerate(trials.read(ledger, uid)):
         out.write(", " * bool(place) + json.dumps(trial.model_dump(mode="json")))
     out.write("]}\n")
-
-
-if __name__ == "__main__":
-    try:
-        with closing(Ledger(os.environ["ISOTUNE_DATABASE"])) as opened:
-            export(opened, sys.argv[1], sys.stdout)
-    except (StorageError, OSError) as error:
-        sys.exit(str(error))
