@@ -7,8 +7,7 @@ import pytest
 from aiohttp.test_utils import TestClient, TestServer
 from kubernetes.aio import client
 
-from isotune.controller import credentials
-from isotune.controller.api_server import ApiServer
+from isotune.controller.api_server import ApiServer, with_token
 from isotune.controller.watches import Watches
 from isotune.metrics.collector import Metrics
 from isotune.metrics.routes import metrics_application
@@ -44,7 +43,7 @@ async def test_watches_recover_by_themselves_and_are_not_ready_meanwhile(
     async with AsyncExitStack() as stack:
         server = await stack.enter_async_context(TestServer(cluster.application))
         address = client.Configuration(host=str(server.make_url("")).rstrip("/"))
-        configuration = credentials.with_token(address, token)
+        configuration = with_token(address, token)
         api = ApiServer(await stack.enter_async_context(client.ApiClient(configuration)))
         watches = Watches(api, configuration, lambda _: None, namespaces)
         routes = metrics_application(Metrics(int), Scene(tmp_path).ledger, watches.trouble)

@@ -12,8 +12,8 @@ from functools import partial
 from aiohttp import web
 from kubernetes.aio import client, config
 
-from isotune.controller import credentials, outage
-from isotune.controller.api_server import ApiServer
+from isotune.controller import outage
+from isotune.controller.api_server import ApiServer, in_cluster
 from isotune.controller.garbage_collection import keep_sweeping
 from isotune.controller.ledger_startup import Opening
 from isotune.controller.nodes import GpuNodes
@@ -57,7 +57,7 @@ async def operate(settings: Settings) -> None:
         async def serve(application: web.Application, port: int) -> None:
             await stack.enter_async_context(_serving(application, port))
 
-        configuration = credentials.in_cluster()
+        configuration = in_cluster()
         api = ApiServer(await stack.enter_async_context(client.ApiClient(configuration)))
         queue = Queue()
         watches = Watches(api, configuration, queue.add, settings.namespaces)

@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import aiohttp
-from kubernetes.aio import client
+from kubernetes.aio import client, config
 
 Object = dict[str, Any]
 
 _PAGE = 200
+_TOKEN_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/token")
 
 
 class ApiError(Exception):
@@ -96,3 +98,20 @@ class ApiServer:
         if response.status >= 300:
             raise ApiError(response.status, answer.get("message", response.reason))
         return answer
+
+
+def in_cluster() -> client.Configuration:
+    configuration = client.Configuration()
+    config.load_incluster_config(configuration, try_refresh_token=False)
+    return with_token(configuration, _TOKEN_FILE)
+
+
+def with_token(configuration: client.Configuration, file: Path) -> client.Configuration:
+    """Reads `file` for each request. The client itself would show a replaced token for a minute."""
+
+    def refresh(current: client.Configuration) -> None:
+        current.api_key["BearerToken"] = f"Bearer {file.read_text().strip()}"
+
+    refresh(configuration)
+    configuration.refresh_api_key_hook = refresh
+    return configuration

@@ -1,19 +1,23 @@
 """The Job that runs a run's pods."""
 
 import hashlib
+import math
+
+from kubernetes.utils import parse_quantity
 
 from isotune.controller import kueue
 from isotune.controller.affinity import Pin, on_whole_gpus
 from isotune.controller.api_server import Object
 from isotune.controller.objects import DEFAULTS_ANNOTATION, ORDER_ANNOTATION, PIN_ANNOTATION, Order
-from isotune.controller.runner_resources import resources
 from isotune.controller.settings import Settings
 from isotune.schema import names
 from isotune.schema.run import TuningRun
+from isotune.schema.runner import Resources
 from isotune.schema.spec import Spec
 
 _TOKEN_FOLDER = "/var/run/secrets/isotune"
 _LONGEST_NAME = 63
+_CPU_RUN_MEMORY = "4Gi"
 
 
 def settings_digest(spec: Spec) -> str:
@@ -129,7 +133,7 @@ def _container(spec: Spec, settings: Settings, pin: Pin) -> Object:
                 "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}},
             },
         ],
-        "resources": resources(spec, defaults.resources, settings.gpu_resource),
+        "resources": _resources(spec, defaults.resources, settings.gpu_resource),
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {
             "allowPrivilegeEscalation": False,
@@ -146,3 +150,23 @@ def _container(spec: Spec, settings: Settings, pin: Pin) -> Object:
 
 def _shortened(name: str, length: int) -> str:
     return name[:length].rstrip("-.")
+
+
+def _resources(spec: Spec, defaults: Resources | None, gpu: str) -> Object:
+    """What a runner pod asks of its node: exactly one GPU, or whole cores."""
+    own, defaults = spec.runner.resources or Resources(), defaults or Resources()
+    requests, limits = own.requests.to_json(), own.limits.to_json()
+    # A default request could exceed the run's own limit, so each resource comes from one side.
+    named = {*requests, *limits, *(["cpu"] if spec.device_kind == "cpu" else [])}
+    requests |= {k: v for k, v in defaults.requests.to_json().items() if k not in named}
+    limits |= {k: v for k, v in defaults.limits.to_json().items() if k not in named}
+
+    if spec.device_kind == "cpu":
+        # The static CPU manager gives a pod cores of its own only if both of these are equal in
+        # its requests and its limits, and the cores are whole.
+        most = requests | limits
+        cores = max(spec.device.cores, math.ceil(parse_quantity(most.get("cpu", 0))))
+        exact = {"cpu": cores, "memory": most.get("memory", _CPU_RUN_MEMORY)}
+    else:
+        exact = {gpu: 1}
+    return {"requests": requests | exact, "limits": limits | exact}

@@ -1,17 +1,20 @@
 """What a run's runners are doing, in more detail than its status has room for."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Row
 
-from isotune.ledger import stopping, time_totals
+from isotune.ledger import stopping
 from isotune.protocol.messages import Stage
 from isotune.schema.time_spent import TimeSpent
 from isotune.schema.trial import Device
 
 # The finals report nothing until each finalist, and the one to beat, has had this many turns.
 _ROUNDS = 6
+# Centuries. Whatever runners say, their sum stays finite.
+_MOST_SECONDS = 1e10
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ def _on_device(holders: list[Row[Any]]) -> DeviceActivity:
     return DeviceActivity(
         device=Device.model_validate_json(last.device),
         node=last.node,
-        spent=time_totals.total(holders) or TimeSpent(),
+        spent=total_spent(holders) or TimeSpent(),
         timed=sum(each.timed_count for each in holders),
         disturbed=sum(each.disturbed_count for each in holders),
         throttled=sum(each.throttled_count for each in holders),
@@ -76,3 +79,22 @@ def _on_device(holders: list[Row[Any]]) -> DeviceActivity:
         leased_until=max(each.leased_until or 0 for each in holders),
         progressed_at=max(each.progressed_at for each in holders),
     )
+
+
+def total_spent(runner_rows: Iterable[Row[Any]]) -> TimeSpent | None:
+    """None until one of these runners has given an account."""
+    accounts = [
+        dict(TimeSpent.model_validate_json(each.spent)) for each in runner_rows if each.spent
+    ]
+    if not accounts:
+        return None
+    return TimeSpent(
+        **{
+            field: round(min(sum(each[field] for each in accounts), _MOST_SECONDS), 3)
+            for field in TimeSpent.model_fields
+        }
+    )
+
+
+def busy_share(spent: TimeSpent | None) -> float | None:
+    return round(min(spent.timing / spent.total, 1), 3) if spent and spent.total else None

@@ -1,15 +1,25 @@
-"""Reads back the candidates that were tried, with the recipes that trials leave out."""
+"""Reads back the candidates that were tried, with their recipes: for exports, and for searches."""
 
+import json
 from collections.abc import Iterator
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from isotune.ledger.database import Ledger, Transaction
 from isotune.ledger.tables import trials
-from isotune.schema.trial import Candidate
+from isotune.protocol.messages import Observation
+from isotune.schema.trial import Candidate, Parameters
 
 _PAGE = 200
 _PAGE_CHARACTERS = 2 * 2**20
+_OBSERVATIONS_IN_A_REPLY = 500
+_MOST_OBSERVATIONS = 5000
+_AFTER = (
+    select(trials.c.arrival, trials.c.candidate, trials.c.value, trials.c.curve)
+    .where(trials.c.run == bindparam("of"), trials.c.arrival > bindparam("cursor"))
+    .order_by(trials.c.arrival)
+    .limit(bindparam("most"))
+)
 
 
 def page(db: Transaction, run: str, after: int) -> list[Candidate]:
@@ -30,3 +40,24 @@ def read(ledger: Ledger, run: str, after: int = 0) -> Iterator[Candidate]:
     while found := ledger.do(page, run, after):
         yield from found
         after = found[-1].number
+
+
+def observations(
+    db: Transaction, run: str, cursor: int, most: int = _OBSERVATIONS_IN_A_REPLY
+) -> list[Observation]:
+    return [
+        Observation(
+            arrival=row.arrival,
+            candidate=Candidate.model_validate_json(row.candidate),
+            value=row.value,
+            curve=json.loads(row.curve),
+        )
+        for row in db.sql.execute(_AFTER, {"of": run, "cursor": cursor, "most": most})
+    ]
+
+
+def for_warm_start(db: Transaction, run: str) -> list[tuple[Parameters, float | None]]:
+    return [
+        (each.candidate.parameters, each.value)
+        for each in observations(db, run, 0, _MOST_OBSERVATIONS)
+    ]

@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, select, union
 
-from isotune.ledger import finals, observations, runners, runs, stopping, tables
+from isotune.ledger import candidates, finals, runners, runs, stopping, tables
 from isotune.ledger.database import Transaction
 from isotune.ledger.runners import Identity
 from isotune.ledger.tables import claims
@@ -78,7 +78,7 @@ def claim(db: Transaction, who: Identity, request: ClaimRequest) -> ClaimReply:
         pending=_pending(db, who.run) if request.wants_pending else [],
         duplicates=sorted(taken - {candidate.key for candidate in held}),
         unclaimed=unclaimed,
-        observations=observations.after(db, who.run, request.cursor),
+        observations=candidates.observations(db, who.run, request.cursor),
         lineup=finals.claim(db, who) if record.stage == Stage.FINALS else None,
         stand_by=runners.another_may_give_up(db, who),
     )

@@ -33,7 +33,7 @@ class Transaction:
 
 
 @dataclass
-class _Call:
+class _QueuedCall:
     operation: Callable[[Transaction], Any]
     """It may be run again after a rollback, so it must change nothing but the database."""
     answer: asyncio.Future[Any]
@@ -49,7 +49,7 @@ class Ledger:
         """How many operations the database has failed."""
         # One thread, so that operations never interleave and never block the event loop.
         self._thread = ThreadPoolExecutor(1, "ledger")
-        self._waiting: deque[_Call] = deque()
+        self._waiting: deque[_QueuedCall] = deque()
         try:
             self.do(lambda db: schema.make_current(db.sql))
         except StorageError:
@@ -84,7 +84,7 @@ class Ledger:
     ) -> _R:
         """Calls that wait together share one commit, and none returns before that commit."""
         answer: asyncio.Future[_R] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Call(lambda db: operation(db, *args, **kwargs), answer))
+        self._waiting.append(_QueuedCall(lambda db: operation(db, *args, **kwargs), answer))
         self._thread.submit(self._commit_waiting)
         return await answer
 
@@ -111,12 +111,12 @@ class Ledger:
                     _answer, [c for c in calls if c.answer.get_loop() is loop]
                 )
 
-    def _run_together(self, db: Transaction, calls: list[_Call]) -> None:
+    def _run_together(self, db: Transaction, calls: list[_QueuedCall]) -> None:
         for call in calls:
             call.result = call.operation(Transaction(db.sql, self._clock()))
 
 
-def _answer(calls: list[_Call]) -> None:
+def _answer(calls: list[_QueuedCall]) -> None:
     for call in calls:
         if call.answer.cancelled():
             continue

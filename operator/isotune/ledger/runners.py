@@ -5,9 +5,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import JsonValue
 from sqlalchemy import Row, bindparam, func, select
 
-from isotune.ledger import observations, runs, stopping, telemetry
+from isotune.ledger import candidates, runs, stopping, verdicts
 from isotune.ledger.database import Refused, Transaction
 from isotune.ledger.tables import claims, finals, runners
 from isotune.protocol.messages import Announcement, Departure, Empty, Registration, Stage, Wait
@@ -37,6 +38,8 @@ _DOUBTFUL = (
     .where(runners.c.busy.is_not(None) | (runners.c.unproven & runners.c.uid.in_(_HOLDERS)))
     .limit(1)
 )
+_READINGS = {"megahertz": "clockMHz", "celsius": "celsius", "watts": "watts"}
+_LARGEST_READING = 1e6
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ def register(db: Transaction, who: Identity, _: Empty) -> Registration:
         definition=definition,
         limits=stopping.limits(record),
         stage=Stage(record.stage),
-        earlier=[observations.for_warm_start(db, uid) for uid in runs.warm_start(db, who.run)],
+        earlier=[candidates.for_warm_start(db, uid) for uid in runs.warm_start(db, who.run)],
     )
 
 
@@ -173,8 +176,8 @@ def count_trial(db: Transaction, who: Identity, result: Result) -> str:
     news = {
         "progressed_at": db.now,
         **proven,
-        **telemetry.counts(result),
-        **telemetry.readings(result),
+        **_counts(result),
+        **_readings(result),
     }
     device = db.sql.scalar(_COUNT_TRIAL, {"of": who.run, "who": who.runner, **news})
     return str(device or announced(db, who).device)
@@ -218,3 +221,29 @@ def _registered(db: Transaction, who: Identity) -> Row[Any]:
     if runner := _find(db, who):
         return runner
     raise Refused("register first")
+
+
+def _counts(result: Result) -> dict[str, int]:
+    """What a trial adds to its runner's counts."""
+    timed = verdicts.was_timed(result)
+    evidence = result.isolation.evidence
+    throttled = bool(evidence.get("clockReasons") or evidence.get("throttledSamples"))
+    return {
+        "timed": int(timed),
+        "clean": int(timed and result.isolation.verdict == "Clean"),
+        "disturbed": int(timed and result.isolation.verdict == "Disturbed"),
+        "throttled": int(timed and throttled),
+    }
+
+
+def _readings(result: Result) -> dict[str, float]:
+    """By column. Evidence is free-form, and a reading that it lacks keeps its earlier value."""
+    evidence = result.isolation.evidence
+    found = {column: _number(evidence.get(key)) for column, key in _READINGS.items()}
+    return {column: value for column, value in found.items() if value is not None}
+
+
+def _number(value: JsonValue) -> float | None:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return float(value) if abs(value) < _LARGEST_READING else None

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
-from isotune.ledger import activity, finals, runs, stopping, time_totals, trials, verdicts
+from isotune.ledger import activity, finals, runs, stopping, trials, verdicts
 from isotune.ledger.database import Transaction
 from isotune.ledger.tables import runners, tallies
 from isotune.protocol.messages import Limits, Stage
@@ -106,7 +106,7 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
         mixed_versions=_mixed_versions(runner_rows),
         packing=_packing(rows),
         devices=[_use(holders) for holders in by_device],
-        spent=time_totals.total(runner_rows),
+        spent=activity.total_spent(runner_rows),
         activity=activity.of(record, stage, runner_rows, by_device),
         leased=frozenset(runner.uid for runner in runner_rows if runner.leased_until is not None),
         unblamed=frozenset(runner.uid for runner in runner_rows if runner.on_device is not None),
@@ -150,7 +150,7 @@ def _use(holders: list[Row[Any]]) -> DeviceUse:
         trials=sum(each.trial_count for each in holders),
         by_verdict=dict(+seen),
         waiting_for_quiet=activity.is_waiting(last) or None,
-        busy=time_totals.busy_share(time_totals.total(holders)),
+        busy=activity.busy_share(activity.total_spent(holders)),
     )
 
 

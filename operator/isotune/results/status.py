@@ -5,11 +5,10 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
+from isotune.ledger.activity import busy_share
 from isotune.ledger.summary import Summary
-from isotune.ledger.time_totals import busy_share
 from isotune.protocol.messages import Stage
 from isotune.protocol.warning_codes import WarningCode
-from isotune.results.advice import advice
 from isotune.results.isolation import isolated
 from isotune.results.units import counted, significant, value_text
 from isotune.schema.objective import ENERGY, TIME
@@ -33,6 +32,9 @@ _MOST_DEVICES = 32
 _LARGEST_PARAMETERS = 4096
 _SOMETHING_STANDS_IN = (WarningCode.BASELINE_UNUSABLE, WarningCode.DEFAULT_UNUSABLE)
 _STOPPED = (Reason.Interrupted.name, Reason.Suspended.name, Reason.Deleted.name)
+# A short run waits for its first builds however many cores it has.
+_LEAST_SECONDS = 20
+_LEAST_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def status_of(
             "baseline": _baseline(summary),
             "checked_against": summary.checked_against,
             "warnings": _warnings(summary, failure),
-            "advice": advice(summary),
+            "advice": _advice(summary),
             "time_spent": summary.spent,
             "device_busy": busy_share(summary.spent),
             "versions": summary.versions,
@@ -255,3 +257,21 @@ def _fitted(status: Status) -> Status:
 
 def _whole(moment: datetime) -> datetime:
     return moment.replace(microsecond=0)
+
+
+def _advice(summary: Summary) -> list[str]:
+    """How a run could have gone faster. None of it casts doubt on the result."""
+    spent, devices = summary.spent, summary.devices
+    if not (spent and devices) or devices[-1].kind == "replay":
+        return []
+    if spent.total < _LEAST_SECONDS * min(len(devices), summary.limits.runners):
+        return []
+    # The rest of `starved` is the search's.
+    share = min(spent.starved, spent.building, spent.total) / spent.total
+    if share < _LEAST_SHARE:
+        return []
+    remedy = "raise the cpu of spec.runner.resources" if devices[-1].pod else "use more cores"
+    return [
+        f"The device was idle for {share:.0%} of the run, waiting for builds. "
+        f"More CPU would finish it sooner: {remedy}."
+    ]

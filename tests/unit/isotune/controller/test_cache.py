@@ -1,8 +1,5 @@
-import asyncio
-
 from isotune.controller.cache import Cache
 from isotune.controller.objects import Pod, Watched
-from isotune.controller.queue import Queue
 
 RUN = Watched("run", "run", "space", 1, "run")
 
@@ -40,27 +37,3 @@ async def test_a_list_drops_what_has_gone_but_not_what_came_meanwhile():
 
     await cache.refresh(listing())
     assert [pod.uid for pod in cache.of(RUN)] == ["listed", "new"]
-
-
-async def test_a_key_has_one_worker_and_comes_back_after_a_change_or_an_error():
-    queue, steps, done = Queue(), [], asyncio.Event()
-
-    async def handle(key):
-        steps.append("start")
-        if len(steps) == 1:
-            queue.add(key)
-            queue.add(key)
-        await asyncio.sleep(0)
-        steps.append("end")
-        if len(steps) == 4:
-            raise RuntimeError
-        if len(steps) == 6:
-            done.set()
-
-    workers = [asyncio.create_task(queue.work(handle)) for _ in range(3)]
-    queue.add("run")
-    queue.add("run")
-    await done.wait()
-    assert (steps, len(queue)) == (["start", "end"] * 3, 0)
-    for worker in workers:
-        worker.cancel()
