@@ -56,7 +56,7 @@ def worlds(draw):
     for uid in sorted(draw(RUNNERS)) if jobs else ():
         owner = draw(st.sampled_from(jobs))
         pods.append(pod(owner, uid, draw(phases), draw(TROUBLES), draw(st.booleans())))
-    known = {"leased": draw(RUNNERS), "unburied": draw(RUNNERS)}
+    known = {"leased": draw(RUNNERS), "unblamed": draw(RUNNERS)}
     changes = {"generation": 2, "total": total, "stage": draw(st.sampled_from(Stage)), **known}
     return changes, jobs, pods, START + timedelta(seconds=draw(st.sampled_from([0, 10, 600])))
 
