@@ -12,14 +12,17 @@ from isotune.ledger.database import Refused, Transaction
 from isotune.ledger.tables import claims, finals, manifests, runners, runs, standings
 from isotune.protocol.messages import Definition, Limits, Stage
 from isotune.schema.model import FieldError
+from isotune.schema.objective import is_better
 from isotune.schema.reasons import Cause
 from isotune.schema.run import TuningRun
 from isotune.schema.spec import Spec
+from isotune.schema.trial import Candidate, Outcome, Result
 
 # Building a statement costs more than running it, so those that each trial needs are built once.
 _OPEN_CLAIMS = select(func.count()).where(claims.c.run == bindparam("which")).label("open_claims")
 _FIND = select(runs, _OPEN_CLAIMS).where(runs.c.uid == bindparam("which"))
 _UPDATE = runs.update().where(runs.c.uid == bindparam("which")).returning(runs, _OPEN_CLAIMS)
+_COUNT_TRIAL = _UPDATE.values(trial_count=runs.c.trial_count + 1)
 
 
 class NoEarlierRun(FieldError):
@@ -131,19 +134,39 @@ def get(db: Transaction, uid: str) -> Row[Any]:
 
 
 def update(db: Transaction, uid: str, **values: object) -> Row[Any]:
-    """Changes a run's record, moves it to the stage that follows, and returns it.
+    """Changes a run's record, and returns it. Call it also after opening or closing claims."""
+    changed = db.sql.execute(_UPDATE, {"which": uid, "updated_at": db.now, **values}).one()
+    return _advance(db, changed)
 
-    Call it also after opening or closing claims. A finished run stays so, whatever is reported
-    late, until `revise` starts it again.
+
+def count_trial(db: Transaction, uid: str, candidate: Candidate, result: Result) -> int:
+    """Returns the trial's place in the order of arrival."""
+    record = db.sql.execute(_COUNT_TRIAL, {"which": uid, "updated_at": db.now}).one()
+    arrival: int = record.trial_count
+    value = result.value if result.outcome is Outcome.MEASURED else None
+    news: dict[str, object] = {"default_trial": candidate.number} if candidate.default else {}
+    if value is not None and is_better(value, record.best_value, stopping.objective(record).goal):
+        news |= {"best_trial": candidate.number, "best_value": value, "best_arrival": arrival}
+    if news:
+        update(db, uid, **news)
+    else:
+        _advance(db, record)
+    return arrival
+
+
+def _advance(db: Transaction, record: Row[Any]) -> Row[Any]:
+    """Moves a run whose record has changed to the stage that follows.
+
+    A finished run stays so, whatever is reported late, until `revise` starts it again.
     """
-    record = db.sql.execute(_UPDATE, {"which": uid, "updated_at": db.now, **values}).one()
     if record.stage == Stage.FINISHED:
         return record
     stage, ending = stopping.next_stage(record)
     ended_by = ending.name if ending else None
     if (record.stage, record.ended_by) == (stage, ended_by):
         return record
-    return db.sql.execute(_UPDATE, {"which": uid, "stage": stage.value, "ended_by": ended_by}).one()
+    moved = {"which": record.uid, "stage": stage.value, "ended_by": ended_by}
+    return db.sql.execute(_UPDATE, moved).one()
 
 
 def entries(db: Transaction) -> list[RunEntry]:

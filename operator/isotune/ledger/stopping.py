@@ -1,4 +1,4 @@
-"""When a run's search ends, and which stage comes next. `runs.update` stores the answers."""
+"""When a run's search ends, and which stage comes next. `runs` stores the answers."""
 
 from typing import Any
 
@@ -22,11 +22,12 @@ def objective(record: Row[Any]) -> Objective:
 
 def next_stage(record: Row[Any]) -> tuple[Stage, Reason | None]:
     """The stage that a changed record calls for, and the rule that has ended its search."""
-    ending = _ending(record)
+    rules = limits(record)
+    ending = _ending(record, rules)
     if record.failure:
         return Stage.FINISHED, ending
     if not ending:
-        full = record.trial_count + record.open_claims >= limits(record).max_trials
+        full = record.trial_count + record.open_claims >= rules.max_trials
         return Stage.DRAINING if record.exhausted or full else Stage.SEARCHING, None
     if record.finals_over or not record.finalist_count or record.best_trial is None:
         return Stage.FINISHED, ending
@@ -34,8 +35,8 @@ def next_stage(record: Row[Any]) -> tuple[Stage, Reason | None]:
     return Stage.DRAINING if record.open_claims else Stage.FINALS, ending
 
 
-def _ending(record: Row[Any]) -> Reason | None:
-    rules, best = limits(record), record.best_value
+def _ending(record: Row[Any], rules: Limits) -> Reason | None:
+    best = record.best_value
     patience = rules.patience or (HOPELESS_TRIALS if best is None else None)
     if rules.target is not None and not is_better(rules.target, best, objective(record).goal):
         return Reason.TargetReached

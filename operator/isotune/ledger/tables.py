@@ -56,7 +56,7 @@ runs = Table(
     Column("default_trial", Integer),
     Column("exhausted", Boolean, nullable=False),
     Column("failure", Text),
-    # The name of the rule that has ended its search. `runs.update` sets it, and `stage`.
+    # The name of the rule that has ended its search. `runs._advance` sets it, and `stage`.
     Column("ended_by", Text),
     # 0 if the run has no finals.
     Column("finalist_count", Integer, nullable=False),

@@ -11,7 +11,6 @@ from isotune.ledger.database import Ledger, Refused, Transaction
 from isotune.ledger.runners import Identity
 from isotune.ledger.tables import claims, standings, tallies, trials
 from isotune.protocol.messages import Receipt, Report
-from isotune.schema.objective import is_better
 from isotune.schema.trial import Candidate, Device, Final, Outcome, Result, Trial
 
 _PAGE = 500
@@ -58,7 +57,7 @@ def report(db: Transaction, who: Identity, report: Report) -> Receipt:
         runs.update(db, who.run)
     else:
         device = runners.count_trial(db, who, result)
-        arrival = _count(db, who.run, candidate, result)
+        arrival = runs.count_trial(db, who.run, candidate, result)
         _tally(db, who.run, result)
         verdicts.tally(db, who.run, result)
     db.sql.execute(
@@ -78,18 +77,6 @@ def report(db: Transaction, who: Identity, report: Report) -> Receipt:
         },
     )
     return Receipt(number=candidate.number)
-
-
-def _count(db: Transaction, run: str, candidate: Candidate, result: Result) -> int:
-    """Returns the trial's place in the order of arrival."""
-    value = result.value if result.outcome is Outcome.MEASURED else None
-    record = runs.get(db, run)
-    arrival: int = record.trial_count + 1
-    news: dict[str, Any] = {"default_trial": candidate.number} if candidate.default else {}
-    if value is not None and is_better(value, record.best_value, stopping.objective(record).goal):
-        news |= {"best_trial": candidate.number, "best_value": value, "best_arrival": arrival}
-    runs.update(db, run, trial_count=arrival, **news)
-    return arrival
 
 
 def arrived(db: Transaction, run: str, count: int) -> list[Trial]:
