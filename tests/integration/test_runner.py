@@ -35,10 +35,11 @@ def play(tmp_path):
         await server.setup()
         await web.TCPSite(server, "127.0.0.1", 0).start()
         (tmp_path / "token").write_text("runner")
+        path = os.pathsep.join(filter(None, [str(REPOSITORY), os.environ.get("PYTHONPATH")]))
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-c", "from tests.support.scripted_runner import run; run()"),
             *(f"http://127.0.0.1:{server.addresses[0][1]}", tmp_path / "token", tmp_path),
-            env=os.environ | {"PYTHONPATH": str(REPOSITORY), "NOTES": str(tmp_path)},
+            env=os.environ | {"PYTHONPATH": path, "NOTES": str(tmp_path)},
         )
         try:
             assert await process.wait() == 0
