@@ -5,12 +5,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import JsonValue
 from sqlalchemy import Row, bindparam, func, select
 
-from isotune.ledger import observations, runs, stopping, telemetry
+from isotune.ledger import candidates, runs, stopping, verdicts
 from isotune.ledger.database import Refused, Transaction
 from isotune.ledger.tables import claims, finals, runners
-from isotune.protocol.messages import Announcement, Departure, Empty, Registration, Wait
+from isotune.protocol.messages import Announcement, Departure, Empty, Registration, Stage, Wait
 from isotune.schema.reasons import Reason
 from isotune.schema.time_spent import TimeSpent
 from isotune.schema.trial import Device, Result
@@ -37,6 +38,8 @@ _DOUBTFUL = (
     .where(runners.c.busy.is_not(None) | (runners.c.unproven & runners.c.uid.in_(_HOLDERS)))
     .limit(1)
 )
+_READINGS = {"megahertz": "clockMHz", "celsius": "celsius", "watts": "watts"}
+_LARGEST_READING = 1e6
 
 
 @dataclass(frozen=True)
@@ -86,8 +89,8 @@ def register(db: Transaction, who: Identity, _: Empty) -> Registration:
         place=runner.place,
         definition=definition,
         limits=stopping.limits(record),
-        stage=runs.stage(db, who.run),
-        earlier=[observations.for_warm_start(db, uid) for uid in runs.warm_start(db, who.run)],
+        stage=Stage(record.stage),
+        earlier=[candidates.for_warm_start(db, uid) for uid in runs.warm_start(db, who.run)],
     )
 
 
@@ -95,12 +98,13 @@ def announce(db: Transaction, who: Identity, announcement: Announcement) -> Empt
     _registered(db, who)
     fixed, model = runs.get(db, who.run).device_model, announcement.device.model
     if fixed is None:
+        warnings = [(each[:_LONGEST_WARNING], each.code) for each in announcement.coded_warnings()]
         runs.update(
             db,
             who.run,
             device_model=model,
             checked_against=announcement.checked_against,
-            warnings=json.dumps([text[:_LONGEST_WARNING] for text in announcement.warnings]),
+            warnings=json.dumps(warnings),
         )
     elif fixed != model:
         raise Refused(
@@ -172,8 +176,8 @@ def count_trial(db: Transaction, who: Identity, result: Result) -> str:
     news = {
         "progressed_at": db.now,
         **proven,
-        **telemetry.counts(result),
-        **telemetry.readings(result),
+        **_counts(result),
+        **_readings(result),
     }
     device = db.sql.scalar(_COUNT_TRIAL, {"of": who.run, "who": who.runner, **news})
     return str(device or announced(db, who).device)
@@ -217,3 +221,29 @@ def _registered(db: Transaction, who: Identity) -> Row[Any]:
     if runner := _find(db, who):
         return runner
     raise Refused("register first")
+
+
+def _counts(result: Result) -> dict[str, int]:
+    """What a trial adds to its runner's counts."""
+    timed = verdicts.was_timed(result)
+    evidence = result.isolation.evidence
+    throttled = bool(evidence.get("clockReasons") or evidence.get("throttledSamples"))
+    return {
+        "timed": int(timed),
+        "clean": int(timed and result.isolation.verdict == "Clean"),
+        "disturbed": int(timed and result.isolation.verdict == "Disturbed"),
+        "throttled": int(timed and throttled),
+    }
+
+
+def _readings(result: Result) -> dict[str, float]:
+    """By column. Evidence is free-form, and a reading that it lacks keeps its earlier value."""
+    evidence = result.isolation.evidence
+    found = {column: _number(evidence.get(key)) for column, key in _READINGS.items()}
+    return {column: value for column, value in found.items() if value is not None}
+
+
+def _number(value: JsonValue) -> float | None:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return float(value) if abs(value) < _LARGEST_READING else None

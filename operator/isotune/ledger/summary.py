@@ -8,10 +8,11 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
-from isotune.ledger import activity, finals, runs, stopping, time_totals, trials, verdicts
+from isotune.ledger import activity, finals, runs, stopping, trials, verdicts
 from isotune.ledger.database import Transaction
 from isotune.ledger.tables import runners, tallies
 from isotune.protocol.messages import Limits, Stage
+from isotune.protocol.warning_codes import CodedWarning
 from isotune.schema.objective import Objective
 from isotune.schema.reasons import Cause, Reason
 from isotune.schema.status import DeviceUse, Packing
@@ -47,7 +48,7 @@ class Summary:
     """Given once a run has finished with no best."""
     failure: Cause | None
     checked_against: CheckedAgainst | None
-    warnings: list[str]
+    warnings: list[CodedWarning]
     versions: dict[str, str]
     mixed_versions: dict[str, list[str]]
     """Each package of which its runners have had several versions, the earliest first."""
@@ -69,8 +70,7 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
     record = runs.find(db, uid)
     if record is None:
         return None
-    claimed = runs.open_claims(db, uid)
-    stage = stopping.stage(record, claimed)
+    stage = Stage(record.stage)
     placings = finals.placings(db, record)
     best, default = _best(db, record, placings), trials.default(db, record)
     counts = select(tallies).where(tallies.c.run == uid).order_by(tallies.c.outcome)
@@ -86,14 +86,14 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
         limits=stopping.limits(record),
         objective=stopping.objective(record),
         is_timed=record.is_timed,
-        ending=stopping.ending(record, claimed),
+        ending=Reason[record.ended_by] if record.ended_by else None,
         stage=stage,
         total=record.trial_count,
         by_outcome=dict(by_outcome),
         best=best,
         placings=placings,
         verdicts=verdicts.read(db, uid),
-        waiting=[each.busy for each in runner_rows if each.busy and each.leased_until is not None],
+        waiting=[each.busy for each in runner_rows if activity.is_waiting(each)],
         gave_up={each.uid: each.busy for each in runner_rows if each.gave_up},
         given=trials.find(db, uid, 0),
         default=default,
@@ -101,12 +101,12 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
         commonest_error=_commonest_error(db, uid) if stage is Stage.FINISHED and not best else None,
         failure=Cause.model_validate_json(record.failure) if record.failure else None,
         checked_against=record.checked_against,
-        warnings=json.loads(record.warnings),
+        warnings=[CodedWarning(*each) for each in json.loads(record.warnings)],
         versions=json.loads(next((r.versions for r in reversed(runner_rows) if r.versions), "{}")),
         mixed_versions=_mixed_versions(runner_rows),
         packing=_packing(rows),
         devices=[_use(holders) for holders in by_device],
-        spent=time_totals.total(runner_rows),
+        spent=activity.total_spent(runner_rows),
         activity=activity.of(record, stage, runner_rows, by_device),
         leased=frozenset(runner.uid for runner in runner_rows if runner.leased_until is not None),
         unblamed=frozenset(runner.uid for runner in runner_rows if runner.on_device is not None),
@@ -149,7 +149,8 @@ def _use(holders: list[Row[Any]]) -> DeviceUse:
         pod=last.pod,
         trials=sum(each.trial_count for each in holders),
         by_verdict=dict(+seen),
-        busy=time_totals.busy_share(time_totals.total(holders)),
+        waiting_for_quiet=activity.is_waiting(last) or None,
+        busy=activity.busy_share(activity.total_spent(holders)),
     )
 
 
