@@ -17,7 +17,6 @@ from pathlib import Path
 
 from aiohttp import web
 
-from isotune.cli.exporting import export
 from isotune.ledger import claims, runners, runs, trials
 from isotune.ledger.database import Ledger
 from isotune.ledger.routes import runner_application
@@ -26,6 +25,7 @@ from isotune.ledger.summary import summarize
 from isotune.protocol.client import LedgerClient
 from isotune.protocol.messages import Announcement, ClaimRequest, Definition, Empty, Report
 from isotune.results.status import Placement, status_of
+from isotune.runs.export import export
 from isotune.schema.run import TuningRun
 from isotune.schema.status import Status
 from isotune.schema.trial import Candidate, Device, Isolation, Outcome, Result, Trial

@@ -4,8 +4,8 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from isotune.schema.status import Status
+    from isotune.sdk.api import Run, get, run, submit
     from isotune.sdk.errors import Error, InputError, RunFailed, WaitTimeout
-    from isotune.sdk.runs import Run, get, run, submit
 
     __version__: str
 else:
@@ -17,9 +17,9 @@ else:
             return version("isotune")
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from isotune.sdk import errors, runs
+        from isotune.sdk import api, errors
 
-        return getattr(errors, name, None) or getattr(runs, name)
+        return getattr(errors, name, None) or getattr(api, name)
 
     def __dir__():
         return [*__all__, "__version__"]

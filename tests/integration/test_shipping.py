@@ -12,11 +12,11 @@ import tarfile
 import numpy as np
 import pytest
 
-from isotune.cli.exits import CommandError
-from isotune.cli.exporting_folders import ship
-from isotune.cli.local_source import LocalSource
 from isotune.ledger import claims
 from isotune.protocol.messages import ClaimRequest
+from isotune.runs.errors import CommandError
+from isotune.runs.export_folder import ship
+from isotune.runs.local_source import LocalSource
 from isotune.schema.trial import Candidate, Outcome
 from isotune_runner import devices
 from isotune_runner.build.nvrtc import compile_cubin, compile_named

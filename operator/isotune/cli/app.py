@@ -10,9 +10,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from isotune.cli.exits import CommandError
 from isotune.host import cores
 from isotune.host.startup import lasting
+from isotune.runs.errors import CommandError
 
 app = typer.Typer(
     help="Find the fastest version of a GPU kernel.",
@@ -69,7 +69,7 @@ def run(
     """Tune on this machine. The same manifest again resumes."""
     cores.step_aside()
     with lasting():
-        from isotune.cli.running import run_file
+        from isotune.runs.start import run_file
 
     raise typer.Exit(run_file(file, fresh=fresh, as_json=output == "json"))
 
@@ -91,7 +91,7 @@ def validate(
     """Check a manifest without running it."""
     # Else pydantic reads every installed package's metadata. No run inherits this.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
-    from isotune.cli.validating import validate_file
+    from isotune.cli.validate import validate_file
 
     validate_file(file, build=build, architecture=arch, as_json=output == "json")
 
@@ -111,7 +111,7 @@ def submit(
     output: Output = "text",
 ) -> None:
     """Apply a manifest to the cluster, with the files beside it."""
-    from isotune.cli.submitting import submit
+    from isotune.runs.submission import submit
 
     raise typer.Exit(submit(file, namespace, context, watch=watch, as_json=output == "json"))
 
@@ -124,7 +124,7 @@ def list_runs(
     output: Output = "text",
 ) -> None:
     """List runs."""
-    from isotune.cli import reading
+    from isotune.cli import show as reading
 
     reading.list_runs(reading.source(cluster, namespace, context), output)
 
@@ -138,7 +138,7 @@ def show(
     output: Output = "text",
 ) -> None:
     """Show a run's status and its best candidate."""
-    from isotune.cli import reading
+    from isotune.cli import show as reading
 
     reading.show(reading.source(cluster, namespace, context), name, output)
 
@@ -162,7 +162,7 @@ def trials(
     output: TrialsOutput = "text",
 ) -> None:
     """List a run's trials, or show one."""
-    from isotune.cli import reading
+    from isotune.cli import show as reading
 
     source = reading.source(cluster, namespace, context)
     if number is None:
@@ -185,7 +185,8 @@ def compare(
     output: Output = "text",
 ) -> None:
     """Say whether run B is faster than A, slower, or the same."""
-    from isotune.cli import comparing, reading
+    from isotune.cli import compare as comparing
+    from isotune.cli import show as reading
 
     source = partial(reading.source, cluster, namespace, context)
     code = comparing.compare_runs(source, (a, b), fail_if_slower, as_json=output == "json")
@@ -211,16 +212,16 @@ def export(
     context: Context = None,
 ) -> None:
     """Write a run's trials to a file, or its winner to a folder."""
-    from isotune.cli import reading
+    from isotune.cli import show as reading
 
     source = reading.source(cluster, namespace, context)
     if format in ("best", "metaschedule"):
         cores.step_aside()
-        from isotune.cli.exporting_folders import export_folder
+        from isotune.runs.export_folder import export_folder
 
         export_folder(source, name, format, out)
     else:
-        from isotune.cli.exporting import export
+        from isotune.runs.export import export
 
         export(source, name, format, out)
 
@@ -237,9 +238,10 @@ def report(
     context: Context = None,
 ) -> None:
     """Write a run's report, as one HTML file that works offline."""
-    from isotune.cli import reading, reporting
+    from isotune.cli import show as reading
+    from isotune.runs import html_report
 
-    reporting.report(partial(reading.source, cluster, namespace, context), name, out)
+    html_report.report(partial(reading.source, cluster, namespace, context), name, out)
 
 
 @app.command("import")
@@ -249,7 +251,7 @@ def import_t1(
     ],
 ) -> None:
     """Print the manifest for a tuning problem in the T1 format."""
-    from isotune.cli.importing import import_file
+    from isotune.runs.t1_import import import_file
 
     import_file(file)
 
@@ -274,7 +276,7 @@ def execute(
 ) -> None:
     """Run a command on the best free GPU, holding its lock."""
     cores.step_aside()
-    from isotune.cli.executing import execute
+    from isotune.cli.exec import execute
 
     execute(command, model)
 

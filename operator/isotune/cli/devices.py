@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from rich.table import Table
 
-from isotune.cli import printing
-from isotune.cli.exits import FAILED, CommandError
 from isotune.host import cores
 from isotune.host.locks import LockHolder, Notices, is_held
 from isotune.local.subcommands import discover_devices
 from isotune.protocol.subcommands import DeviceQuery, DiscoveredDevice
 from isotune.results.screens import plain
+from isotune.runs.errors import FAILED, CommandError
+from isotune.terminal import printing
 
 _GIB = 2**30
 _SHORT_UUID = 12

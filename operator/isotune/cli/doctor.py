@@ -6,16 +6,16 @@ from contextlib import closing
 
 from rich.table import Table
 
-from isotune.cli import printing
-from isotune.cli.claiming import claim
-from isotune.cli.exits import FAILED
 from isotune.host import cores
 from isotune.local.subcommands import SubcommandFailed, ask, discover_devices
 from isotune.protocol.messages import Empty
 from isotune.protocol.subcommands import Check, Checks, DeviceQuery, DiscoveredDevice
 from isotune.results.screens import plain
 from isotune.results.units import counted
+from isotune.runs.device_claims import claim
+from isotune.runs.errors import FAILED
 from isotune.schema.model import Model
+from isotune.terminal import printing
 
 _MARKS = {"Passed": ("ok", "green"), "Failed": ("FAILED", "red"), "Skipped": ("skipped", "dim")}
 

@@ -5,10 +5,6 @@ from contextlib import closing
 
 from rich.table import Table
 
-from isotune.cli import printing
-from isotune.cli.claiming import claim
-from isotune.cli.exits import BAD_INPUT, FAILED, CommandError
-from isotune.cli.manifests import environment_of, read_manifests
 from isotune.host import cores
 from isotune.local.reservation import NoDevice
 from isotune.local.subcommands import SubcommandFailed, ask, discover_for
@@ -19,7 +15,11 @@ from isotune.results import interference
 from isotune.results.interference import Level
 from isotune.results.screens import plain
 from isotune.results.units import counted
+from isotune.runs.device_claims import claim
+from isotune.runs.errors import BAD_INPUT, FAILED, CommandError
+from isotune.runs.manifests import environment_of, read_manifests
 from isotune.schema.model import FieldError
+from isotune.terminal import printing
 
 _REFUSALS = {
     "command": "a command's start can't be told from its work; to see what running several at once "

@@ -15,8 +15,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from isotune.cli.exits import BAD_INPUT
 from isotune.manifest.documents import LARGEST_MANIFEST, DocumentError, read_documents
+from isotune.runs.errors import BAD_INPUT
 from isotune.schema.names import KIND
 from isotune.schema.run import TuningRun
 from isotune.sdk.entry_point import ERROR_MARK

@@ -9,8 +9,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from isotune.cli import submitting
-from isotune.cli.exits import CommandError
 from isotune.controller.api_server import ApiError
 from isotune.controller.cache import Cache
 from isotune.controller.objects import Job, Pod, RunObject
@@ -22,6 +20,8 @@ from isotune.ledger.runners import Identity
 from isotune.ledger.summary import summarize
 from isotune.metrics.collector import Metrics
 from isotune.protocol.messages import Announcement, ClaimRequest, Empty, Report
+from isotune.runs import submission
+from isotune.runs.errors import CommandError
 from isotune.schema.names import RUN_UID_LABEL
 from isotune.schema.runner import RunnerSettings
 from isotune.schema.time_spent import TimeSpent
@@ -199,7 +199,7 @@ async def test_a_watcher_is_told_of_an_outage(world, capsys, edited):
     status = await world.look()
     run = world.runs.get("a").resource.model_copy(update={"status": status})
     with pytest.raises(CommandError, match="deleted"):
-        submitting._follow(SimpleNamespace(changes=lambda _: [run, run]), run)
+        submission._follow(SimpleNamespace(changes=lambda _: [run, run]), run)
     assert capsys.readouterr().err.count("full") == 1
 
 

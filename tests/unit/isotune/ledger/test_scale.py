@@ -9,14 +9,14 @@ import tracemalloc
 import pytest
 from sqlalchemy import Engine, event
 
-from isotune.cli.exporting import export
-from isotune.cli.printing import show_json, show_json_list
 from isotune.ledger import runs, trials
 from isotune.ledger.database import Ledger, Refused, StorageError
 from isotune.metrics.collector import Metrics
 from isotune.protocol.messages import Report
 from isotune.results.status import Placement, status_of
+from isotune.runs.export import export
 from isotune.schema.trial import Trial
+from isotune.terminal.printing import show_json, show_json_list
 from tests.support.runs import START, UID, Scene, result, tuning_run
 
 

@@ -7,11 +7,11 @@ import re
 import pytest
 import yaml
 
-from isotune.cli.exits import CommandError
-from isotune.cli.validating import validate_file
+from isotune.cli.validate import validate_file
 from isotune.formats.manifest_yaml import manifest_yaml
 from isotune.manifest.documents import read_documents
 from isotune.manifest.parsing import ManifestError, parse_manifests
+from isotune.runs.errors import CommandError
 from isotune.schema import crd
 from tests.support import cases
 from tests.support.recordings import cache

@@ -11,10 +11,6 @@ import tracemalloc
 import pytest
 import yaml
 
-from isotune.cli import exported
-from isotune.cli.exits import CommandError
-from isotune.cli.printing import public
-from isotune.cli.reporting import report
 from isotune.report.causes import Causes
 from isotune.report.digest import Sampled
 from isotune.report.formatting import Units
@@ -23,11 +19,15 @@ from isotune.report.page import page
 from isotune.report.redaction import Censor, is_secret
 from isotune.report.rerun_manifest import recipe
 from isotune.report.scale import Scale
+from isotune.runs import export_source
+from isotune.runs.errors import CommandError
+from isotune.runs.html_report import report
 from isotune.schema.run import TuningRun
 from isotune.schema.runner import Variable
 from isotune.schema.status import Baseline, Condition, Finalist, ResultsAccess
 from isotune.schema.time_spent import TimeSpent
 from isotune.schema.trial import Final
+from isotune.terminal.printing import public
 from tests.support.made_up_runs import CLEAN, DISTURBED, run_of, trial
 from tests.support.runs import START, tuning_run
 
@@ -226,14 +226,14 @@ def test_units():
 
 @pytest.mark.parametrize("chunk", [1, 7, 2**20])
 def test_an_export_is_read_in_pieces_whatever_its_layout(tmp_path, monkeypatch, chunk):
-    monkeypatch.setattr(exported, "_CHUNK", chunk)
+    monkeypatch.setattr(export_source, "_CHUNK", chunk)
     trials = [trial(n, None, message='"]}, µ') for n in (1, 2)]
     run = run_of(total=2)
     backwards = dict(reversed(json.loads(export_text(run, trials)).items()))
     (path := tmp_path / "a.json.gz").write_bytes(
         gzip.compress(json.dumps(backwards, indent=1, ensure_ascii=False).encode("utf-8-sig"))
     )
-    source = exported.source_of(str(path), None)
+    source = export_source.source_of(str(path), None)
     assert source.run("") == run and list(source.trials(run)) == trials
 
 
@@ -241,7 +241,7 @@ def test_an_export_may_come_through_a_pipe():
     reading, writing = os.pipe()
     os.write(writing, export_text(run_of(), [trial(1, 1.0)]).encode())
     os.close(writing)
-    source = exported.source_of(f"/dev/fd/{reading}", None)
+    source = export_source.source_of(f"/dev/fd/{reading}", None)
     os.close(reading)
     assert list(source.trials(source.run(""))) == [trial(1, 1.0)]
 
@@ -250,7 +250,7 @@ def test_an_export_is_never_held_whole(tmp_path):
     path = tmp_path / "a.json"
     path.write_text(export_text(run_of(), [trial(1, None, message="x" * 100_000)] * 300))
     tracemalloc.start()
-    source = exported.source_of(str(path), None)
+    source = export_source.source_of(str(path), None)
     count = sum(1 for _ in source.trials(source.run("")))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

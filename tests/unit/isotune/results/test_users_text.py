@@ -2,10 +2,10 @@
 
 import csv
 
-from isotune.cli import printing
 from isotune.formats.trial_table import trial_table
 from isotune.results import screens
 from isotune.schema.trial import Outcome, Trial
+from isotune.terminal import printing
 from tests.support.runs import result
 
 TEXT = "=[/bold] :smile: \x1b[2J\x9b\0"

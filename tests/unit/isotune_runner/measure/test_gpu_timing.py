@@ -63,7 +63,9 @@ def gpu(monkeypatch):
             time=lambda: paper.now, monotonic=lambda: paper.now, sleep=paper.sleep
         )
         monkeypatch.setattr(f"isotune_runner.{module}.time", now)
-    monkeypatch.setattr("isotune_runner.devices.cuda.guard.driver_library.has_context", lambda: False)
+    monkeypatch.setattr(
+        "isotune_runner.devices.cuda.guard.driver_library.has_context", lambda: False
+    )
     return paper
 
 

@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import jsonschema
 import pytest
 
-from isotune.cli.exits import CommandError
-from isotune.cli.exporting import export
-from isotune.cli.reporting import report
+from isotune.runs.errors import CommandError
+from isotune.runs.export import export
+from isotune.runs.html_report import report
 from isotune.schema.status import ResultsAccess, Status
 from isotune.schema.trial import Final, Outcome, Trial
 from isotune.space.recordings import read_recording

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from isotune.cli import reading
-from isotune.cli.exits import BAD_INPUT, CommandError
+from isotune.cli import show
 from isotune.ledger.engines import StorageError
 from isotune.results.screens import title
+from isotune.runs.errors import BAD_INPUT, CommandError
 from isotune.schema.reasons import Reason
 from isotune.schema.run import TuningRun
 from isotune.schema.status import Status
@@ -30,10 +30,10 @@ class _Place:
     context: str | None = None
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[reading.Source]:
+    def open(self) -> Iterator[show.Source]:
         with (
             _our_errors(),
-            contextlib.closing(reading.source(self.cluster, self.namespace, self.context)) as it,
+            contextlib.closing(show.source(self.cluster, self.namespace, self.context)) as it,
         ):
             yield it
 
@@ -92,7 +92,7 @@ class Run:
             raise WaitTimeout(f"{self.name} is still {phase} after {timeout} s") from None
         return _succeeded(self._seen)
 
-    def _refresh(self, source: reading.Source) -> None:
+    def _refresh(self, source: show.Source) -> None:
         """An ended run may have been deleted, as by its TTL. The ledger keeps it a while."""
         try:
             found = source.run(self.name)
@@ -116,7 +116,7 @@ class Run:
             raise TimeoutError
 
     def _watch(self, until: float) -> None:
-        from isotune.cli.cluster_target import ClusterTarget
+        from isotune.runs.cluster_target import ClusterTarget
 
         with contextlib.closing(ClusterTarget(self.namespace, self._place.context)) as cluster:
             for state in cluster.changes(self._seen, until):

@@ -3,10 +3,6 @@
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 
-from isotune.cli import printing
-from isotune.cli.claiming import claim
-from isotune.cli.exits import FAILED, CommandError
-from isotune.cli.watching import Watcher, exact_size
 from isotune.ledger import runs
 from isotune.ledger.summary import Summary
 from isotune.local import reservation
@@ -20,9 +16,13 @@ from isotune.protocol.messages import Definition, Stage
 from isotune.protocol.subcommands import Discovery
 from isotune.results.status import Placement, outline, status_of
 from isotune.results.units import counted
+from isotune.runs.device_claims import claim
+from isotune.runs.errors import FAILED, CommandError
 from isotune.schema.reasons import Reason
 from isotune.schema.run import TuningRun
 from isotune.schema.spec import Spec
+from isotune.terminal import printing
+from isotune.terminal.watcher import Watcher, exact_size
 
 
 def tune(

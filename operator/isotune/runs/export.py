@@ -5,16 +5,16 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from isotune.cli import printing
-from isotune.cli.exits import BAD_INPUT, FAILED, CommandError
-from isotune.cli.exported import run_named
-from isotune.cli.reading import Source
-from isotune.cli.saving import BAD_PATH, save, send
+from isotune.cli.show import Source
 from isotune.formats.t4 import t4_heading, t4_results
 from isotune.formats.trial_table import trial_table
 from isotune.results.units import counted
+from isotune.runs.errors import BAD_INPUT, FAILED, CommandError
+from isotune.runs.export_source import run_named
+from isotune.runs.output_files import BAD_PATH, save, send
 from isotune.schema.run import TuningRun
 from isotune.schema.trial import Trial
+from isotune.terminal import printing
 
 _GZIP = 16 + zlib.MAX_WBITS
 

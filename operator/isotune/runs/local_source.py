@@ -3,10 +3,10 @@
 import difflib
 from collections.abc import Iterator
 
-from isotune.cli.exits import CommandError
 from isotune.ledger import candidates, runs, trials
 from isotune.local.store import LocalStore, default_folder
 from isotune.protocol.messages import Definition
+from isotune.runs.errors import CommandError
 from isotune.schema.run import TuningRun
 from isotune.schema.trial import Candidate, Trial
 

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Protocol
 
-from isotune.cli import printing
-from isotune.cli.exits import CommandError
-from isotune.cli.exported import run_named
 from isotune.protocol.messages import Definition
 from isotune.results import screens
 from isotune.results.next_steps import command_for
+from isotune.runs.errors import CommandError
+from isotune.runs.export_source import run_named
 from isotune.schema.run import TuningRun
 from isotune.schema.trial import Candidate, Outcome, Trial
+from isotune.terminal import printing
 
 
 class Source(Protocol):
@@ -30,10 +30,10 @@ class Source(Protocol):
 
 def source(cluster: bool, namespace: str | None, context: str | None) -> Source:
     if cluster or namespace is not None or context is not None:
-        from isotune.cli.cluster_source import ClusterSource
+        from isotune.runs.cluster_source import ClusterSource
 
         return ClusterSource(namespace, context)
-    from isotune.cli.local_source import LocalSource
+    from isotune.runs.local_source import LocalSource
 
     return LocalSource()
 

@@ -4,12 +4,12 @@ import sys
 
 from rich.text import Text
 
-from isotune.cli import printing
-from isotune.cli.exits import BAD_INPUT, FAILED, INTERRUPTED
 from isotune.results import screens
 from isotune.results.next_steps import next_steps
+from isotune.runs.errors import BAD_INPUT, FAILED, INTERRUPTED
 from isotune.schema.reasons import Reason
 from isotune.schema.run import TuningRun
+from isotune.terminal import printing
 
 
 def conclude(

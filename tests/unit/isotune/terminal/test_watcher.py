@@ -6,8 +6,6 @@ from types import SimpleNamespace
 import pytest
 from rich.console import Console
 
-from isotune.cli import submitting
-from isotune.cli.exits import CommandError
 from isotune.ledger import runners
 from isotune.protocol.messages import Wait
 from isotune.report.page import page
@@ -16,6 +14,8 @@ from isotune.results.eta import Pace
 from isotune.results.live_view import LiveView, time_left
 from isotune.results.next_steps import next_steps
 from isotune.results.status import Placement, outline, status_of
+from isotune.runs import submission
+from isotune.runs.errors import CommandError
 from isotune.schema.names import REVISION_ANNOTATION
 from isotune.schema.reasons import Reason
 from isotune.schema.time_spent import TimeSpent
@@ -104,7 +104,7 @@ def test_a_cluster_run_is_told_in_plain_lines_once_each(tmp_path, capsys):
     for key in "ab":
         scene.try_out(scene.join("a"), key)
         states += [seen(scene)] * 2
-    ended = submitting._follow(SimpleNamespace(changes=lambda _: states), scene.run)
+    ended = submission._follow(SimpleNamespace(changes=lambda _: states), scene.run)
     assert ended.status.phase == "Succeeded"
     queued = Reason.Queued("gpus").message
     assert capsys.readouterr().err == f"0/2  Pending\n{queued}\n1/2  Searching  best 1 s\n"
@@ -113,7 +113,7 @@ def test_a_cluster_run_is_told_in_plain_lines_once_each(tmp_path, capsys):
         raise KeyboardInterrupt
 
     with pytest.raises(CommandError, match="goes on in the cluster") as stop:
-        submitting._follow(SimpleNamespace(changes=interrupt), scene.run)
+        submission._follow(SimpleNamespace(changes=interrupt), scene.run)
     assert stop.value.code == 130
 
 

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable
 
-from isotune.cli import printing
-from isotune.cli.exits import INCONCLUSIVE, SLOWER, CommandError
-from isotune.cli.exported import source_of
-from isotune.cli.reading import Source
+from isotune.cli.show import Source
 from isotune.results import screens
 from isotune.results.comparison import Comparison, Gate, Incomparable, compare
+from isotune.runs.errors import INCONCLUSIVE, SLOWER, CommandError
+from isotune.runs.export_source import source_of
 from isotune.schema.objective import TIME
+from isotune.terminal import printing
 
 _CODES: dict[Gate, int] = {"Passed": 0, "Failed": SLOWER, "Inconclusive": INCONCLUSIVE}
 _GATES: dict[Gate, str] = {

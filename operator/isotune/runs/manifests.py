@@ -4,9 +4,9 @@ import os
 import sys
 from pathlib import Path
 
-from isotune.cli.exits import CommandError
 from isotune.manifest.documents import LARGEST_MANIFEST
 from isotune.manifest.parsing import Manifest, ManifestError, parse_manifests
+from isotune.runs.errors import CommandError
 from isotune.schema.run import TuningRun
 
 

@@ -2,11 +2,11 @@
 
 import importlib
 
-from isotune.cli.exits import INTERRUPTED, CommandError
-from isotune.cli.manifests import environment_of, read_manifests
 from isotune.host.startup import import_aiohttp_without_tls, lasting
 from isotune.local.runner_process import RunnerProcess
 from isotune.local.subcommands import discover_for
+from isotune.runs.errors import INTERRUPTED, CommandError
+from isotune.runs.manifests import environment_of, read_manifests
 from isotune.schema.model import FieldError
 
 
@@ -20,8 +20,8 @@ def run_file(file: str, *, fresh: bool, as_json: bool) -> int:
     for manifest, environment in zip(manifests, environments, strict=True):
         with RunnerProcess(environment) as early:
             discovery = discover_for(manifest.run.spec, environment, meanwhile=_import_the_rest)
-            from isotune.cli.concluding import conclude
-            from isotune.cli.tuning import tune
+            from isotune.cli.run import conclude
+            from isotune.runs.local_run import tune
 
             try:
                 run = tune(manifest, discovery, environment, early, fresh=fresh)
@@ -36,4 +36,4 @@ def run_file(file: str, *, fresh: bool, as_json: bool) -> int:
 def _import_the_rest() -> None:
     with lasting():
         import_aiohttp_without_tls()
-        importlib.import_module("isotune.cli.tuning")
+        importlib.import_module("isotune.runs.local_run")

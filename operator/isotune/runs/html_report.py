@@ -4,12 +4,12 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from isotune.cli import printing
-from isotune.cli.exits import BAD_INPUT, FAILED, CommandError
-from isotune.cli.exported import is_file, source_of
-from isotune.cli.reading import Source
-from isotune.cli.saving import save, send
+from isotune.cli.show import Source
 from isotune.results.screens import title
+from isotune.runs.errors import BAD_INPUT, FAILED, CommandError
+from isotune.runs.export_source import is_file, source_of
+from isotune.runs.output_files import save, send
+from isotune.terminal import printing
 
 _EXTRA = ("altair", "jinja2", "markupsafe", "vl_convert")
 _BAD_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from isotune.cli import printing
-from isotune.cli.claiming import claim
-from isotune.cli.exits import FAILED, CommandError
 from isotune.host import cores
 from isotune.local.lock_holder import keep_until_exit
 from isotune.local.subcommands import discover_devices
 from isotune.protocol.subcommands import DeviceQuery
+from isotune.runs.device_claims import claim
+from isotune.runs.errors import FAILED, CommandError
+from isotune.terminal import printing
 
 # As a shell has them.
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127

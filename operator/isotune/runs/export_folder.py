@@ -4,19 +4,19 @@ import os
 import tempfile
 from pathlib import Path
 
-from isotune.cli import printing
-from isotune.cli.exits import BAD_INPUT, FAILED, CommandError
-from isotune.cli.exported import run_named
-from isotune.cli.reading import Source
-from isotune.cli.saving import BAD_PATH, add_files
+from isotune.cli.show import Source
 from isotune.formats import winner as winners
 from isotune.local.subcommands import SubcommandFailed, ask
 from isotune.protocol.subcommands import ExportRequest, ExportResult, FolderFormat, TimedCandidate
 from isotune.results import screens
 from isotune.results.next_steps import command_for
+from isotune.runs.errors import BAD_INPUT, FAILED, CommandError
+from isotune.runs.export_source import run_named
+from isotune.runs.output_files import BAD_PATH, add_files
 from isotune.schema.run import TuningRun
 from isotune.schema.status import Status
 from isotune.schema.trial import Candidate
+from isotune.terminal import printing
 
 
 def export_folder(source: Source, name: str, format: FolderFormat, out: str) -> None:

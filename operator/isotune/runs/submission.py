@@ -4,17 +4,17 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from isotune.cli import printing
-from isotune.cli.cluster_target import ClusterTarget, Object
-from isotune.cli.concluding import conclude
-from isotune.cli.exits import FAILED, INTERRUPTED, CommandError
-from isotune.cli.manifests import read_source
-from isotune.cli.watching import Watcher, exact_size
+from isotune.cli.run import conclude
 from isotune.manifest.documents import DocumentError, read_documents
 from isotune.manifest.parsing import Manifest, ManifestError, parse_manifests
+from isotune.runs.cluster_target import ClusterTarget, Object
+from isotune.runs.errors import FAILED, INTERRUPTED, CommandError
+from isotune.runs.manifests import read_source
 from isotune.schema.files import config_map_files
 from isotune.schema.names import KIND
 from isotune.schema.run import TuningRun
+from isotune.terminal import printing
+from isotune.terminal.watcher import Watcher, exact_size
 
 # etcd takes 1.5 MiB. The rest is for the status, and the server's record of who set each field.
 _LARGEST_RUN = 1400 * 1024

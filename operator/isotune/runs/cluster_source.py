@@ -10,14 +10,14 @@ import yaml
 from kubernetes import client, config
 from pydantic import ValidationError
 
-from isotune.cli import printing
-from isotune.cli.exits import BAD_INPUT, FAILED, CommandError
 from isotune.manifest.validation_errors import mistakes
 from isotune.protocol.messages import CandidatePage, Definition, TrialPage
+from isotune.runs.errors import BAD_INPUT, FAILED, CommandError
 from isotune.schema.model import Model
 from isotune.schema.names import API_VERSION, KEY_HEADER, PLURAL, RESULTS_PORT_NAME
 from isotune.schema.run import TuningRun
 from isotune.schema.trial import Candidate, Trial
+from isotune.terminal import printing
 
 WATCH_SECONDS = 60
 NO_ANSWER = (urllib3.exceptions.HTTPError, client.ApiException)

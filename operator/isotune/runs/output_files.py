@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from isotune.cli.exits import FAILED, CommandError
+from isotune.runs.errors import FAILED, CommandError
 
 BAD_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 

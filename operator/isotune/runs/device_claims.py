@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from isotune.cli import printing
 from isotune.host import cores
 from isotune.host.locks import LockHolder
 from isotune.local import reservation
 from isotune.local.reservation import Reservation
 from isotune.protocol.subcommands import Discovery
+from isotune.terminal import printing
 
 _MOST_NAMED = 4
 

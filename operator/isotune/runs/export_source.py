@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, Protocol
 
-from isotune.cli.exits import BAD_INPUT, CommandError
+from isotune.runs.errors import BAD_INPUT, CommandError
 from isotune.schema.run import TuningRun
 from isotune.schema.trial import Trial
 

@@ -3,15 +3,15 @@
 from contextlib import suppress
 from pathlib import Path
 
-from isotune.cli import printing
-from isotune.cli.exits import CommandError
-from isotune.cli.manifests import read_source
-from isotune.cli.saving import send
 from isotune.formats.manifest_yaml import manifest_yaml
 from isotune.formats.t1.conversion import import_t1
 from isotune.formats.t1.problem import T1Error
 from isotune.manifest.documents import LARGEST_MANIFEST, DocumentError, read_documents
 from isotune.manifest.validation_errors import location_of
+from isotune.runs.errors import CommandError
+from isotune.runs.manifests import read_source
+from isotune.runs.output_files import send
+from isotune.terminal import printing
 
 
 def import_file(file: str) -> None:

@@ -3,10 +3,10 @@ import json
 
 import pytest
 
-from isotune.cli.comparing import compare_runs
-from isotune.cli.exits import CommandError
-from isotune.cli.printing import public
+from isotune.cli.compare import compare_runs
+from isotune.runs.errors import CommandError
 from isotune.schema.status import Best, Condition, DeviceUse, Status
+from isotune.terminal.printing import public
 from tests.support.runs import COMMAND, START, tuning_run
 
 DISTURBED = Condition(

@@ -8,7 +8,6 @@ from typing import Self
 from rich.console import Console, RenderableType
 from rich.live import Live
 
-from isotune.cli import printing
 from isotune.manifest.parsing import Manifest
 from isotune.results import live_view, screens
 from isotune.results.eta import Forecast, Pace
@@ -17,6 +16,7 @@ from isotune.schema.objective import is_better
 from isotune.schema.run import TuningRun
 from isotune.schema.status import Status
 from isotune.schema.trial import Outcome, Trial
+from isotune.terminal import printing
 
 _DIGEST_SECONDS = 30
 

@@ -3,10 +3,10 @@
 import json
 import sys
 
-from isotune.cli.exits import BAD_INPUT, FAILED, CommandError, escaped
-from isotune.cli.manifests import environment_of, read_manifests
 from isotune.manifest.parsing import Manifest
 from isotune.results.units import counted
+from isotune.runs.errors import BAD_INPUT, FAILED, CommandError, escaped
+from isotune.runs.manifests import environment_of, read_manifests
 from isotune.schema.model import FieldError
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
-from isotune.cli.cluster_source import NO_ANSWER, WATCH_SECONDS, ClusterSource, _message, _parsed
-from isotune.cli.exits import BAD_INPUT, FAILED, CommandError
+from isotune.runs.cluster_source import NO_ANSWER, WATCH_SECONDS, ClusterSource, _message, _parsed
+from isotune.runs.errors import BAD_INPUT, FAILED, CommandError
 from isotune.schema.names import KIND
 from isotune.schema.run import TuningRun
 

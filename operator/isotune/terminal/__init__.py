@@ -1,0 +1,1 @@
+"""What the command and the Python API print while a run goes on."""
