@@ -12,10 +12,10 @@ import tarfile
 import numpy as np
 import pytest
 
+from isotune.cli.files import export_winner
 from isotune.ledger import claims
 from isotune.protocol.messages import ClaimRequest
 from isotune.runs.errors import CommandError
-from isotune.runs.export_folder import ship
 from isotune.runs.local_source import LocalSource
 from isotune.schema.trial import Candidate, Outcome
 from isotune_runner import devices
@@ -48,7 +48,7 @@ class Tuned:
         folder = self.folder / (out or format)
         source = LocalSource()
         try:
-            ship(source, "matmul", format, str(folder))
+            export_winner(source, "matmul", format, str(folder))
         finally:
             source.close()
         return folder, json.loads((folder / "best.json").read_text())
@@ -300,7 +300,7 @@ def test_what_cannot_be_exported_is_refused_with_the_remedy(tuned):
         ("best", str(tuned.folder / "out"), "has no winner", 1),
     ]:
         with pytest.raises(CommandError, match=said) as stop:
-            ship(LocalSource(), "matmul", format, out)
+            export_winner(LocalSource(), "matmul", format, out)
         assert stop.value.code == code
     assert not (tuned.folder / "out").exists()
 

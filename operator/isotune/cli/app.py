@@ -1,9 +1,6 @@
 """Commands and their flags. Each imports its code when called, so that `--help` is quick."""
 
-import atexit
-import gc
 import os
-import signal
 import sys
 from functools import partial
 from typing import Annotated, Literal
@@ -12,7 +9,7 @@ import typer
 
 from isotune.host import cores
 from isotune.host.startup import lasting
-from isotune.runs.errors import CommandError
+from isotune.terminal.program import run_as_program
 
 app = typer.Typer(
     help="Find the fastest version of a GPU kernel.",
@@ -69,7 +66,7 @@ def run(
     """Tune on this machine. The same manifest again resumes."""
     cores.step_aside()
     with lasting():
-        from isotune.runs.start import run_file
+        from isotune.cli.run import run_file
 
     raise typer.Exit(run_file(file, fresh=fresh, as_json=output == "json"))
 
@@ -111,9 +108,9 @@ def submit(
     output: Output = "text",
 ) -> None:
     """Apply a manifest to the cluster, with the files beside it."""
-    from isotune.runs.submission import submit
+    from isotune.cli.run import submit_file
 
-    raise typer.Exit(submit(file, namespace, context, watch=watch, as_json=output == "json"))
+    raise typer.Exit(submit_file(file, namespace, context, watch=watch, as_json=output == "json"))
 
 
 @app.command("list")
@@ -124,9 +121,10 @@ def list_runs(
     output: Output = "text",
 ) -> None:
     """List runs."""
-    from isotune.cli import show as reading
+    from isotune.cli.show import show_runs
+    from isotune.runs.sources import open_source
 
-    reading.list_runs(reading.source(cluster, namespace, context), output)
+    show_runs(open_source(cluster, namespace, context), output)
 
 
 @app.command()
@@ -138,9 +136,10 @@ def show(
     output: Output = "text",
 ) -> None:
     """Show a run's status and its best candidate."""
-    from isotune.cli import show as reading
+    from isotune.cli.show import show_run
+    from isotune.runs.sources import open_source
 
-    reading.show(reading.source(cluster, namespace, context), name, output)
+    show_run(open_source(cluster, namespace, context), name, output)
 
 
 @app.command()
@@ -162,13 +161,14 @@ def trials(
     output: TrialsOutput = "text",
 ) -> None:
     """List a run's trials, or show one."""
-    from isotune.cli import show as reading
+    from isotune.cli.show import list_trials, show_trial
+    from isotune.runs.sources import open_source
 
-    source = reading.source(cluster, namespace, context)
+    source = open_source(cluster, namespace, context)
     if number is None:
-        reading.list_trials(source, name, output, outcome or (), sort)
+        list_trials(source, name, output, outcome or (), sort)
     else:
-        reading.show_trial(source, name, number, output)
+        show_trial(source, name, number, output)
 
 
 @app.command()
@@ -185,11 +185,11 @@ def compare(
     output: Output = "text",
 ) -> None:
     """Say whether run B is faster than A, slower, or the same."""
-    from isotune.cli import compare as comparing
-    from isotune.cli import show as reading
+    from isotune.cli.compare import compare_runs
+    from isotune.runs.sources import open_source
 
-    source = partial(reading.source, cluster, namespace, context)
-    code = comparing.compare_runs(source, (a, b), fail_if_slower, as_json=output == "json")
+    source = partial(open_source, cluster, namespace, context)
+    code = compare_runs(source, (a, b), fail_if_slower, as_json=output == "json")
     raise typer.Exit(code)
 
 
@@ -212,18 +212,15 @@ def export(
     context: Context = None,
 ) -> None:
     """Write a run's trials to a file, or its winner to a folder."""
-    from isotune.cli import show as reading
+    from isotune.cli.files import export_trials, export_winner
+    from isotune.runs.sources import open_source
 
-    source = reading.source(cluster, namespace, context)
+    source = open_source(cluster, namespace, context)
     if format in ("best", "metaschedule"):
         cores.step_aside()
-        from isotune.runs.export_folder import export_folder
-
-        export_folder(source, name, format, out)
+        export_winner(source, name, format, out)
     else:
-        from isotune.runs.export import export
-
-        export(source, name, format, out)
+        export_trials(source, name, format, out)
 
 
 @app.command()
@@ -238,10 +235,10 @@ def report(
     context: Context = None,
 ) -> None:
     """Write a run's report, as one HTML file that works offline."""
-    from isotune.cli import show as reading
-    from isotune.runs import html_report
+    from isotune.cli.files import write_report
+    from isotune.runs.sources import open_source
 
-    html_report.report(partial(reading.source, cluster, namespace, context), name, out)
+    write_report(partial(open_source, cluster, namespace, context), name, out)
 
 
 @app.command("import")
@@ -251,7 +248,7 @@ def import_t1(
     ],
 ) -> None:
     """Print the manifest for a tuning problem in the T1 format."""
-    from isotune.runs.t1_import import import_file
+    from isotune.cli.files import import_file
 
     import_file(file)
 
@@ -322,25 +319,5 @@ def _defaults(program: str) -> dict[str, dict[str, bool]]:
     return {name: {"cluster": True} for name in readers}
 
 
-def main(error_mark: str = "") -> None:
-    """`error_mark` goes before a closing error, for a caller that tells it from progress."""
-    # Searching freshly imported modules for garbage, and again at exit, is a fifth of start-up.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-    # `kill` and a closed terminal stop the runners and tidy up, as Ctrl-C does. A shell starts
-    # background jobs with SIGINT ignored, and nohup does the same for SIGHUP.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, lambda *_: os.kill(os.getpid(), signal.SIGINT))
-    try:
-        app(default_map=_defaults(sys.argv[0]))
-    except CommandError as stop:
-        print(f"{error_mark}{stop}", file=sys.stderr)
-        sys.exit(stop.code)
-    except Exception as error:
-        from isotune.ledger.engines import StorageError
-
-        if not isinstance(error, StorageError):
-            raise
-        sys.exit(f"{error_mark}{error}")
+def main() -> None:
+    run_as_program(partial(app, default_map=_defaults(sys.argv[0])))

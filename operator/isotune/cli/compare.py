@@ -3,15 +3,14 @@
 import math
 from collections.abc import Callable
 
-from isotune.cli.show import Source
 from isotune.results import screens
 from isotune.results.comparison import Comparison, Gate, Incomparable, compare
-from isotune.runs.errors import INCONCLUSIVE, SLOWER, CommandError
-from isotune.runs.export_source import source_of
+from isotune.runs.errors import CommandError
+from isotune.runs.sources import Source, source_of
 from isotune.schema.objective import TIME
 from isotune.terminal import printing
 
-_CODES: dict[Gate, int] = {"Passed": 0, "Failed": SLOWER, "Inconclusive": INCONCLUSIVE}
+_EXIT_CODES: dict[Gate, int] = {"Passed": 0, "Failed": 3, "Inconclusive": 4}
 _GATES: dict[Gate, str] = {
     "Passed": "Passed: B is not more than {} worse.",
     "Failed": "Failed: B is more than {} worse.",
@@ -44,7 +43,7 @@ def compare_runs(
             *([_GATES[gate].format(limit)] if gate else []),
         ]
         printing.show(screens.plain("\n".join(lines)))
-    return _CODES[gate] if gate else 0
+    return _EXIT_CODES[gate] if gate else 0
 
 
 def _sentence(found: Comparison) -> str:

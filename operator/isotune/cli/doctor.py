@@ -46,7 +46,7 @@ def _checks(only: str | None) -> Iterator[Check]:
     for device in found.devices:
         kinds.setdefault((device.kind, device.on_host), []).append(device)
     for (kind, _), devices in kinds.items():
-        [reservation] = claim(found.model_copy(update={"devices": devices}), "doctor")
+        [reservation] = claim(found.model_copy(update={"devices": devices}), "doctor", printing.say)
         with closing(reservation.lock):
             cores.step_aside()
             printing.say(f"Checking {kind} on {reservation.allocation.device.model}")

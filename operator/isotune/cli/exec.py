@@ -30,7 +30,7 @@ def execute(command: Sequence[str], model: str | None) -> NoReturn:
     if not found.devices:
         why = found.notes[0].replace("device.model", "--model")
         raise CommandError(f"isotune exec needs an NVIDIA GPU: {why}", FAILED)
-    [reservation] = claim(found, f"exec {Path(program).name}")
+    [reservation] = claim(found, f"exec {Path(program).name}", printing.say)
     gpu = reservation.allocation.device
     shared = f", which is {gpu.shared}" if gpu.shared else ""
     printing.say(f"Running on {gpu.id} ({gpu.model}){shared}")

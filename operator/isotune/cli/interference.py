@@ -56,7 +56,7 @@ def _study(
     if not discovery.devices:
         raise NoDevice(discovery.notes[0])
     definition = Definition.of(spec, manifest.files, discovery.devices[0].kind)
-    [reservation] = claim(discovery, f"interference {name}", size=spec.device.cores)
+    [reservation] = claim(discovery, f"interference {name}", printing.say, size=spec.device.cores)
     allocation, device = reservation.allocation, reservation.allocation.device
     with closing(reservation.lock):
         cores.step_aside()

@@ -1,44 +1,37 @@
-"""The last screen and the exit code of a run that a command has followed."""
+"""`isotune run` and `isotune submit`. Each returns the exit code of the run that did worst."""
 
-import sys
-
-from rich.text import Text
-
-from isotune.results import screens
-from isotune.results.next_steps import next_steps
-from isotune.runs.errors import BAD_INPUT, FAILED, INTERRUPTED
-from isotune.schema.reasons import Reason
-from isotune.schema.run import TuningRun
-from isotune.terminal import printing
+from isotune import terminal
+from isotune.runs.errors import INTERRUPTED
+from isotune.runs.manifests import exact_size
+from isotune.runs.start import run_locally
 
 
-def conclude(
-    run: TuningRun, *, as_json: bool, context: str | None = None, file: str | None = None
+def run_file(file: str, *, fresh: bool, as_json: bool) -> int:
+    worst = 0
+    for run in run_locally(file, terminal.progress, fresh=fresh):
+        from isotune.cli.last_screen import conclude
+
+        worst = max(worst, conclude(run, as_json=as_json, file=file))
+        if worst == INTERRUPTED:
+            break
+    return worst
+
+
+def submit_file(
+    file: str, namespace: str | None, context: str | None, *, watch: bool, as_json: bool
 ) -> int:
-    """`context` is the one that a cluster's run was submitted to, and `file` is a local run's."""
-    assert run.status
-    details = not as_json and run.status.trials.total
-    if as_json:
-        printing.show_json(printing.public(run))
-    elif details:
-        printing.say("")
-        printing.show(screens.run_details(run))
-    code = 0 if run.status.phase == "Succeeded" else INTERRUPTED
-    failed = run.status.condition("Failed")
-    if failed and failed.status == "True":
-        # The details have the cause, unless they went to a file or a pipe.
-        if not (details and sys.stdout.isatty()):
-            printing.say(f"{run.metadata.name} failed. {failed.message}")
-        code = BAD_INPUT if failed.reason == Reason.InvalidSpec.name else FAILED
-    if not as_json:
-        _suggest(next_steps(run, context, file))
-    return code
+    from isotune.cli.last_screen import conclude
+    from isotune.runs.sources import public_json
+    from isotune.runs.submission import follow, submit
+    from isotune.terminal import printing
 
-
-def _suggest(steps: list[tuple[str, str]]) -> None:
-    """Not in a table, which would break a long command with a new line."""
-    if steps:
-        printing.say("")
-    for command, purpose in steps:
-        label = f"{purpose}:".ljust(max(len(each) for _, each in steps) + 3)
-        printing.say(Text.assemble((label, "dim"), screens.plain(command)))
+    worst, progress = 0, terminal.progress()
+    for cluster, run, manifest in submit(file, namespace, context, progress):
+        if watch:
+            ended = follow(cluster, run, progress, exact_size(manifest))
+            worst = max(worst, conclude(ended, as_json=as_json, context=context))
+        elif as_json:
+            printing.show_json(public_json(run))
+        else:
+            print(run.metadata.name)
+    return worst

@@ -1,57 +1,30 @@
 """`isotune list`, `show` and `trials`, over local runs or a cluster's."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from typing import Protocol
 
-from isotune.protocol.messages import Definition
 from isotune.results import screens
 from isotune.results.next_steps import command_for
 from isotune.runs.errors import CommandError
-from isotune.runs.export_source import run_named
-from isotune.schema.run import TuningRun
-from isotune.schema.trial import Candidate, Outcome, Trial
+from isotune.runs.sources import Source, public_json, run_named
+from isotune.schema.trial import Outcome, Trial
 from isotune.terminal import printing
 
 
-class Source(Protocol):
-    def runs(self) -> list[TuningRun]: ...
-
-    def run(self, name: str) -> TuningRun: ...
-
-    def trials(self, run: TuningRun) -> Iterator[Trial]: ...
-
-    def candidates(self, run: TuningRun, after: int = 0) -> Iterator[Candidate]: ...
-
-    def definition(self, run: TuningRun) -> Definition: ...
-
-    def close(self) -> None: ...
-
-
-def source(cluster: bool, namespace: str | None, context: str | None) -> Source:
-    if cluster or namespace is not None or context is not None:
-        from isotune.runs.cluster_source import ClusterSource
-
-        return ClusterSource(namespace, context)
-    from isotune.runs.local_source import LocalSource
-
-    return LocalSource()
-
-
-def list_runs(source: Source, output: str) -> None:
-    runs = source.runs()
+def show_runs(source: Source, output: str) -> None:
+    runs = source.runs(printing.say)
     if output == "json":
-        printing.show_json([printing.public(run) for run in runs])
+        printing.show_json([public_json(run) for run in runs])
     elif runs:
         printing.show(screens.run_list(runs, datetime.now(UTC)))
     else:
         printing.say("No runs.")
 
 
-def show(source: Source, name: str, output: str) -> None:
+def show_run(source: Source, name: str, output: str) -> None:
     run = run_named(source, name)
     if output == "json":
-        printing.show_json(printing.public(run))
+        printing.show_json(public_json(run))
     else:
         printing.show(screens.run_details(run))
 

@@ -23,8 +23,7 @@ from isotune.schema.model import FieldError
 from isotune.schema.names import KIND
 from isotune.schema.run import TuningRun
 from isotune.schema.spec import Spec
-from isotune.space.configurations import Configurations
-from isotune.space.run_space import space_of
+from isotune.space.configurations import Configurations, space_of
 
 # Kubernetes sets these, so a manifest from `kubectl get -o yaml` has them.
 _SERVER_METADATA = ("uid", "generation", "creationTimestamp")

@@ -1,7 +1,7 @@
 """A cluster's runs, read with the user's own kubeconfig."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -17,7 +17,6 @@ from isotune.schema.model import Model
 from isotune.schema.names import API_VERSION, KEY_HEADER, PLURAL, RESULTS_PORT_NAME
 from isotune.schema.run import TuningRun
 from isotune.schema.trial import Candidate, Trial
-from isotune.terminal import printing
 
 WATCH_SECONDS = 60
 NO_ANSWER = (urllib3.exceptions.HTTPError, client.ApiException)
@@ -40,14 +39,14 @@ class ClusterSource:
         self._host = settings.host
         self._client = client.ApiClient(settings)
 
-    def runs(self) -> list[TuningRun]:
+    def runs(self, on_invalid: Callable[[str], None]) -> list[TuningRun]:
         missing = "this cluster has no TuningRuns; install isotune's chart"
         found = []
         for item in self._get(self._runs, missing)["items"]:
             try:
                 found.append(_parsed(item))
             except CommandError as stop:
-                printing.say(str(stop))
+                on_invalid(str(stop))
         return found
 
     def run(self, name: str) -> TuningRun:

@@ -1,19 +1,24 @@
 """Takes devices for a command, and says for whom it waits."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from isotune.host import cores
 from isotune.host.locks import LockHolder
 from isotune.local import reservation
 from isotune.local.reservation import Reservation
 from isotune.protocol.subcommands import Discovery
-from isotune.terminal import printing
 
 _MOST_NAMED = 4
 
 
 def claim(
-    discovery: Discovery, title: str, count: int = 1, size: int = 1, *, strict: bool = False
+    discovery: Discovery,
+    title: str,
+    say: Callable[[str], None],
+    count: int = 1,
+    size: int = 1,
+    *,
+    strict: bool = False,
 ) -> list[Reservation]:
     said = ""
 
@@ -21,7 +26,7 @@ def claim(
         nonlocal said
         cores.step_aside()
         if (words := waiting_line(holders, ahead)) != said:
-            printing.say(said := words)
+            say(said := words)
 
     return reservation.reserve(discovery, count, size, title, on_wait, strict)
 

@@ -1,9 +1,7 @@
-"""How a command ends when it can't do what was asked."""
+"""Why something that was asked for can't be done, with the exit code that says so."""
 
 FAILED = 1
 BAD_INPUT = 2
-SLOWER = 3
-INCONCLUSIVE = 4
 INTERRUPTED = 130
 
 

@@ -1,20 +1,16 @@
-"""`isotune export`. Trials pass through one at a time, so memory does not grow with the run."""
+"""Writes a run to a file. Trials pass through one at a time, so memory does not grow with them."""
 
 import json
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
 
-from isotune.cli.show import Source
 from isotune.formats.t4 import t4_heading, t4_results
 from isotune.formats.trial_table import trial_table
-from isotune.results.units import counted
-from isotune.runs.errors import BAD_INPUT, FAILED, CommandError
-from isotune.runs.export_source import run_named
-from isotune.runs.output_files import BAD_PATH, save, send
+from isotune.runs.errors import CommandError
+from isotune.runs.output_files import write
+from isotune.runs.sources import Source, public_json, run_named
 from isotune.schema.run import TuningRun
 from isotune.schema.trial import Trial
-from isotune.terminal import printing
 
 _GZIP = 16 + zlib.MAX_WBITS
 
@@ -28,7 +24,7 @@ def _json(heading: Mapping[str, object], field: str, items: Iterable[object]) ->
 
 
 def _whole_run(run: TuningRun, trials: Iterable[Trial]) -> Iterator[str]:
-    return _json(printing.public(run), "trials", (each.model_dump(mode="json") for each in trials))
+    return _json(public_json(run), "trials", (each.model_dump(mode="json") for each in trials))
 
 
 def _table(run: TuningRun, trials: Iterable[Trial]) -> Iterator[str]:
@@ -61,7 +57,8 @@ def _format_for(out: str, asked: str | None) -> str:
     return asked or next((each for end, each in endings.items() if plain.endswith(end)), "json")
 
 
-def export(source: Source, name: str, format: str | None, out: str) -> None:
+def export(source: Source, name: str, format: str | None, out: str) -> int:
+    """Returns how many trials it wrote."""
     format = _format_for(out, format)
     run, count = run_named(source, name), 0
 
@@ -72,14 +69,5 @@ def export(source: Source, name: str, format: str | None, out: str) -> None:
             yield trial
 
     content = (text.encode(errors="replace") for text in _WRITERS[format](run, trials()))
-    if out == "-":
-        send(content)
-        return
-    try:
-        save(Path(out), _gzipped(content) if out.endswith(".gz") else content)
-    except OSError as error:
-        code = BAD_INPUT if isinstance(error, BAD_PATH) else FAILED
-        raise CommandError(
-            f"can't write {out}: {error.strerror}; give another --out", code
-        ) from None
-    printing.say(f"Wrote {counted(count, 'trial')} to {out}.")
+    write(out, _gzipped(content) if out.endswith(".gz") else content)
+    return count

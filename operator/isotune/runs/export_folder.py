@@ -1,25 +1,30 @@
-"""`isotune export` to a folder: the winner, or a MetaSchedule database."""
+"""Writes a folder: a run's winner, or a MetaSchedule database."""
 
 import os
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
-from isotune.cli.show import Source
 from isotune.formats import winner as winners
 from isotune.local.subcommands import SubcommandFailed, ask
 from isotune.protocol.subcommands import ExportRequest, ExportResult, FolderFormat, TimedCandidate
 from isotune.results import screens
 from isotune.results.next_steps import command_for
 from isotune.runs.errors import BAD_INPUT, FAILED, CommandError
-from isotune.runs.export_source import run_named
-from isotune.runs.output_files import BAD_PATH, add_files
+from isotune.runs.output_files import add_files, unwritable
+from isotune.runs.sources import Source, run_named
 from isotune.schema.run import TuningRun
-from isotune.schema.status import Status
+from isotune.schema.status import Best, Status
 from isotune.schema.trial import Candidate
-from isotune.terminal import printing
 
 
-def export_folder(source: Source, name: str, format: FolderFormat, out: str) -> None:
+class ExportedFolder(NamedTuple):
+    winner: Best
+    files: list[str]
+    notes: list[str]
+
+
+def export_folder(source: Source, name: str, format: FolderFormat, out: str) -> ExportedFolder:
     if out in ("-", ""):
         raise CommandError(
             f"--out: --format {format} writes a folder; name one, as in --out {format}"
@@ -58,17 +63,10 @@ def export_folder(source: Source, name: str, format: FolderFormat, out: str) -> 
             Path(draft, winners.FILE).write_text(f"{text}\n")
             names = add_files(Path(draft), Path(out))
     except OSError as error:
-        code = BAD_INPUT if isinstance(error, BAD_PATH) else FAILED
-        where = error.filename or out
-        raise CommandError(
-            f"can't write {where}: {error.strerror}; give another --out", code
-        ) from None
-    which = f"trial {winner.number} ({status.best.display})"
-    printing.say(f"The winner is {which}. Wrote to {out}: {', '.join(names)}")
-    if status.phase != "Succeeded":
-        printing.say(f"Note: {name} is {status.phase}, so this is only its best so far")
-    for note in exported.notes:
-        printing.say(f"Note: {note}")
+        raise unwritable(error.filename or out, error) from None
+    unfinished = f"{name} is {status.phase}, so this is only its best so far"
+    notes = [*exported.notes] if status.phase == "Succeeded" else [unfinished, *exported.notes]
+    return ExportedFolder(status.best, names, notes)
 
 
 def _make(

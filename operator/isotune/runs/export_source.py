@@ -7,62 +7,20 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
-from isotune.runs.errors import BAD_INPUT, CommandError
+from isotune.runs.errors import CommandError
 from isotune.schema.run import TuningRun
 from isotune.schema.trial import Trial
 
-_ENDINGS = (".json", ".json.gz")
 _CHUNK = 2**20
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _DECODER = json.JSONDecoder()
 
 
-class Results(Protocol):
-    """The part of a `Source` that an export has too."""
-
-    def run(self, name: str) -> TuningRun: ...
-
-    def trials(self, run: TuningRun) -> Iterator[Trial]: ...
-
-
-def source_of(name: str, source: Callable[[], Results]) -> Results:
-    """`source` is opened only if it is needed, so a file takes no home and no kubeconfig."""
-    if is_file(name):
-        return _Export(name)
-    if not name.endswith(_ENDINGS):
-        return source()
-    # A run may have such a name, but a mistyped file is likelier.
-    try:
-        (runs := source()).run(name)
-    except CommandError as stop:
-        if stop.code != BAD_INPUT:
-            raise
-        raise CommandError(
-            f"there is no file {name}, nor a run of that name; check the path"
-        ) from None
-    return runs
-
-
-def run_named(source: Results, name: str) -> TuningRun:
-    """For the commands that take no export."""
-    try:
-        return source.run(name)
-    except CommandError as stop:
-        if stop.code != BAD_INPUT or not ("/" in name or name.endswith(_ENDINGS)):
-            raise
-        advice = "only report and compare take an exported file, so give a run's name"
-        raise CommandError(f"there is no run {name}; {advice}") from None
-
-
-def is_file(name: str) -> bool:
-    return "/" in name or (name.endswith(_ENDINGS) and Path(name).exists())
-
-
-class _Export:
+class ExportSource:
     def __init__(self, file: str) -> None:
         self._file, self._path = file, Path(file)
         with self._explained():

@@ -18,11 +18,11 @@ from isotune.results.status import Placement, outline, status_of
 from isotune.results.units import counted
 from isotune.runs.device_claims import claim
 from isotune.runs.errors import FAILED, CommandError
+from isotune.runs.manifests import exact_size
+from isotune.runs.progress import Progress
 from isotune.schema.reasons import Reason
 from isotune.schema.run import TuningRun
 from isotune.schema.spec import Spec
-from isotune.terminal import printing
-from isotune.terminal.watcher import Watcher, exact_size
 
 
 def tune(
@@ -30,12 +30,13 @@ def tune(
     discovery: Discovery,
     environment: dict[str, str],
     early: RunnerProcess,
+    progress: Progress,
     *,
     fresh: bool,
 ) -> TuningRun:
     try:
         with closing(LocalStore(default_folder())) as home:
-            return _run(home, manifest, discovery, environment, early, fresh)
+            return _run(home, manifest, discovery, environment, early, progress, fresh)
     except Busy as error:
         raise CommandError(str(error), FAILED) from None
 
@@ -46,6 +47,7 @@ def _run(
     discovery: Discovery,
     environment: dict[str, str],
     early: RunnerProcess,
+    progress: Progress,
     fresh: bool,
 ) -> TuningRun:
     run = manifest.run
@@ -56,20 +58,22 @@ def _run(
     with home.hold(run, definition, fresh=fresh) as revision, ExitStack() as locks:
         summary = home.summary(revision)
         if summary.stage is Stage.FINISHED:
-            printing.say(f"{revision.title} has already finished. Add --fresh to tune it again.")
+            progress.say(f"{revision.title} has already finished. Add --fresh to tune it again.")
         else:
             if run.spec.ttl_seconds_after_finished is not None:
-                printing.say("Note: ttlSecondsAfterFinished is for a cluster; local runs are kept")
+                progress.say("Note: ttlSecondsAfterFinished is for a cluster; local runs are kept")
             deadline = Deadline(run.spec.active_deadline_seconds)
             try:
                 with deadline:
-                    reservations = _reserve(run.spec, discovery, revision, summary)
+                    reservations = _reserve(run.spec, discovery, revision, summary, progress)
                     for each in reservations:
                         locks.callback(each.lock.close)
                     supervisor = LocalSupervisor(
                         home.ledger, revision.uid, reservations, environment, early
                     )
-                    _tune(supervisor, home.describe(revision), summary, exact_size(manifest))
+                    _tune(
+                        supervisor, home.describe(revision), summary, exact_size(manifest), progress
+                    )
             except NoDevice as error:
                 return _unavailable(run, str(error))
             except KeyboardInterrupt:
@@ -77,7 +81,7 @@ def _run(
                     late = Reason.DeadlineExceeded(str(run.spec.active_deadline_seconds))
                     home.ledger.do(runs.fail, revision.uid, late)
                 else:
-                    printing.say("Interrupted.")
+                    progress.say("Interrupted.")
     return home.describe(revision)
 
 
@@ -87,10 +91,10 @@ def _unavailable(run: TuningRun, why: str) -> TuningRun:
 
 
 def _reserve(
-    spec: Spec, discovery: Discovery, revision: Revision, summary: Summary
+    spec: Spec, discovery: Discovery, revision: Revision, summary: Summary, progress: Progress
 ) -> list[Reservation]:
     for note in discovery.notes:
-        printing.say(f"Note: {note}")
+        progress.say(f"Note: {note}")
     wanted, where = spec.device, "a recording"
     if spec.workload.replay:
         reservations = reservation.without_devices(discovery, wanted.count)
@@ -98,20 +102,26 @@ def _reserve(
         if summary.devices:
             discovery = reservation.of_model(discovery, summary.devices[0].model)
         title, strict = f"run {revision.title}", spec.isolation.policy == "Strict"
-        reservations = claim(discovery, title, wanted.count, wanted.cores, strict=strict)
+        reservations = claim(
+            discovery, title, progress.say, wanted.count, wanted.cores, strict=strict
+        )
         device, count = reservations[0].allocation.device, len(reservations)
         if count < wanted.count:
             is_all = count == reservation.capacity(discovery, device.model, wanted.cores)
             short = "this machine has only" if is_all else "others' locks leave only"
-            printing.say(f"Note: device.count is {wanted.count}, but {short} {count}")
+            progress.say(f"Note: device.count is {wanted.count}, but {short} {count}")
         where = f"{counted(count, f'{device.kind} device')}: {device.model}"
     verb = f"Resuming {revision.title} after {counted(summary.total, 'trial')}"
-    printing.say(f"{verb if summary.total else f'Tuning {revision.title}'} on {where}")
+    progress.say(f"{verb if summary.total else f'Tuning {revision.title}'} on {where}")
     return reservations
 
 
 def _tune(
-    supervisor: LocalSupervisor, run: TuningRun, summary: Summary, space_size: int | None
+    supervisor: LocalSupervisor,
+    run: TuningRun,
+    summary: Summary,
+    space_size: int | None,
+    progress: Progress,
 ) -> None:
     def as_of(summary: Summary) -> TuningRun:
         # The supervisor keeps a runner going, whether or not one has registered yet.
@@ -123,5 +133,5 @@ def _tune(
         if summary.stage is not Stage.FINISHED:
             watcher.on_status(as_of(summary))
 
-    with Watcher(as_of(summary), space_size, is_local=True) as watcher:
+    with progress.watch(as_of(summary), space_size, is_local=True) as watcher:
         supervisor.work(watcher.on_trial, watcher.on_news, on_summary)

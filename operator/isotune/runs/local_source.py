@@ -1,7 +1,7 @@
 """Runs that `isotune run` has kept."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from isotune.ledger import candidates, runs, trials
 from isotune.local.store import LocalStore, default_folder
@@ -15,7 +15,7 @@ class LocalSource:
     def __init__(self) -> None:
         self._home = LocalStore(default_folder())
 
-    def runs(self) -> list[TuningRun]:
+    def runs(self, on_invalid: Callable[[str], None]) -> list[TuningRun]:
         return [self._home.describe(revision) for revision in self._home.revisions()]
 
     def run(self, name: str) -> TuningRun:

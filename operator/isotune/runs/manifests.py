@@ -42,3 +42,9 @@ def environment_of(run: TuningRun, *, complete: bool = True) -> dict[str, str]:
             )
     given = {each.name: each.value or "" for each in run.spec.runner.env if not each.value_from}
     return os.environ | given
+
+
+def exact_size(manifest: Manifest) -> int | None:
+    space = manifest.space
+    size = space.size() if space and not space.depends_on_device else None
+    return size.count if size and size.exact else None

@@ -9,12 +9,28 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from isotune.runs.errors import FAILED, CommandError
+from isotune.runs.errors import BAD_INPUT, FAILED, CommandError
 
-BAD_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
+_BAD_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
-def send(content: Iterable[bytes]) -> None:
+def write(out: str, content: Iterable[bytes]) -> None:
+    """`out` is a file, or - for standard output."""
+    if out == "-":
+        _send(content)
+        return
+    try:
+        _save(Path(out), content)
+    except OSError as error:
+        raise unwritable(out, error) from None
+
+
+def unwritable(out: str, error: OSError) -> CommandError:
+    code = BAD_INPUT if isinstance(error, _BAD_PATH) else FAILED
+    return CommandError(f"can't write {out}: {error.strerror}; give another --out", code)
+
+
+def _send(content: Iterable[bytes]) -> None:
     try:
         # With a buffer of its own, so that Python doesn't try again, and fail again, at exit.
         with os.fdopen(sys.stdout.fileno(), "wb", closefd=False) as out:
@@ -25,7 +41,7 @@ def send(content: Iterable[bytes]) -> None:
         raise CommandError(f"can't write to standard output: {error.strerror}", FAILED) from None
 
 
-def save(path: Path, content: Iterable[bytes]) -> None:
+def _save(path: Path, content: Iterable[bytes]) -> None:
     """If it raises `OSError`, what was at `path` is still there."""
     if path.exists() and not path.is_file():
         # A pipe or a device has nothing to lose, and must not be replaced.

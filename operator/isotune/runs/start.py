@@ -1,39 +1,40 @@
-"""`isotune run`."""
+"""Starts or continues a file's runs on this machine. Its slow imports wait until discovery."""
 
 import importlib
+from collections.abc import Callable, Iterator
 
 from isotune.host.startup import import_aiohttp_without_tls, lasting
 from isotune.local.runner_process import RunnerProcess
 from isotune.local.subcommands import discover_for
-from isotune.runs.errors import INTERRUPTED, CommandError
+from isotune.runs.errors import CommandError
 from isotune.runs.manifests import environment_of, read_manifests
+from isotune.runs.progress import Progress
 from isotune.schema.model import FieldError
+from isotune.schema.run import TuningRun
 
 
-def run_file(file: str, *, fresh: bool, as_json: bool) -> int:
-    """Returns the exit code of the run that did worst."""
+def run_locally(
+    file: str, load_progress: Callable[[], Progress], *, fresh: bool
+) -> Iterator[TuningRun]:
+    """Each run of the file, as it ends. The next starts only when the caller asks for it."""
     manifests = read_manifests(file)
     environments = [environment_of(manifest.run) for manifest in manifests]
     if any(manifest.run.spec.suspend for manifest in manifests):
         raise CommandError(f"{file}: spec.suspend: only a cluster can hold a run back; remove it")
-    worst = 0
+
+    def import_the_rest() -> None:
+        with lasting():
+            import_aiohttp_without_tls()
+            importlib.import_module("isotune.runs.local_run")
+            load_progress()
+
     for manifest, environment in zip(manifests, environments, strict=True):
         with RunnerProcess(environment) as early:
-            discovery = discover_for(manifest.run.spec, environment, meanwhile=_import_the_rest)
-            from isotune.cli.run import conclude
+            discovery = discover_for(manifest.run.spec, environment, meanwhile=import_the_rest)
             from isotune.runs.local_run import tune
 
             try:
-                run = tune(manifest, discovery, environment, early, fresh=fresh)
+                run = tune(manifest, discovery, environment, early, load_progress(), fresh=fresh)
             except FieldError as error:
                 raise CommandError(f"{file}: {error.field}: {error}") from None
-        worst = max(worst, conclude(run, as_json=as_json, file=file))
-        if worst == INTERRUPTED:
-            break
-    return worst
-
-
-def _import_the_rest() -> None:
-    with lasting():
-        import_aiohttp_without_tls()
-        importlib.import_module("isotune.runs.local_run")
+        yield run

@@ -1,20 +1,18 @@
-"""`isotune submit`."""
+"""Applies a manifest to a cluster, with the files beside it, and follows its runs."""
 
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from isotune.cli.run import conclude
 from isotune.manifest.documents import DocumentError, read_documents
 from isotune.manifest.parsing import Manifest, ManifestError, parse_manifests
 from isotune.runs.cluster_target import ClusterTarget, Object
 from isotune.runs.errors import FAILED, INTERRUPTED, CommandError
 from isotune.runs.manifests import read_source
+from isotune.runs.progress import Progress
 from isotune.schema.files import config_map_files
 from isotune.schema.names import KIND
 from isotune.schema.run import TuningRun
-from isotune.terminal import printing
-from isotune.terminal.watcher import Watcher, exact_size
 
 # etcd takes 1.5 MiB. The rest is for the status, and the server's record of who set each field.
 _LARGEST_RUN = 1400 * 1024
@@ -27,10 +25,15 @@ class Submission:
     runs: list[Object]
 
 
+class Submitted(NamedTuple):
+    cluster: ClusterTarget
+    run: TuningRun
+    manifest: Manifest
+
+
 def submit(
-    file: str, namespace: str | None, context: str | None, *, watch: bool, as_json: bool
-) -> int:
-    """Returns the exit code of the run that did worst."""
+    file: str, namespace: str | None, context: str | None, progress: Progress
+) -> list[Submitted]:
     content, source, folder = read_source(file)
     try:
         documents = [each.data for each in read_documents(content)]
@@ -48,17 +51,11 @@ def submit(
         manifests = parse_manifests(content, source, folder, elsewhere)
     except ManifestError as error:
         raise CommandError(str(error)) from None
-    runs = _apply(cluster, prepare(documents, manifests, elsewhere))
-    if watch:
-        sizes = map(exact_size, manifests)
-        ended = (_follow(cluster, *each) for each in zip(runs, sizes, strict=True))
-        return max(conclude(run, as_json=as_json, context=context) for run in ended)
-    for run in runs:
-        if as_json:
-            printing.show_json(printing.public(run))
-        else:
-            print(run.metadata.name)
-    return 0
+    for kind in dict.fromkeys(str(each["kind"]) for each in documents):
+        if kind not in (KIND, "ConfigMap"):
+            progress.say(f"Note: the {kind} in this file is left out; apply it with kubectl")
+    runs = _apply(cluster, prepare(documents, manifests, elsewhere), progress)
+    return [Submitted(cluster, *each) for each in zip(runs, manifests, strict=True)]
 
 
 def prepare(
@@ -68,9 +65,6 @@ def prepare(
     known = elsewhere | {each["metadata"].get("name"): each for each in config_maps}
     written = [_bare(each) for each in documents if each["kind"] == KIND]
     runs = [_inlined(*pair, known) for pair in zip(written, manifests, strict=True)]
-    for kind in dict.fromkeys(str(each["kind"]) for each in documents):
-        if kind not in (KIND, "ConfigMap"):
-            printing.say(f"Note: the {kind} in this file is left out; apply it with kubectl")
     return Submission(config_maps, runs)
 
 
@@ -127,7 +121,7 @@ def _absent_config_maps(documents: list[Any]) -> list[str]:
     return [name for name in dict.fromkeys(wanted) if name not in present]
 
 
-def _apply(cluster: ClusterTarget, submission: Submission) -> list[TuningRun]:
+def _apply(cluster: ClusterTarget, submission: Submission, progress: Progress) -> list[TuningRun]:
     # So that one refusal leaves everything as it was.
     for each in (*submission.config_maps, *submission.runs):
         cluster.apply(each, dry_run=True)
@@ -137,21 +131,22 @@ def _apply(cluster: ClusterTarget, submission: Submission) -> list[TuningRun]:
     for each in submission.runs:
         run, is_new = cluster.apply_run(each)
         verb = "Created" if is_new else "Applied to the existing run"
-        printing.say(f"{verb} {run.metadata.name} in the namespace {cluster.namespace}.")
+        progress.say(f"{verb} {run.metadata.name} in the namespace {cluster.namespace}.")
         if run.spec.files_from and not is_new:
-            printing.say("Note: it keeps its first copy of each ConfigMap; an edit needs a new run")
+            progress.say("Note: it keeps its first copy of each ConfigMap; an edit needs a new run")
         runs.append(run)
     return runs
 
 
-def _follow(
-    cluster: ClusterTarget, submitted: TuningRun, space_size: int | None = None
+def follow(
+    cluster: ClusterTarget, submitted: TuningRun, progress: Progress, space_size: int | None = None
 ) -> TuningRun:
+    """Returns the run once it has ended."""
     name = submitted.metadata.name
     # A run that is applied again still has the status of its earlier spec.
     unseen = submitted.model_copy(update={"status": None})
     try:
-        with Watcher(unseen, space_size, is_local=False) as watcher:
+        with progress.watch(unseen, space_size, is_local=False) as watcher:
             for run in cluster.changes(submitted):
                 status = run.status
                 if not status:

@@ -1,5 +1,6 @@
-"""`isotune import`."""
+"""Makes a manifest from a tuning problem in the T1 format."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,11 +11,10 @@ from isotune.manifest.documents import LARGEST_MANIFEST, DocumentError, read_doc
 from isotune.manifest.validation_errors import location_of
 from isotune.runs.errors import CommandError
 from isotune.runs.manifests import read_source
-from isotune.runs.output_files import send
-from isotune.terminal import printing
 
 
-def import_file(file: str) -> None:
+def manifest_from_t1(file: str) -> tuple[str, Sequence[str]]:
+    """The manifest's YAML, and the warnings."""
     content, source, _ = read_source(file)
     if len(content) > LARGEST_MANIFEST:
         size = f"{LARGEST_MANIFEST >> 20} MiB"
@@ -23,9 +23,7 @@ def import_file(file: str) -> None:
         imported = import_t1(content, Path(file))
     except T1Error as error:
         raise CommandError(f"{source}{_line(content, str(error))}: {error}") from None
-    for warning in imported.warnings:
-        printing.say(f"warning: {warning}")
-    send([manifest_yaml(imported.manifest).encode()])
+    return manifest_yaml(imported.manifest), imported.warnings
 
 
 def _line(content: bytes, message: str) -> str:

@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from isotune.cli import show
 from isotune.ledger.engines import StorageError
 from isotune.results.screens import title
 from isotune.runs.errors import BAD_INPUT, CommandError
+from isotune.runs.sources import Source, open_source
 from isotune.schema.reasons import Reason
 from isotune.schema.run import TuningRun
 from isotune.schema.status import Status
+from isotune.schema.trial import Trial
 from isotune.sdk.errors import Error, InputError, RunFailed, WaitTimeout
-from isotune.sdk.records import record
-from isotune.sdk.subprocess_call import Manifest, call
+from isotune.sdk.subprocess_call import ManifestInput, call
 
 _POLL_SECONDS = 1
 
@@ -30,10 +30,10 @@ class _Place:
     context: str | None = None
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[show.Source]:
+    def open(self) -> Iterator[Source]:
         with (
             _our_errors(),
-            contextlib.closing(show.source(self.cluster, self.namespace, self.context)) as it,
+            contextlib.closing(open_source(self.cluster, self.namespace, self.context)) as it,
         ):
             yield it
 
@@ -71,7 +71,7 @@ class Run:
             self._refresh(source)
             best = _public_status(self._seen).best
             return [
-                record(trial, best.trial if best else None) for trial in source.trials(self._seen)
+                _record(trial, best.trial if best else None) for trial in source.trials(self._seen)
             ]
 
     def wait(self, timeout: float | None = None) -> Status:
@@ -92,7 +92,7 @@ class Run:
             raise WaitTimeout(f"{self.name} is still {phase} after {timeout} s") from None
         return _succeeded(self._seen)
 
-    def _refresh(self, source: show.Source) -> None:
+    def _refresh(self, source: Source) -> None:
         """An ended run may have been deleted, as by its TTL. The ledger keeps it a while."""
         try:
             found = source.run(self.name)
@@ -126,21 +126,22 @@ class Run:
         raise Error(f"{self.name} was deleted before its end")
 
 
-def run(manifest: Manifest, *, fresh: bool = False, quiet: bool = False) -> Run:
+def run(manifest: ManifestInput, *, fresh: bool = False, quiet: bool = False) -> Run:
     """Tunes on this machine, as `isotune run` does, and returns once the run has succeeded.
 
     `manifest` is a path or a dict. An interrupt stops the run, and the same call resumes it.
     """
-    ended = call("run", manifest, ["--fresh"] * fresh, quiet=quiet)
+    ended = call("run", manifest, quiet=quiet, fresh=fresh)
     _succeeded(ended)
     return Run(ended)
 
 
-def submit(manifest: Manifest, *, namespace: str | None = None, context: str | None = None) -> Run:
+def submit(
+    manifest: ManifestInput, *, namespace: str | None = None, context: str | None = None
+) -> Run:
     """Applies a path or a dict to the cluster, as `isotune submit` does, and returns at once."""
-    given = {"--namespace": namespace, "--context": context}
-    options = [f"{flag}={value}" for flag, value in given.items() if value is not None]
-    return Run(call("submit", manifest, options, quiet=False), context)
+    applied = call("submit", manifest, quiet=False, namespace=namespace, context=context)
+    return Run(applied, context)
 
 
 def get(
@@ -149,6 +150,34 @@ def get(
     """An earlier run. It is the cluster's if any of the keywords is given."""
     with _Place(cluster, namespace, context).open() as source:
         return Run(source.run(name), context)
+
+
+def _record(trial: Trial, best: int | None) -> dict[str, Any]:
+    """`best` is the winner's number. Prefixes keep a parameter `value` apart from the trial's."""
+    final = trial.finals
+    parameters = {
+        # A tuple, unlike a list, can be grouped by and counted.
+        f"parameters.{name}": tuple(value) if isinstance(value, list) else value
+        for name, value in trial.parameters.items()
+    }
+    return {
+        "number": trial.number,
+        "outcome": trial.outcome.value,
+        "value": trial.value,
+        "low": trial.low,
+        "high": trial.high,
+        **parameters,
+        **{f"metrics.{name}": value for name, value in trial.metrics.items()},
+        "finals.outcome": final.outcome.value if final else None,
+        "finals.value": final.value if final else None,
+        "best": trial.number == best,
+        "sampleCount": len(trial.samples),
+        "device": trial.device,
+        "isolation.verdict": trial.isolation.verdict,
+        "startedAt": trial.started_at,
+        "finishedAt": trial.finished_at,
+        "message": trial.message,
+    }
 
 
 def _has_ended(run: TuningRun) -> bool:

@@ -1,4 +1,4 @@
-"""Gives a manifest to the `isotune` command.
+"""Gives a manifest to a child process, which runs or submits it.
 
 A process of its own has its own event loop, cores and signals, so the caller's are left alone.
 """
@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,25 +19,25 @@ from isotune.manifest.documents import LARGEST_MANIFEST, DocumentError, read_doc
 from isotune.runs.errors import BAD_INPUT
 from isotune.schema.names import KIND
 from isotune.schema.run import TuningRun
-from isotune.sdk.entry_point import ERROR_MARK
+from isotune.sdk.child_process import ERROR_MARK
 from isotune.sdk.errors import Error, InputError
 
-Manifest = str | os.PathLike[str] | Mapping[str, Any]
+ManifestInput = str | os.PathLike[str] | Mapping[str, Any]
 
 # -P: a file in the user's folder must not shadow a module.
-_PROGRAM = (sys.executable, "-P", "-m", "isotune.sdk.entry_point")
+_PROGRAM = (sys.executable, "-P", "-m", "isotune.sdk.child_process")
 _STOPPING_SECONDS = 30
 _LINES_KEPT = 40
 
 
-def call(subcommand: str, manifest: Manifest, options: Sequence[str], *, quiet: bool) -> TuningRun:
+def call(action: str, manifest: ManifestInput, *, quiet: bool, **options: object) -> TuningRun:
     file, content = _source(manifest)
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as printed:
         given.write(content)
         given.seek(0)
         # In a session of its own, so that an interrupt reaches it once, from us.
         with subprocess.Popen(
-            [*_PROGRAM, subcommand, *options, "--output=json", "--", file],
+            [*_PROGRAM, action, file, json.dumps(options)],
             stdin=given,
             stdout=printed,
             stderr=subprocess.PIPE,
@@ -52,7 +52,7 @@ def call(subcommand: str, manifest: Manifest, options: Sequence[str], *, quiet: 
     if content:
         said = "\n".join(line.removeprefix("standard input:1: ") for line in said.splitlines())
     kind = InputError if process.returncode == BAD_INPUT else Error
-    raise kind(said or f"isotune {subcommand} ended with exit code {process.returncode}")
+    raise kind(said or f"isotune {action} ended with exit code {process.returncode}")
 
 
 def _follow(process: subprocess.Popen[str], quiet: bool) -> str:
@@ -81,23 +81,30 @@ def _follow(process: subprocess.Popen[str], quiet: bool) -> str:
     return "".join(last).strip()
 
 
-def _source(manifest: Manifest) -> tuple[str, bytes]:
-    """The command's FILE, and its standard input."""
+def _source(manifest: ManifestInput) -> tuple[str, bytes]:
+    """The child's FILE, and its standard input."""
     if isinstance(manifest, Mapping):
         try:
-            return "-", json.dumps(manifest, default=_plain, allow_nan=False).encode()
+            content = json.dumps(manifest, default=_plain, allow_nan=False).encode()
         except (TypeError, ValueError) as error:
             raise InputError(f"the manifest must hold only what JSON can: {error}") from None
+        _check_one_run("the manifest", content)
+        return "-", content
     if not isinstance(manifest, str | os.PathLike) or "\n" in os.fspath(manifest):
         raise InputError("give the manifest as a path or a dict; yaml.safe_load makes a dict")
     path = Path(manifest).expanduser().absolute()
-    # The command names the mistakes of a file that can't be read.
-    with contextlib.suppress(OSError, DocumentError), path.open("rb") as file:
-        documents = [each.data for each in read_documents(file.read(LARGEST_MANIFEST + 1))]
+    # The child names the mistakes of a file that can't be read.
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        _check_one_run(str(manifest), file.read(LARGEST_MANIFEST + 1))
+    return str(path), b""
+
+
+def _check_one_run(name: str, content: bytes) -> None:
+    with contextlib.suppress(DocumentError):
+        documents = [each.data for each in read_documents(content)]
         count = sum(isinstance(each, dict) and each.get("kind") == KIND for each in documents)
         if count > 1:
-            raise InputError(f"{manifest} holds {count} runs; give one at a time")
-    return str(path), b""
+            raise InputError(f"{name} holds {count} runs; give one at a time")
 
 
 def _plain(value: Any) -> object:

@@ -4,13 +4,16 @@ import hashlib
 import itertools
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from isotune.schema.expressions import Expression, ExpressionError
+from isotune.schema.model import FieldError
 from isotune.schema.space import Parameter, Space, whole
 from isotune.schema.trial import Candidate, Parameters
+from isotune.schema.workloads.union import Workload
+from isotune.space.recordings import RecordingError, read_recording
 
 if TYPE_CHECKING:
     from isotune.space.points import Points
@@ -113,3 +116,19 @@ class Configurations:
         plain = {name: whole(value) for name, value in parameters.items()}
         digest = hashlib.sha256(json.dumps(plain, sort_keys=True).encode())
         return Candidate(key=digest.hexdigest()[:32], parameters=plain)
+
+
+def space_of(workload: Workload, space: Space, files: Mapping[str, str]) -> Configurations:
+    """Raises `FieldError` if there are none."""
+    if workload.replay:
+        try:
+            recording = read_recording(files[workload.replay.file.removeprefix("./")])
+        except RecordingError as error:
+            raise FieldError("spec.workload.replay.file", str(error)) from None
+        recorded = Configurations.listed([{**row.parameters} for row in recording.rows])
+        recorded.warnings = [f"{workload.replay.file}: {each}" for each in recording.warnings]
+        return recorded
+    configurations = Configurations(space.without_device())
+    configurations.depends_on_device = configurations.space != space
+    configurations.check()
+    return configurations

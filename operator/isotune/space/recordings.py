@@ -5,12 +5,12 @@ import re
 import statistics
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from isotune.schema.trial import Outcome
 from isotune.space.json_errors import json_fault
-from isotune.space.unclosed_cache import read_open_cache
 
 Value = bool | int | float | str
 
@@ -36,6 +36,9 @@ _OUTSIDE_THE_SPACE = ("InvalidConfig", "constraints")
 # What early releases of Kernel Tuner recorded as the time of a failure.
 _FAILED_TIME = 1e20
 _HALF_A_CHARACTER = re.compile(r"(?i)\\ud[89ab]..\\ud[c-f]..|\\\\|(\\ud[89a-f]..)")
+_CACHE = re.compile(r'"cache"\s*:\s*\{')
+_KEY = re.compile(r'[\s,]*"((?:[^"\\]|\\.)*)"\s*:\s*')
+_LATER_ROW = re.compile(r'(\n|\},)[ \t]*"[^"\n]*"\s*:\s*\{')
 _BOOKKEEPING = frozenset(
     f"{step}_time" for step in ("compile", "verification", "benchmark", "strategy", "framework")
 )
@@ -107,11 +110,30 @@ def _parse(text: str, warnings: list[str]) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
-        if (document := read_open_cache(text)) is None:
+        if (document := _unclosed_cache(text)) is None:
             advice = "repair it, or give a Kernel Tuner cache or T4 results"
             raise RecordingError(f"it {json_fault(error, advice)}") from None
     warnings.append(f"the cache was cut short; its {len(document['cache']):,} whole rows are used")
     return document
+
+
+def _unclosed_cache(text: str) -> dict[str, Any] | None:
+    """The cache up to its last whole row. None if it is no cache, or is damaged before its end.
+
+    Kernel Tuner closes its cache's braces only at exit, so a crash leaves bad JSON.
+    """
+    if not (opening := _CACHE.search(text)):
+        return None
+    try:
+        document: dict[str, Any] = json.loads(text[: opening.end()] + "}}")
+    except (ValueError, RecursionError):
+        return None
+    decoder, position = json.JSONDecoder(), opening.end()
+    with suppress(ValueError, RecursionError):
+        while key := _KEY.match(text, position):
+            document["cache"][key[1]], position = decoder.raw_decode(text, key.end())
+    # A row after the broken one means damage, not an early end.
+    return None if _LATER_ROW.search(text[position:].lstrip(", \t\r\n")) else document
 
 
 def _distinct(rows: list[Row], warnings: list[str]) -> tuple[Row, ...]:

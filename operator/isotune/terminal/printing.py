@@ -4,13 +4,11 @@ import json
 import sys
 import textwrap
 from collections.abc import Iterable
-from typing import Any
 
 from rich.console import Console, RenderableType
 from rich.text import Text
 
 from isotune.results.screens import plain
-from isotune.schema.run import TuningRun
 
 _WIDTH_WITHOUT_A_TERMINAL = 200
 
@@ -40,8 +38,3 @@ def show_json_list(items: Iterable[object]) -> None:
         print(before, textwrap.indent(json.dumps(item, indent=2), "  "), sep="\n", end="")
         before = ","
     print("[]" if before == "[" else "\n]", flush=True)
-
-
-def public(run: TuningRun) -> dict[str, Any]:
-    """The run as JSON, without the key to its trials."""
-    return run.model_dump(mode="json", exclude_none=True, exclude={"status": {"results"}})

@@ -8,7 +8,6 @@ from typing import Self
 from rich.console import Console, RenderableType
 from rich.live import Live
 
-from isotune.manifest.parsing import Manifest
 from isotune.results import live_view, screens
 from isotune.results.eta import Forecast, Pace
 from isotune.results.live_view import LiveView
@@ -21,10 +20,12 @@ from isotune.terminal import printing
 _DIGEST_SECONDS = 30
 
 
-def exact_size(manifest: Manifest) -> int | None:
-    space = manifest.space
-    size = space.size() if space and not space.depends_on_device else None
-    return size.count if size and size.exact else None
+class TerminalProgress:
+    def say(self, line: str) -> None:
+        printing.say(line)
+
+    def watch(self, run: TuningRun, space_size: int | None, *, is_local: bool) -> "Watcher":
+        return Watcher(run, space_size, is_local=is_local)
 
 
 class Watcher:

@@ -10,8 +10,7 @@ from typing import Any
 from isotune.protocol.messages import Definition, Registration
 from isotune.schema.model import FieldError
 from isotune.schema.trial import Candidate
-from isotune.space.configurations import Configurations
-from isotune.space.run_space import space_of
+from isotune.space.configurations import Configurations, space_of
 from isotune_runner.build import nvrtc
 from isotune_runner.devices import backend
 from isotune_runner.devices.base import Backend, DeviceInfo

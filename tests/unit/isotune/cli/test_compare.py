@@ -5,8 +5,8 @@ import pytest
 
 from isotune.cli.compare import compare_runs
 from isotune.runs.errors import CommandError
+from isotune.runs.sources import public_json
 from isotune.schema.status import Best, Condition, DeviceUse, Status
-from isotune.terminal.printing import public
 from tests.support.runs import COMMAND, START, tuning_run
 
 DISTURBED = Condition(
@@ -72,7 +72,7 @@ def test_other_devices_and_versions_are_named(capsys):
     "save", [str.encode, lambda t: t.encode("utf-16"), lambda t: gzip.compress(t.encode())]
 )
 def test_an_export_stands_for_a_run_unless_it_is_cut_short(tmp_path, save):
-    content = save(json.dumps(public(run(1.0)) | {"trials": []}))
+    content = save(json.dumps(public_json(run(1.0)) | {"trials": []}))
     (path := tmp_path / "a.json").write_bytes(content)
     assert compared(None, run(2.0), names=(str(path), "b")) == 3
     path.write_bytes(content[:-20])

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from isotune.cli import show
 from isotune.cli.app import _defaults, app
 from isotune.cli.show import list_trials, show_trial
+from isotune.runs import sources
 from isotune.runs.errors import CommandError
-from isotune.runs.export_source import source_of
+from isotune.runs.sources import source_of
 from tests.support.runs import COMMAND, Scene, tuning_run
 
 LOG = "k.c:1: error: \x1b[2J[bold]oops\n" + "x" * 300
@@ -61,7 +61,7 @@ def test_only_kubectl_reads_the_cluster_unasked(monkeypatch, command, program, w
     def opened(cluster, namespace, context):
         raise CommandError(f"cluster={cluster}")
 
-    monkeypatch.setattr(show, "source", opened)
+    monkeypatch.setattr(sources, "open_source", opened)
     monkeypatch.setattr(sys, "excepthook", sys.excepthook)
     with pytest.raises(CommandError, match=f"cluster={where}"):
         app(command.split(), default_map=_defaults(program))

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from isotune import terminal
 from isotune.controller.api_server import ApiError
 from isotune.controller.cache import Cache
 from isotune.controller.objects import Job, Pod, RunObject
@@ -199,7 +200,7 @@ async def test_a_watcher_is_told_of_an_outage(world, capsys, edited):
     status = await world.look()
     run = world.runs.get("a").resource.model_copy(update={"status": status})
     with pytest.raises(CommandError, match="deleted"):
-        submission._follow(SimpleNamespace(changes=lambda _: [run, run]), run)
+        submission.follow(SimpleNamespace(changes=lambda _: [run, run]), run, terminal.progress())
     assert capsys.readouterr().err.count("full") == 1
 
 

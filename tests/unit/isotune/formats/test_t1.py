@@ -4,13 +4,13 @@ import re
 import pytest
 import yaml
 
+from isotune.cli.files import import_file
 from isotune.formats.manifest_yaml import manifest_yaml
 from isotune.formats.t1.conversion import import_t1
 from isotune.formats.t1.problem import T1Error
 from isotune.manifest.documents import read_documents
 from isotune.manifest.parsing import parse_manifests
 from isotune.runs.errors import CommandError
-from isotune.runs.t1_import import import_file
 from isotune.schema.expressions import Expression
 from tests.support.recordings import public_file
 from tests.support.runs import REPOSITORY

@@ -22,12 +22,12 @@ from isotune.report.scale import Scale
 from isotune.runs import export_source
 from isotune.runs.errors import CommandError
 from isotune.runs.html_report import report
+from isotune.runs.sources import public_json, source_of
 from isotune.schema.run import TuningRun
 from isotune.schema.runner import Variable
 from isotune.schema.status import Baseline, Condition, Finalist, ResultsAccess
 from isotune.schema.time_spent import TimeSpent
 from isotune.schema.trial import Final
-from isotune.terminal.printing import public
 from tests.support.made_up_runs import CLEAN, DISTURBED, run_of, trial
 from tests.support.runs import START, tuning_run
 
@@ -38,7 +38,9 @@ def words_of(run, trials=()):
 
 
 def export_text(run, trials):
-    return json.dumps(public(run) | {"trials": [each.model_dump(mode="json") for each in trials]})
+    return json.dumps(
+        public_json(run) | {"trials": [each.model_dump(mode="json") for each in trials]}
+    )
 
 
 def test_a_run_with_no_status_has_a_page():
@@ -233,7 +235,7 @@ def test_an_export_is_read_in_pieces_whatever_its_layout(tmp_path, monkeypatch, 
     (path := tmp_path / "a.json.gz").write_bytes(
         gzip.compress(json.dumps(backwards, indent=1, ensure_ascii=False).encode("utf-8-sig"))
     )
-    source = export_source.source_of(str(path), None)
+    source = source_of(str(path), None)
     assert source.run("") == run and list(source.trials(run)) == trials
 
 
@@ -241,7 +243,7 @@ def test_an_export_may_come_through_a_pipe():
     reading, writing = os.pipe()
     os.write(writing, export_text(run_of(), [trial(1, 1.0)]).encode())
     os.close(writing)
-    source = export_source.source_of(f"/dev/fd/{reading}", None)
+    source = source_of(f"/dev/fd/{reading}", None)
     os.close(reading)
     assert list(source.trials(source.run(""))) == [trial(1, 1.0)]
 
@@ -250,7 +252,7 @@ def test_an_export_is_never_held_whole(tmp_path):
     path = tmp_path / "a.json"
     path.write_text(export_text(run_of(), [trial(1, None, message="x" * 100_000)] * 300))
     tracemalloc.start()
-    source = export_source.source_of(str(path), None)
+    source = source_of(str(path), None)
     count = sum(1 for _ in source.trials(source.run("")))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

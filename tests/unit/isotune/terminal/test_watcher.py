@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from rich.console import Console
 
+from isotune import terminal
 from isotune.ledger import runners
 from isotune.protocol.messages import Wait
 from isotune.report.page import page
@@ -104,7 +105,9 @@ def test_a_cluster_run_is_told_in_plain_lines_once_each(tmp_path, capsys):
     for key in "ab":
         scene.try_out(scene.join("a"), key)
         states += [seen(scene)] * 2
-    ended = submission._follow(SimpleNamespace(changes=lambda _: states), scene.run)
+    ended = submission.follow(
+        SimpleNamespace(changes=lambda _: states), scene.run, terminal.progress()
+    )
     assert ended.status.phase == "Succeeded"
     queued = Reason.Queued("gpus").message
     assert capsys.readouterr().err == f"0/2  Pending\n{queued}\n1/2  Searching  best 1 s\n"
@@ -113,7 +116,7 @@ def test_a_cluster_run_is_told_in_plain_lines_once_each(tmp_path, capsys):
         raise KeyboardInterrupt
 
     with pytest.raises(CommandError, match="goes on in the cluster") as stop:
-        submission._follow(SimpleNamespace(changes=interrupt), scene.run)
+        submission.follow(SimpleNamespace(changes=interrupt), scene.run, terminal.progress())
     assert stop.value.code == 130
 
 

@@ -1,0 +1,36 @@
+"""The signals and the exit of a process that exists to carry out one request."""
+
+import atexit
+import gc
+import os
+import signal
+import sys
+from collections.abc import Callable
+
+from isotune.runs.errors import INTERRUPTED, CommandError
+
+
+def run_as_program(work: Callable[[], object], error_mark: str = "") -> None:
+    """`error_mark` goes before a closing error, for a caller that tells it from progress."""
+    # Searching freshly imported modules for garbage, and again at exit, is a fifth of start-up.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    # `kill` and a closed terminal stop the runners and tidy up, as Ctrl-C does. A shell starts
+    # background jobs with SIGINT ignored, and nohup does the same for SIGHUP.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, lambda *_: os.kill(os.getpid(), signal.SIGINT))
+    try:
+        work()
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except CommandError as stop:
+        print(f"{error_mark}{stop}", file=sys.stderr)
+        sys.exit(stop.code)
+    except Exception as error:
+        from isotune.ledger.engines import StorageError
+
+        if not isinstance(error, StorageError):
+            raise
+        sys.exit(f"{error_mark}{error}")
