@@ -114,3 +114,9 @@ def test_importing_the_package_imports_nothing_else():
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "isotune\n"
     assert all(getattr(isotune, name).__name__ == name for name in isotune.__all__)
     assert "Status" in dir(isotune) and isotune.__version__ == version("isotune")
+
+
+def test_a_dict_of_several_runs_is_refused():
+    items = [manifest(), manifest()]
+    with pytest.raises(isotune.InputError, match="holds 2 runs"):
+        isotune.run({"apiVersion": "v1", "kind": "List", "items": items})

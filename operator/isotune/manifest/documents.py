@@ -8,7 +8,7 @@ import yaml
 
 from isotune.manifest.syntax import DEEPEST, TOO_DEEP, DocumentError, Events, split
 from isotune.schema import yaml_scalars
-from isotune.schema.files import NotText, decoded
+from isotune.schema.text import NotText, decoded
 
 __all__ = ["LARGEST_MANIFEST", "Document", "DocumentError", "Location", "read_documents"]
 

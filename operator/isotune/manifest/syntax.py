@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 import yaml
 
+from isotune.schema.text import without_lone_surrogates
+
 Events = Iterator[tuple[yaml.Event, int]]
 """The events of one value, each with its line."""
 
@@ -89,8 +91,7 @@ def _json_events(text: str, line: int) -> Events:
         elif token in _JSON_BRACKETS:
             yield _JSON_BRACKETS[token], line
         elif token.startswith('"'):
-            # Half a surrogate pair becomes U+FFFD, as in Go.
-            value = json.loads(token).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+            value = json.loads(without_lone_surrogates(token))
             yield yaml.ScalarEvent(None, None, (False, True), value, style='"'), line
         else:
             yield yaml.ScalarEvent(None, None, (True, False), token), line

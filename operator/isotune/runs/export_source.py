@@ -1,6 +1,5 @@
 """A `json` export that stands for a run's name. Its trials are read one at a time."""
 
-import codecs
 import contextlib
 import gzip
 import io
@@ -13,6 +12,7 @@ from typing import IO, Any
 
 from isotune.runs.errors import CommandError
 from isotune.schema.run import TuningRun
+from isotune.schema.text import open_text, unzipped
 from isotune.schema.trial import Trial
 
 _CHUNK = 2**20
@@ -39,7 +39,7 @@ class ExportSource:
     def _fields(self) -> Iterator[tuple[str, Any]]:
         """The top-level fields, with `trials` repeated for each trial."""
         with self._path.open("rb") if self._piped is None else io.BytesIO(self._piped) as file:
-            reader = _Reader(_text_of(file))
+            reader = _Reader(open_text(unzipped(file)))
             for _ in reader.members("{", "}"):
                 name = str(reader.value())
                 reader.expect(":")
@@ -49,22 +49,17 @@ class ExportSource:
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
+        advice = "write one with isotune export NAME --format json"
         try:
             yield
+        except UnicodeDecodeError:
+            raise CommandError(
+                f"{self._file} is not UTF-8 text; save it as UTF-8, or {advice}"
+            ) from None
         except (ValueError, EOFError, RecursionError, zlib.error, gzip.BadGzipFile):
-            advice = "write one with isotune export NAME --format json"
             raise CommandError(f"{self._file} is not a whole exported run; {advice}") from None
         except OSError as error:
             raise CommandError(f"can't read {self._file}: {error.strerror}") from None
-
-
-def _text_of(file: IO[bytes]) -> IO[str]:
-    zipped = file.read(2) == b"\x1f\x8b"
-    file.seek(0)
-    content = gzip.GzipFile(fileobj=file) if zipped else file
-    wide = content.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    content.seek(0)
-    return io.TextIOWrapper(content, "utf-16" if wide else "utf-8-sig")
 
 
 class _Reader:

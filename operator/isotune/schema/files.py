@@ -1,8 +1,6 @@
 """A run's files: where they may come from, and what they may be called."""
 
 import base64
-import codecs
-import gzip
 import io
 import zlib
 from collections.abc import Iterable, Mapping
@@ -13,6 +11,7 @@ from pydantic import Field, model_validator
 
 from isotune.schema.model import FieldError, Input, cel, with_rules
 from isotune.schema.runner import Reference
+from isotune.schema.text import decoded, unzipped, without_bom
 
 _LONGEST_NAME = 255
 LARGEST_FILES = 64 * 2**20
@@ -20,12 +19,6 @@ LARGEST_FILES = 64 * 2**20
 
 class TooLarge(ValueError):
     """A file, or what it unzips to, is over the limit that was given."""
-
-
-class NotText(ValueError):
-    def __init__(self, line: int) -> None:
-        super().__init__(f"is not UTF-8 text at line {line}; save it as UTF-8")
-        self.line = line
 
 
 class FileSource(Input):
@@ -76,25 +69,12 @@ def as_text(content: bytes, most: int = LARGEST_FILES) -> str:
     if len(content) > most:
         raise TooLarge(f"is larger than {most >> 20} MiB; shorten it")
     try:
-        if content.startswith(b"\x1f\x8b"):
-            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(most + 1)
-            if len(content) > most:
-                raise TooLarge(f"unzips to more than {most >> 20} MiB; shorten it")
-        return decoded(content).replace("\r\n", "\n")
+        content = unzipped(io.BytesIO(content)).read(most + 1)
     except (OSError, EOFError, zlib.error):
         raise ValueError("is a damaged gzip file; copy it again") from None
-
-
-def decoded(content: bytes) -> str:
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = content.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise NotText(error.object.count(b"\n", 0, error.start) + 1) from None
-    # UTF-32, and UTF-16 with no mark, decode without an error. Zeros at the end are a crash's.
-    if (zero := text.rstrip("\0").find("\0")) >= 0:
-        raise NotText(text.count("\n", 0, zero) + 1)
-    return text
+    if len(content) > most:
+        raise TooLarge(f"unzips to more than {most >> 20} MiB; shorten it")
+    return decoded(content).replace("\r\n", "\n")
 
 
 def config_map_files(
@@ -106,7 +86,7 @@ def config_map_files(
         if not isinstance(part, dict) or not all(isinstance(each, str) for each in part.values()):
             raise FieldError(field, "the ConfigMap's data must map names to text")
     # `kubectl create configmap --from-file` keeps what Windows adds, and `as_text` does not.
-    files = {name: each.removeprefix("\ufeff").replace("\r\n", "\n") for name, each in text.items()}
+    files = {name: without_bom(each).replace("\r\n", "\n") for name, each in text.items()}
     for name, content in binary.items():
         try:
             most = LARGEST_FILES if room is None else room - sum(map(len, files.values()))

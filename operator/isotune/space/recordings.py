@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from isotune.schema.text import json_fault, without_bom, without_lone_surrogates
 from isotune.schema.trial import Outcome
-from isotune.space.json_errors import json_fault
 
 Value = bool | int | float | str
 
@@ -35,7 +35,6 @@ _INVALIDITIES = ("correct", "compile", "runtime", "timeout", "correctness", "con
 _OUTSIDE_THE_SPACE = ("InvalidConfig", "constraints")
 # What early releases of Kernel Tuner recorded as the time of a failure.
 _FAILED_TIME = 1e20
-_HALF_A_CHARACTER = re.compile(r"(?i)\\ud[89ab]..\\ud[c-f]..|\\\\|(\\ud[89a-f]..)")
 _CACHE = re.compile(r'"cache"\s*:\s*\{')
 _KEY = re.compile(r'[\s,]*"((?:[^"\\]|\\.)*)"\s*:\s*')
 _LATER_ROW = re.compile(r'(\n|\},)[ \t]*"[^"\n]*"\s*:\s*\{')
@@ -72,7 +71,7 @@ class Recording:
 
 def read_recording(text: str) -> Recording:
     warnings: list[str] = []
-    document = _parse(text.removeprefix("\ufeff"), warnings)
+    document = _parse(without_bom(text), warnings)
     rows: list[Row | None]
     match document:
         case {"cache": dict(cache)}:
@@ -105,8 +104,8 @@ def identity(parameters: Mapping[str, object]) -> str:
 def _parse(text: str, warnings: list[str]) -> Any:
     if not text.strip():
         raise RecordingError("it is empty; give a Kernel Tuner cache or T4 results")
-    # Python writes these for bytes that were not UTF-8, and nothing else can store them.
-    text = _HALF_A_CHARACTER.sub(lambda found: "\ufffd" if found[1] else found[0], text)
+    # Python writes these for bytes that were not UTF-8.
+    text = without_lone_surrogates(text)
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:

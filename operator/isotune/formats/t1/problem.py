@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from pydantic.alias_generators import to_pascal
 
 from isotune.manifest.validation_errors import Mistake
-from isotune.space.json_errors import json_fault
+from isotune.schema.text import decoded, json_fault
 
 _Location = tuple[str | int, ...]
 Axis = Literal["X", "Y", "Z"]
@@ -112,7 +112,7 @@ class T1Problem(_Part):
 
 def read_problem(content: bytes, warnings: list[str]) -> T1Problem:
     try:
-        data = json.loads(content, object_pairs_hook=_once_each)
+        data = json.loads(decoded(content, is_json=True), object_pairs_hook=_once_each)
     except T1Error:
         raise
     except (ValueError, RecursionError) as error:

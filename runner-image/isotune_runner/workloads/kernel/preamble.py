@@ -2,6 +2,7 @@
 
 import json
 
+from isotune.schema.text import without_bom
 from isotune_runner.workloads.kernel.configuration import Configuration
 
 
@@ -11,7 +12,7 @@ def configured(source: str, configuration: Configuration) -> str:
         for name, value in configuration.macros().items()
     ]
     # A byte order mark is allowed only at the very start.
-    return "".join([*defines, line_one(configuration.spec.file), source.removeprefix("\ufeff")])
+    return "".join([*defines, line_one(configuration.spec.file), without_bom(source)])
 
 
 def line_one(name: str) -> str:

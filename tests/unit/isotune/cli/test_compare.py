@@ -143,3 +143,10 @@ def test_an_opencl_devices_default_cache_is_not_guessed():
     status = run(1.0, devices=[DeviceUse(id="d", kind="opencl", model="PoCL", trials=1)]).status
     a, b = (of(measurement=each) for each in ({}, {"cache": "cold"}))
     assert compared(*(each.model_copy(update={"status": status}) for each in (a, b))) == 4
+
+
+def test_an_export_in_a_legacy_encoding_is_named_as_such(tmp_path):
+    text = json.dumps(public_json(run(1.0)) | {"trials": [], "note": "é"}, ensure_ascii=False)
+    (path := tmp_path / "a.json").write_text(text, "cp1252")
+    with pytest.raises(CommandError, match="is not UTF-8 text; save it as UTF-8"):
+        compared(None, run(2.0), names=(str(path), "b"))

@@ -245,7 +245,7 @@ def test_lines_count_through_documents_lists_and_json(tmp_path):
             parse_manifests(text.replace("\n", "\r\n").encode("utf-16"), "run.yaml", tmp_path)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 def test_a_source_file_from_windows_is_plain_text(tmp_path, encoding):
     (tmp_path / "op.py").write_bytes("# é\r\n".encode(encoding))
     more = {"kind": "ConfigMap", "metadata": {"name": "m"}, "data": {"b.py": "\ufeff# é\r\n"}}
@@ -253,7 +253,7 @@ def test_a_source_file_from_windows_is_plain_text(tmp_path, encoding):
     assert parse(tmp_path, run, more)[0].files == {"op.py": "# é\n", "b.py": "# é\n"}
 
 
-@pytest.mark.parametrize(("encoding", "line"), [("latin-1", 2), ("utf-16-le", 1), ("utf-32", 1)])
+@pytest.mark.parametrize(("encoding", "line"), [("latin-1", 2), ("utf-16-le", 1), ("utf-32-be", 1)])
 def test_a_source_file_in_another_encoding_is_refused(tmp_path, encoding, line):
     (tmp_path / "op.py").write_bytes(f"#\n# {'é' * (line - 1)}\n".encode(encoding))
     with pytest.raises(ManifestError, match=f"op.py is not UTF-8 text at line {line}; save"):
