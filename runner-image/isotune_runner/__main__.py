@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 
-from isotune.host.startup import import_aiohttp_without_tls, lasting
+from isotune.host.startup import lasting
 
 with lasting():
     from isotune.protocol.subcommands import RunnerConfig
@@ -41,8 +41,6 @@ def _run(allocated: bool) -> int:
 
     with parents.one_thread():
         with lasting():
-            if allocated or not os.environ[LEDGER_VARIABLE].startswith("https:"):
-                import_aiohttp_without_tls()
             from isotune_runner.app.run_command import work
         allocation = None
         if allocated:

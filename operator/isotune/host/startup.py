@@ -2,11 +2,7 @@
 
 import contextlib
 import gc
-import importlib
-import os
 from collections.abc import Iterator
-
-_AUTHORITIES = "SSL_CERT_FILE"
 
 
 @contextlib.contextmanager
@@ -22,16 +18,3 @@ def lasting() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-def import_aiohttp_without_tls() -> None:
-    """Its import parses every authority's certificate twice. Afterwards it trusts fewer."""
-    before = os.environ.get(_AUTHORITIES)
-    os.environ[_AUTHORITIES] = os.devnull
-    try:
-        importlib.import_module("aiohttp")
-    finally:
-        if before is None:
-            del os.environ[_AUTHORITIES]
-        else:
-            os.environ[_AUTHORITIES] = before

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Callable, Iterator
 
-from isotune.host.startup import import_aiohttp_without_tls, lasting
+from isotune.host.startup import lasting
 from isotune.local.runner_process import RunnerProcess
 from isotune.local.subcommands import discover_for
 from isotune.runs.errors import CommandError
@@ -24,7 +24,6 @@ def run_locally(
 
     def import_the_rest() -> None:
         with lasting():
-            import_aiohttp_without_tls()
             importlib.import_module("isotune.runs.local_run")
             load_progress()
 
