@@ -1,4 +1,8 @@
-"""Reads YAML or JSON as kubectl does, so that a file means the same here and in a cluster."""
+"""Reads YAML or JSON as kubectl does, so that a file means the same here and in a cluster.
+
+ruamel.yaml disagrees with kubectl: as YAML 1.2 on `y`, `on` and `010`, as YAML 1.1 on `1:30` and
+`0o10`, and as either on dates and on a tab between words.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

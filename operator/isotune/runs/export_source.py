@@ -63,7 +63,11 @@ class ExportSource:
 
 
 class _Reader:
-    """Steps through JSON's outer brackets, and leaves each value within them to `json`."""
+    """Steps through JSON's outer brackets, and leaves each value within them to `json`.
+
+    ijson is no faster (1.0 s of CPU against 0.9 s for 20,000 trials), refuses integers from 2**63
+    at that speed, and takes 250 MiB for a damaged file of 10,000 nested brackets.
+    """
 
     def __init__(self, file: IO[str]) -> None:
         self._file, self._text, self._at = file, "", 0

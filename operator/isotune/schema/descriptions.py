@@ -1,7 +1,8 @@
 """Puts the docstring below each field into its JSON schema.
 
 pydantic's `use_attribute_docstrings` does the same, but parses the source in every process that
-imports a model, and only the CRD and a few error messages need the text.
+imports a model, which takes their import from 0.14 s of CPU to 0.22 s. Only the CRD and a few
+error messages need the text.
 """
 
 import ast
