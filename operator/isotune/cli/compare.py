@@ -1,0 +1,67 @@
+"""`isotune compare`."""
+
+import math
+from collections.abc import Callable
+
+from isotune.results import screens
+from isotune.results.comparison import Comparison, Gate, Incomparable, compare
+from isotune.runs.errors import CommandError
+from isotune.runs.sources import Source, source_of
+from isotune.schema.objective import TIME
+from isotune.terminal import printing
+
+_EXIT_CODES: dict[Gate, int] = {"Passed": 0, "Failed": 3, "Inconclusive": 4}
+_GATES: dict[Gate, str] = {
+    "Passed": "Passed: B is not more than {} worse.",
+    "Failed": "Failed: B is more than {} worse.",
+    "Inconclusive": "Inconclusive: these runs can't tell whether B is more than {} worse.",
+}
+
+
+def compare_runs(
+    source: Callable[[], Source], names: tuple[str, str], limit: str | None, *, as_json: bool
+) -> int:
+    allowed = None if limit is None else _share(limit)
+    runs = [source_of(name, source).run(name) for name in names]
+    try:
+        found = compare(*runs)
+    except Incomparable as error:
+        raise CommandError(str(error)) from None
+    gate = None if allowed is None else found.gate(allowed)
+    if as_json:
+        data = found.model_dump(mode="json")
+        for side, run in zip("ab", runs, strict=True):
+            data[side] = {"name": screens.title(run, numbered=True), **data[side]}
+        printing.show_json(data | {"gate": gate})
+    else:
+        lines = [
+            f"A  {names[0]}: {screens.estimate_text(found.a, found.a.metric)}",
+            f"B  {names[1]}: {screens.estimate_text(found.b, found.b.metric)}",
+            f"\n{_sentence(found)}",
+            *(f"Warning: {each}" for each in found.doubts),
+            *(f"Note: {each}" for each in found.notes),
+            *([_GATES[gate].format(limit)] if gate else []),
+        ]
+        printing.show(screens.plain("\n".join(lines)))
+    return _EXIT_CODES[gate] if gate else 0
+
+
+def _sentence(found: Comparison) -> str:
+    words = ("faster", "slower") if found.a.metric == TIME else ("better", "worse")
+    verdict = f"{words[found.verdict == 'Slower']} than A"
+    if found.verdict == "Same":
+        verdict = "the same as A, within noise"
+    interval = ""
+    if found.low is not None and found.high is not None:
+        interval = f" (95% interval {found.low:+.1%} to {found.high:+.1%})"
+    return f"B is {verdict}: {found.change:+.1%}{interval}."
+
+
+def _share(text: str) -> float:
+    try:
+        percent = float(text.removesuffix("%")) if text.endswith("%") else math.nan
+    except ValueError:
+        percent = math.nan
+    if not 0 <= percent < math.inf:
+        raise CommandError(f"--fail-if-slower: {text} is not a percentage; write one such as 3%")
+    return percent / 100

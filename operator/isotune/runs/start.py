@@ -1,0 +1,39 @@
+"""Starts or continues a file's runs on this machine. Its slow imports wait until discovery."""
+
+import importlib
+from collections.abc import Callable, Iterator
+
+from isotune.host.startup import lasting
+from isotune.local.runner_process import RunnerProcess
+from isotune.local.subcommands import discover_for
+from isotune.runs.errors import CommandError
+from isotune.runs.manifests import environment_of, read_manifests
+from isotune.runs.progress import Progress
+from isotune.schema.model import FieldError
+from isotune.schema.run import TuningRun
+
+
+def run_locally(
+    file: str, load_progress: Callable[[], Progress], *, fresh: bool
+) -> Iterator[TuningRun]:
+    """Each run of the file, as it ends. The next starts only when the caller asks for it."""
+    manifests = read_manifests(file)
+    environments = [environment_of(manifest.run) for manifest in manifests]
+    if any(manifest.run.spec.suspend for manifest in manifests):
+        raise CommandError(f"{file}: spec.suspend: only a cluster can hold a run back; remove it")
+
+    def import_the_rest() -> None:
+        with lasting():
+            importlib.import_module("isotune.runs.local_run")
+            load_progress()
+
+    for manifest, environment in zip(manifests, environments, strict=True):
+        with RunnerProcess(environment) as early:
+            discovery = discover_for(manifest.run.spec, environment, meanwhile=import_the_rest)
+            from isotune.runs.local_run import tune
+
+            try:
+                run = tune(manifest, discovery, environment, early, load_progress(), fresh=fresh)
+            except FieldError as error:
+                raise CommandError(f"{file}: {error.field}: {error}") from None
+        yield run
