@@ -32,19 +32,21 @@ from benchmarks.regret import Recorded, recordings
 from isotune.protocol.messages import Definition, Limits
 from isotune.schema.spec import Spec
 from isotune.schema.trial import Candidate, Outcome
-from isotune_runner.build.program import Problem, Program
+from isotune_runner.build.program import Program
+from isotune_runner.check.problem import Problem
 from isotune_runner.devices.assignment import Assignment
 from isotune_runner.measure.device_session import Setting
 from isotune_runner.measure.executor import ExecutorContext
-from isotune_runner.measure.measurer import BuiltCandidate, Measurer
+from isotune_runner.measure.loaded_program import BuiltProgram
+from isotune_runner.measure.measurer import Measurer
 from isotune_runner.processes.pauses import PausableProcesses
 from isotune_runner.search.choice import Name, make
 
 _PEER_LAUNCHES, _NEAR = 7, 1.01
 _TARGETS: dict[Name, float] = {"random": 4, "model": 3}
 _LEAST_FOR_A_SPACE, _LEAST_NEAR = 1.8, 0.9
-# A flush writes an A100's 40 MB of L2 at about 1 TB/s. After a stretch the gap kernel spins.
-_FLUSH_SECONDS, _PROBE_SECONDS = 40e-6, 5e-3
+# A flush writes twice an A100's 40 MB of L2 at about 1 TB/s. After a stretch the gap kernel spins.
+_FLUSH_SECONDS, _PROBE_SECONDS = 80e-6, 5e-3
 _STEPS = {"check": "checked launch", "wake": "waking", "time": "samples", "finish": "second check"}
 _PARTS = (*_STEPS.values(), "finals")
 # Only its defaults matter.
@@ -82,8 +84,8 @@ async def tune(
     worker = InProcess(gpu, Setting(INFO, definition.sampling, folder / "turn"))
     keeper = Measurer(context, worker, gpu.clock)
 
-    async def enter(candidate: Candidate) -> BuiltCandidate:
-        return BuiltCandidate(candidate, Program(candidate.key.encode(), ()), problem)
+    async def enter(candidate: Candidate) -> BuiltProgram:
+        return BuiltProgram(candidate, problem, Program(candidate.key.encode(), ()))
 
     search = make(strategy, space.configurations, goal="minimize", budget=budget, seed=seed)
     tried: list[str] = []

@@ -1,5 +1,6 @@
 """A GPU whose launches give recorded samples, on a clock that moves only when it is told to."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -88,7 +89,10 @@ class InProcess(Worker):
 
     def __init__(self, gpu: ReplayedGpu, setting: Setting) -> None:
         self._gpu, self._bench = gpu, DeviceSession(gpu, setting, lambda _: gpu, gpu.clock)
-        self._child, self._crowded, self.loaded = self, False, set()
+        self.setting, self.loaded = setting, set()
+
+    def undisturbed(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
 
     async def open(self) -> None:
         pass

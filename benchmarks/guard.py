@@ -29,7 +29,8 @@ from isotune_runner.devices.assignment import Assignment
 from isotune_runner.devices.cpu import backend as cpu
 from isotune_runner.errors import NotExclusive
 from isotune_runner.measure.executor import ExecutorContext
-from isotune_runner.measure.measurer import BuiltCandidate, Measurer
+from isotune_runner.measure.loaded_program import BuiltProgram
+from isotune_runner.measure.measurer import Measurer
 from isotune_runner.processes.fork_server import fork_server
 from isotune_runner.processes.pauses import PausableProcesses
 from tests.support.intruder import intruder
@@ -82,16 +83,16 @@ class Bed:
     async def tied(self, steps: Mapping[str, int]) -> set[str]:
         entries = {key: self._entry(key, count) for key, count in steps.items()}
 
-        async def enter(candidate: Candidate) -> BuiltCandidate:
+        async def enter(candidate: Candidate) -> BuiltProgram:
             return entries[candidate.key]
 
         field = [each.candidate for each in entries.values()]
         standings = await self._measurer.finals(field, self._limits, enter)
         return {each.key for each in standings if each.tied_with_best}
 
-    def _entry(self, key: str, steps: int) -> BuiltCandidate:
+    def _entry(self, key: str, steps: int) -> BuiltProgram:
         candidate = Candidate(key=key or str(steps))
-        return BuiltCandidate(candidate, self._kernel.program(steps), self._kernel.problem_file)
+        return BuiltProgram(candidate, self._kernel.problem_file, self._kernel.program(steps))
 
 
 def _if_clean(result: Result) -> float | None:

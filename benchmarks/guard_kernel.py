@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from isotune_runner.build.cc import compile_library
-from isotune_runner.build.program import Argument, Launch, Problem, Program
+from isotune_runner.build.program import Launch, Program
+from isotune_runner.check.problem import Argument, Problem
 
 # A chain of dependent multiplications, so that its time is proportional to its steps. The second
 # function is how TVM calls it: each value is 16 bytes, of which an integer takes the last 8.

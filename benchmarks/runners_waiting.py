@@ -15,7 +15,7 @@ from isotune_runner.app.runner import Runner
 from isotune_runner.devices.assignment import Assignment
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.measure.executor import ExecutorContext
-from isotune_runner.workloads.adapter import Catalog
+from isotune_runner.workloads.adapter import WorkloadAdapter
 from isotune_runner.workloads.replay.executor import ReplayExecutor
 
 
@@ -33,7 +33,7 @@ class _Waiting(ReplayExecutor):
 
 
 @dataclass
-class _Catalog(Catalog):
+class _Adapter(WorkloadAdapter):
     name: str
     seconds: float
 
@@ -47,7 +47,7 @@ async def _work(address: str, folder: Path, seconds: float) -> None:
     assignment = Assignment(device, tuple(os.sched_getaffinity(0)), quota=1)
     ledger = LedgerClient(address, folder / "token")
     try:
-        await Runner(ledger, "node", folder, assignment, _Catalog(folder.name, seconds)).run()
+        await Runner(ledger, "node", folder, assignment, _Adapter(folder.name, seconds)).run()
     finally:
         await ledger.close()
 

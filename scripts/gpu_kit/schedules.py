@@ -10,7 +10,7 @@ from isotune_runner.build.program import Program
 from isotune_runner.check import preparation
 from isotune_runner.devices.cuda.limits import typical_gpu
 from isotune_runner.errors import CandidateError
-from isotune_runner.workloads.adapter import Catalog
+from isotune_runner.workloads.adapter import adapter_for
 
 _MATRICES = [[256, 256]] * 2
 # Each with how many of MetaSchedule's schedules follow the untuned one.
@@ -37,7 +37,7 @@ def build(architecture: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for title, (operator, count) in _OPERATORS.items():
         definition = Definition.of(Spec.model_validate({"workload": {"tvm": operator}}), {}, "cuda")
-        workload = Catalog().load_workload(definition, folder, device)
+        workload = adapter_for(definition).load_workload(definition, folder, device)
         problem = folder / f"{title.replace(' ', '-')}.problem"
         default = preparation.write_problem(workload, definition, problem).default
         programs = [workload.build(default)]

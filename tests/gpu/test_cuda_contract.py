@@ -2,8 +2,7 @@
 
 import pytest
 
-from isotune_runner.devices import device_requirements
-from isotune_runner.devices.cuda import nvml
+from isotune_runner.devices import monitor_of
 from isotune_runner.errors import Unavailable
 from tests.support.device_contract import suite
 from tests.support.device_contract.bench import discover
@@ -17,7 +16,7 @@ def gpu():
         found = discover("cuda")[0]
     except Unavailable as error:
         pytest.skip(str(error))
-    if device_requirements.is_under_mps(found, nvml.read(found.id)):
+    if monitor_of(found).usage().mps:
         pytest.skip("these tests make kernels fault, which under MPS can end other clients' jobs")
     return found
 

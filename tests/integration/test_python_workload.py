@@ -6,7 +6,7 @@ import pytest
 from isotune.protocol.messages import Observation
 from isotune.schema.trial import Candidate, Outcome
 from isotune_runner.errors import WorkloadError
-from isotune_runner.workloads.python import executor as python
+from isotune_runner.measure import measurer, worker
 from tests.support import sites
 from tests.support.processes import is_gone
 
@@ -133,7 +133,7 @@ async def test_finals_keep_finalists_apart_and_drop_one_that_fails(start):
 
 
 async def test_no_finalist_meets_what_another_left_running(start, monkeypatch):
-    monkeypatch.setattr(python, "_ENOUGH_FOR_FINALS", 0)
+    monkeypatch.setattr(measurer, "_ENOUGH_IN_SEQUENCE", 0)
     standings = await (await start(reference="right")).finals("pool of 1", "pool of 2")
     assert [each.result.outcome for each in standings] == [Outcome.MEASURED] * 2
 
@@ -231,7 +231,7 @@ async def test_a_mistake_in_the_files_names_its_field(start, addition, names, wo
 @pytest.mark.parametrize("version", [1, 2])
 async def test_the_worker_is_killed_near_the_limit(start, tmp_path, monkeypatch, version):
     cgroup = sites.Cgroup(tmp_path, version)
-    monkeypatch.setattr(python, "HostMemory", cgroup.memory)
+    monkeypatch.setattr(worker, "HostMemory", cgroup.memory)
     greedy = f"""
         import time
         def inputs(seed): return (1.0,)

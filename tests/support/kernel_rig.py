@@ -17,8 +17,7 @@ from isotune_runner.measure.executor import ExecutorContext
 from isotune_runner.measure.worker import discover
 from isotune_runner.processes.fork_server import CpuPlacement, fork_server
 from isotune_runner.processes.pauses import PausableProcesses
-from isotune_runner.workloads import kernel as workload
-from isotune_runner.workloads.kernel import executor
+from isotune_runner.workloads.kernel import executor, workload
 
 
 class Rig:

@@ -12,10 +12,11 @@ from isotune.protocol.client import LedgerClient
 from isotune.schema.trial import Candidate
 from isotune_runner.app.runner import Runner
 from isotune_runner.build.cc import compile_library
-from isotune_runner.build.program import Argument, Launch, Problem, Program
+from isotune_runner.build.program import Launch, Program
+from isotune_runner.check.problem import Argument, Problem
 from isotune_runner.devices import backend
 from isotune_runner.devices.assignment import for_pod
-from isotune_runner.workloads.adapter import Catalog
+from isotune_runner.workloads.tvm.adapter import TvmAdapter
 
 RIGHT = "for (int i = 0; i < 64; i++) out[i] = 2 * in[i];"
 BODIES = {
@@ -90,8 +91,8 @@ class InOrder:
         return self.ask(count)
 
 
-class ScriptedCatalog(Catalog):
-    def load_workload(self, definition, folder, device):
+class ScriptedAdapter(TvmAdapter):
+    def load(self, definition, folder, device):
         return Scripted(folder)
 
     def make_strategy(self, workload, registration, seed, threads):
@@ -103,7 +104,7 @@ async def main():
     assignment = for_pod(backend("cpu").discover(), 1, -1, "node", 2)
     ledger = LedgerClient(address, Path(token_file))
     try:
-        await Runner(ledger, "node", Path(folder), assignment, ScriptedCatalog()).run()
+        await Runner(ledger, "node", Path(folder), assignment, ScriptedAdapter()).run()
     finally:
         await ledger.close()
 

@@ -16,7 +16,7 @@ from isotune_runner.measure.executor import ExecutorContext
 from isotune_runner.measure.memory.host import HostMemory
 from isotune_runner.processes.fork_server import fork_server
 from isotune_runner.processes.pauses import PausableProcesses
-from isotune_runner.workloads.adapter import Catalog
+from isotune_runner.workloads.adapter import adapter_for
 from tests.support.runs import manifest
 
 CORE = host.allowed_cores()[-1]
@@ -73,7 +73,7 @@ async def executors(folder):
                 workers,
                 workers,
             )
-            return Trials(await Catalog().start_executor(context), context)
+            return Trials(await adapter_for(context.definition).start_executor(context), context)
 
         yield start
 

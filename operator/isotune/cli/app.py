@@ -9,6 +9,7 @@ import typer
 
 from isotune.host import cores
 from isotune.host.startup import lasting
+from isotune.schema.registry import DeviceKind
 from isotune.terminal.program import run_as_program
 
 app = typer.Typer(
@@ -281,7 +282,7 @@ def execute(
 @app.command()
 def doctor(
     kind: Annotated[
-        Literal["cuda", "opencl", "cpu"] | None,
+        DeviceKind | None,
         typer.Option("--kind", help="Check only this kind of device."),
     ] = None,
     output: Output = "text",

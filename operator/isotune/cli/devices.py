@@ -1,6 +1,7 @@
 """`isotune devices`."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from isotune.runs.errors import FAILED, CommandError
 from isotune.terminal import printing
 
 _GIB = 2**30
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
 _SHORT_UUID = 12
 
 
@@ -92,7 +94,7 @@ def _table(entries: Sequence[_Entry]) -> Table:
         if entry.queue and not entry.free:
             held += f", {len(entry.queue)} waiting"
         # A UUID's first group is enough for the eye, and for CUDA_VISIBLE_DEVICES.
-        name = device.id[:_SHORT_UUID] if device.id.startswith(("GPU-", "MIG-")) else _name(entry)
+        name = device.id[:_SHORT_UUID] if _UUID.search(device.id) else _name(entry)
         cells = (str(rank), name, " ".join(entry.kinds), model, *_load(device)[: len(load)])
         table.add_row(*map(plain, cells), plain(held, "green" if entry.free else "yellow"))
     return table

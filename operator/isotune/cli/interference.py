@@ -19,22 +19,18 @@ from isotune.runs.device_claims import claim
 from isotune.runs.errors import BAD_INPUT, FAILED, CommandError
 from isotune.runs.manifests import environment_of, read_manifests
 from isotune.schema.model import FieldError
+from isotune.schema.workloads.union import sampled_kinds
 from isotune.terminal import printing
-
-_REFUSALS = {
-    "command": "a command's start can't be told from its work; to see what running several at once "
-    "gains, set its trialsPerDevice and read `packing` in the run's status",
-    "replay": "a replay uses no device",
-}
 
 
 def show_interference(file: str, candidates: int, rounds: int, *, as_json: bool) -> None:
     manifests = read_manifests(file)
     for manifest in manifests:
-        if why := _REFUSALS.get(kind := manifest.run.spec.workload.kind):
+        workload = manifest.run.spec.workload
+        if why := workload.chosen.why_not_sampled:
             raise CommandError(
-                f"{file}: spec.workload.{kind}: interference takes a tvm, kernel or python "
-                f"workload, since {why}"
+                f"{file}: spec.workload.{workload.kind}: interference takes a "
+                f"{sampled_kinds('or')} workload, since {why}"
             )
     environments = [environment_of(manifest.run) for manifest in manifests]
     try:

@@ -8,6 +8,7 @@ from isotune.results.units import counted
 from isotune.runs.errors import BAD_INPUT, FAILED, CommandError, escaped
 from isotune.runs.manifests import environment_of, read_manifests
 from isotune.schema.model import FieldError
+from isotune.schema.registry import USUAL_DEVICE
 
 
 def validate_file(
@@ -49,10 +50,10 @@ def _build(file: str, manifest: Manifest, architecture: str | None) -> tuple[obj
     from isotune.protocol.subcommands import BuildQuery, BuildReport
 
     name, spec = manifest.run.metadata.name, manifest.run.spec
-    if not (spec.workload.kernel or spec.workload.tvm):
+    if not spec.workload.chosen.is_built:
         return None, [f"Nothing was built: a {spec.workload.kind} workload has no build step."]
     # As in a cluster. A laptop that validates is seldom the machine that tunes.
-    kind = "cuda" if spec.device_kind == "auto" else spec.device_kind
+    kind = USUAL_DEVICE if spec.device_kind == "auto" else spec.device_kind
     try:
         definition = Definition.of(spec, manifest.files, kind)
         query = BuildQuery(definition=definition, architecture=architecture)

@@ -14,6 +14,7 @@ from isotune.protocol.messages import Definition
 from isotune.schema.files import TooLarge, config_map_files, gather
 from isotune.schema.model import FieldError
 from isotune.schema.reasons import Cause, Reason
+from isotune.schema.registry import USUAL_DEVICE
 from isotune.schema.run import TuningRun
 
 # The operator holds several copies at once. Real recordings that fill a ConfigMap unzip to 5 MiB.
@@ -75,7 +76,7 @@ async def _definition(api: ApiServer, run: TuningRun) -> Definition:
             raise ConfigMapMissing(name)
         files, room = _within(room, f"spec.filesFrom[{index}]", found)
         sources.append(files)
-    kind = "cuda" if run.spec.device_kind == "auto" else run.spec.device_kind
+    kind = USUAL_DEVICE if run.spec.device_kind == "auto" else run.spec.device_kind
     return Definition.of(run.spec, gather(run.spec.files, sources), kind)
 
 

@@ -32,6 +32,7 @@ from isotune.protocol.messages import Stage
 from isotune.results.status import Placement, outline, status_of
 from isotune.schema.model import FieldError
 from isotune.schema.reasons import Cause, Reason
+from isotune.schema.registry import is_host
 from isotune.schema.run import TuningRun
 from isotune.schema.spec import Spec
 from isotune.schema.status import ResultsAccess, Status
@@ -180,7 +181,7 @@ class Reconciler:
         if step.look_again:
             self.queue.add_within(run.uid, step.look_again)
         obstacle = step.placement.obstacle or obstacle
-        if (stuck := step.short_of_nodes) and obstacle and resource.spec.device_kind != "cpu":
+        if (stuck := step.short_of_nodes) and obstacle and not is_host(resource.spec.device_kind):
             obstacle = await self._seek_nodes(run, resource.spec, summary, stuck, step) or obstacle
         return replace(step.placement, obstacle=obstacle)
 
@@ -201,7 +202,7 @@ class Reconciler:
         return cause
 
     async def _pin(self, spec: Spec, summary: Summary) -> affinity.Pin:
-        if spec.device_kind == "cpu" or not (spec.device.model or summary.devices):
+        if is_host(spec.device_kind) or not (spec.device.model or summary.devices):
             return affinity.Pin()
         return affinity.pin(spec.device.model, summary.devices, await self.nodes.read(max_age=1))
 

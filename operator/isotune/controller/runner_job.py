@@ -11,6 +11,7 @@ from isotune.controller.api_server import Object
 from isotune.controller.objects import DEFAULTS_ANNOTATION, ORDER_ANNOTATION, PIN_ANNOTATION, Order
 from isotune.controller.settings import Settings
 from isotune.schema import names
+from isotune.schema.registry import is_host
 from isotune.schema.run import TuningRun
 from isotune.schema.runner import Resources
 from isotune.schema.spec import Spec
@@ -95,9 +96,9 @@ def _pod(spec: Spec, settings: Settings, pin: Pin) -> Object:
         "terminationGracePeriodSeconds": 10,
         "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
         "nodeSelector": defaults.node_selector | own.node_selector,
-        "affinity": affinity if spec.device_kind == "cpu" else on_whole_gpus(affinity, pin),
+        "affinity": affinity if is_host(spec.device_kind) else on_whole_gpus(affinity, pin),
         "tolerations": [
-            *([] if spec.device_kind == "cpu" else gpu_taints),
+            *([] if is_host(spec.device_kind) else gpu_taints),
             *defaults.tolerations,
             *own.tolerations,
         ],
@@ -157,11 +158,11 @@ def _resources(spec: Spec, defaults: Resources | None, gpu: str) -> Object:
     own, defaults = spec.runner.resources or Resources(), defaults or Resources()
     requests, limits = own.requests.to_json(), own.limits.to_json()
     # A default request could exceed the run's own limit, so each resource comes from one side.
-    named = {*requests, *limits, *(["cpu"] if spec.device_kind == "cpu" else [])}
+    named = {*requests, *limits, *(["cpu"] if is_host(spec.device_kind) else [])}
     requests |= {k: v for k, v in defaults.requests.to_json().items() if k not in named}
     limits |= {k: v for k, v in defaults.limits.to_json().items() if k not in named}
 
-    if spec.device_kind == "cpu":
+    if is_host(spec.device_kind):
         # The static CPU manager gives a pod cores of its own only if both of these are equal in
         # its requests and its limits, and the cores are whole.
         most = requests | limits

@@ -39,7 +39,7 @@ def _result(run: TuningRun, trial: Trial) -> dict[str, Any]:
     is_timed = objective in (TIME, *(metric.name for metric in run.spec.metrics))
     runtimes = [sample * _MILLISECONDS for sample in trial.samples if is_timed]
     invalidity = _INVALIDITY.get(trial.outcome, "runtime")
-    if trial.outcome is Outcome.PRUNED and run.spec.workload.command:
+    if trial.outcome is Outcome.PRUNED and run.spec.workload.chosen.prints_metrics:
         # It was stopped part-way, so its time must not pass for a fast one.
         invalidity = "timeout"
     return {

@@ -36,9 +36,9 @@ def discover_for(
 ) -> Discovery:
     query = DeviceQuery(
         kind=spec.device_kind,
-        model=None if spec.workload.replay else spec.device.model,
+        model=None if spec.workload.chosen.is_recorded else spec.device.model,
         whole=spec.isolation.policy == "Strict",
-        mps=bool(spec.isolation.allow_mps or spec.workload.replay),
+        mps=bool(spec.isolation.allow_mps or spec.workload.chosen.is_recorded),
     )
     return discover_devices(query, environment, meanwhile)
 

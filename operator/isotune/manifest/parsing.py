@@ -121,7 +121,9 @@ def _parse(
         run = TuningRun.model_validate(data, by_name=False)
         files = _files(run.spec, folder, config_maps)
         space = (
-            None if run.spec.workload.tvm else space_of(run.spec.workload, run.spec.space, files)
+            None
+            if run.spec.workload.chosen.own_strategy
+            else space_of(run.spec.workload, run.spec.space, files)
         )
         return found or Manifest(run, files, space)
     except ValidationError as error:
@@ -142,7 +144,7 @@ def _files(spec: Spec, folder: Path, config_maps: Mapping[str, Any]) -> dict[str
                 advice = f"{name} is not in spec.files, nor in or below the manifest's folder"
                 raise FieldError(field, f"{advice}; put it in one of them")
             # A recording may be a link to anywhere, since no other file will pass for one.
-            if not spec.workload.replay:
+            if not spec.workload.chosen.is_recorded:
                 _check_link(field, folder / name, folder)
             files[name] = _read_text(field, folder / name)
             check_size(field, files)

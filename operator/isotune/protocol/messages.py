@@ -11,15 +11,15 @@ from isotune.schema.duration import seconds
 from isotune.schema.model import FieldError, Model
 from isotune.schema.objective import TIME, Metric, Objective
 from isotune.schema.reasons import Cause
+from isotune.schema.registry import DeviceKind
 from isotune.schema.space import Space
-from isotune.schema.spec import IsolationPolicy, Spec, Strategy
+from isotune.schema.spec import IsolationPolicy, Spec, StrategyName
 from isotune.schema.time_spent import TimeSpent
 from isotune.schema.trial import (
     Candidate,
     CheckedAgainst,
     Curve,
     Device,
-    DeviceKind,
     Parameters,
     Result,
     Standing,
@@ -50,7 +50,7 @@ class Definition(Model):
     files: dict[str, str]
     kind: DeviceKind
     cores: int
-    strategy: Strategy
+    strategy: StrategyName
     seed: int
     sampling: Sampling
     model: str | None = None
@@ -83,13 +83,15 @@ class Definition(Model):
     @property
     def waits_for_quiet(self) -> bool:
         """Company slows a command, but does not change what it prints."""
-        exempt = self.workload.replay or (self.workload.command and not self.is_timed)
+        workload = self.workload.chosen
+        exempt = workload.is_recorded or (workload.prints_metrics and not self.is_timed)
         return self.sampling.policy == "Strict" and not exempt
 
     @property
     def finalists(self) -> int:
         """How many of the best are timed again at the end."""
-        return self.sampling.finalists if self.is_timed and not self.workload.replay else 0
+        is_recorded = self.workload.chosen.is_recorded
+        return self.sampling.finalists if self.is_timed and not is_recorded else 0
 
     @classmethod
     def of(cls, spec: Spec, files: dict[str, str], kind: DeviceKind) -> Self:
@@ -98,7 +100,7 @@ class Definition(Model):
                 advice = f"{name} is not among the run's files; add it to spec.files"
                 raise FieldError(field, advice)
         spec.check_energy(kind)
-        measurement, by_the_wall = spec.measurement, spec.workload.python or spec.workload.command
+        measurement = spec.measurement
         return cls(
             workload=spec.workload,
             files=files,
@@ -119,7 +121,7 @@ class Definition(Model):
                 prune=measurement.prune,
                 prune_after=measurement.prune_after,
                 cache=measurement.cache,
-                clock=measurement.clock or ("wall" if by_the_wall else "device"),
+                clock=measurement.clock or spec.workload.chosen.clock,
                 warmup=seconds(measurement.warmup) if measurement.warmup else None,
                 finalists=measurement.finalists,
                 require_device=measurement.require_device,

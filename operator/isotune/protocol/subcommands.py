@@ -8,7 +8,8 @@ from pydantic import JsonValue
 from isotune.protocol.messages import Definition, Limits
 from isotune.schema.model import Model
 from isotune.schema.reasons import Cause, Reason
-from isotune.schema.trial import Candidate, Device, DeviceKind, Parameters
+from isotune.schema.registry import DeviceKind
+from isotune.schema.trial import Candidate, Device, Parameters
 
 EXIT_UNAVAILABLE = os.EX_UNAVAILABLE
 

@@ -40,7 +40,7 @@ class Digest:
         self._first: Parameters | None = None
 
         self.outcomes: Counter[Outcome] = Counter()
-        self.replayed = bool(run.spec.workload.replay)
+        self.replayed = run.spec.workload.chosen.is_recorded
         self.named: dict[int, Trial] = {}
         """The trials that the status names."""
         self.varied: set[str] = set()

@@ -81,7 +81,7 @@ def _isolation(spec: Spec, status: Status, digest: Digest) -> list[Point]:
         return []
     said = f"{isolated.reason}. {isolated.message}" if status.trials.total else isolated.message
     timed = spec.objective.metric in (TIME, *(each.name for each in spec.metrics))
-    if spec.workload.command and not timed:
+    if spec.workload.chosen.prints_metrics and not timed:
         return [Point("aside", "Isolation", f"The objective is not a timing. {said}")]
     found = [Point(_ISOLATION[isolated.status], "Isolation", said)]
     timing = status.best and timing_of(status.best, status, digest)

@@ -6,6 +6,7 @@ from typing import Literal
 from isotune.results.next_steps import command_for
 from isotune.results.problems import differences, problem, sizes
 from isotune.schema.model import Model
+from isotune.schema.registry import is_host
 from isotune.schema.run import TuningRun
 from isotune.schema.status import Best, Status
 
@@ -111,6 +112,6 @@ def _notes(a: Status, b: Status) -> list[str]:
         notes.append(
             f"The driver was {', '.join(drivers[0])} in A, and {', '.join(drivers[1])} in B."
         )
-    if any(each.kind == "cpu" for each in (*a.devices, *b.devices)):
+    if any(is_host(each.kind) for each in (*a.devices, *b.devices)):
         notes.append("A CPU may drift by more between runs than these intervals allow for.")
     return notes

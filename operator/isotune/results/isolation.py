@@ -7,13 +7,14 @@ from isotune.ledger.summary import Summary
 from isotune.ledger.verdicts import Tally
 from isotune.results.units import counted
 from isotune.schema.reasons import Cause, Reason
+from isotune.schema.registry import is_host
 from isotune.schema.status import Truth
 
 _SHARED_CORES = "A pod's cores are exclusive only under the kubelet's static CPU manager."
 
 
 def isolated(summary: Summary) -> tuple[Truth, Cause]:
-    if any(device.kind == "replay" for device in summary.devices):
+    if any(device.is_recorded for device in summary.devices):
         return "Unknown", Reason.Replayed()
     if summary.waiting:
         return "False", Reason.WaitingForQuiet(" ".join(summary.waiting))
@@ -24,7 +25,7 @@ def isolated(summary: Summary) -> tuple[Truth, Cause]:
     counting = [each for each in tallies if each.counted]
     total = sum(each.count for each in counting)
     notes = [*_dropped(tallies), *_given_up(summary)]
-    if any(device.kind == "cpu" and device.pod for device in summary.devices):
+    if any(is_host(device.kind) and device.pod for device in summary.devices):
         notes.append(_SHARED_CORES)
 
     def detail(some: Sequence[Tally]) -> str:

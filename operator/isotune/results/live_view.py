@@ -91,7 +91,7 @@ class LiveView:
         return Text(", ").join(parts) + plain(f"  {device.model} ({device.id})", "dim")
 
     def _isolation(self, device: DeviceUse) -> Text:
-        if device.kind == "replay":
+        if device.is_recorded:
             return Text("replayed")
         if device.waiting_for_quiet:
             return Text("waiting for quiet", "red")
@@ -118,7 +118,7 @@ def time_left(run: TuningRun, forecast: Forecast) -> str:
     if forecast.seconds is None or _in_finals(status):
         return ""
     # Only a timing has a speedup, and only timings have finals.
-    is_timed = status.best and status.best.speedup and not spec.workload.replay
+    is_timed = status.best and status.best.speedup and not spec.workload.chosen.is_recorded
     finals = ", then the finals" if is_timed and spec.measurement.finalists else ""
     span = duration_text(max(forecast.seconds, 1))
     return f"{'up to' if forecast.is_limit else 'about'} {span}{finals}"

@@ -35,7 +35,9 @@ def next_steps(run: TuningRun, context: str | None, file: str | None) -> list[tu
         # An export never replaces files, so each revision needs a folder of its own.
         folder = f"{name.replace('@', '-')}-best"
         best = isotune("export", name, "--format", "best", "--out", folder), "Use the winner"
-        return [report, *trials] if run.spec.workload.replay else [report, best, *trials]
+        return (
+            [report, *trials] if run.spec.workload.chosen.is_recorded else [report, best, *trials]
+        )
 
     failed = status.condition("Failed")
     reason = failed.reason if failed and failed.status == "True" else None

@@ -49,7 +49,7 @@ def title(run: TuningRun, *, numbered: bool = False) -> str:
 def is_benchmark(run: TuningRun) -> bool:
     """Whether it has only one candidate, and so nothing to choose."""
     workload, parameters = run.spec.workload, run.spec.space.parameters
-    return not (workload.tvm or workload.replay) and all(each.count() == 1 for each in parameters)
+    return not workload.chosen.has_own_space and all(each.count() == 1 for each in parameters)
 
 
 def run_details(run: TuningRun) -> Table:
@@ -77,7 +77,7 @@ def run_details(run: TuningRun) -> Table:
 
 
 def busy_text(device: DeviceUse) -> str:
-    return "" if device.busy is None or device.kind == "replay" else f"{device.busy:.0%} busy"
+    return "" if device.busy is None or device.is_recorded else f"{device.busy:.0%} busy"
 
 
 def outcomes_text(status: Status) -> str:

@@ -262,7 +262,7 @@ def _whole(moment: datetime) -> datetime:
 def _advice(summary: Summary) -> list[str]:
     """How a run could have gone faster. None of it casts doubt on the result."""
     spent, devices = summary.spent, summary.devices
-    if not (spent and devices) or devices[-1].kind == "replay":
+    if not (spent and devices) or devices[-1].is_recorded:
         return []
     if spent.total < _LEAST_SECONDS * min(len(devices), summary.limits.runners):
         return []

@@ -16,6 +16,7 @@ from isotune.runs.sources import Source, run_named
 from isotune.schema.run import TuningRun
 from isotune.schema.status import Best, Status
 from isotune.schema.trial import Candidate
+from isotune.schema.workloads.union import MODELS
 
 
 class ExportedFolder(NamedTuple):
@@ -35,9 +36,10 @@ def export_folder(source: Source, name: str, format: FolderFormat, out: str) -> 
         )
     run = run_named(source, name)
     kind, status = run.spec.workload.kind, run.status or Status()
-    if format == "metaschedule" and kind != "tvm":
+    if format not in run.spec.workload.chosen.export_formats:
         raise CommandError(
-            f"--format: metaschedule is for tvm runs, and {name} is a {kind} run; use --format best"
+            f"--format: {format} is for {_kinds_with(format)} runs, and {name} is a {kind} run; "
+            "use --format best"
         )
     if not status.best:
         why = "no candidate worked" if status.phase == "Failed" else "no candidate has worked yet"
@@ -73,12 +75,10 @@ def _make(
     source: Source, run: TuningRun, winner: Candidate, format: FolderFormat, folder: str
 ) -> ExportResult:
     workload = run.spec.workload
-    if workload.python:
-        return ExportResult(details={"function": workload.python.function})
-    if workload.replay:
-        return ExportResult(details={"file": workload.replay.file})
+    if (details := workload.chosen.export_details()) is not None:
+        return ExportResult(details=details)
     default = None
-    if workload.tvm:
+    if workload.chosen.own_strategy:  # Only the default says what such candidates are made from.
         default = next((each for each in source.candidates(run) if each.default), None)
         if not default:
             raise CommandError(
@@ -99,6 +99,10 @@ def _make(
         return ask("ship", request, ExportResult, os.environ)
     except SubcommandFailed as error:
         raise CommandError(str(error), BAD_INPUT if error.bad_input else FAILED) from None
+
+
+def _kinds_with(format: FolderFormat) -> str:
+    return ", ".join(kind for kind, model in MODELS.items() if format in model.export_formats)
 
 
 def _timings(source: Source, run: TuningRun) -> list[TimedCandidate]:

@@ -96,7 +96,7 @@ def _reserve(
     for note in discovery.notes:
         progress.say(f"Note: {note}")
     wanted, where = spec.device, "a recording"
-    if spec.workload.replay:
+    if spec.workload.chosen.is_recorded:
         reservations = reservation.without_devices(discovery, wanted.count)
     else:
         if summary.devices:

@@ -1,6 +1,6 @@
 """`spec`: what to tune, on what, and for how long."""
 
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -10,12 +10,17 @@ from isotune.schema.expressions import Expression, ExpressionError
 from isotune.schema.files import FileSource, check_names
 from isotune.schema.model import FieldError, Input, cel, fixed, with_rules
 from isotune.schema.objective import ENERGY, TIME, Metric, Objective
+from isotune.schema.registry import DEVICES, HOST_DEVICE, STRATEGIES
 from isotune.schema.runner import Name, RunnerSettings
 from isotune.schema.space import Space
-from isotune.schema.trial import DeviceKind
-from isotune.schema.workloads.union import Workload
+from isotune.schema.workloads.union import MODELS, Workload, sampled_kinds
 
-Strategy = Literal["auto", "model", "random", "grid", "evolutionary"]
+if TYPE_CHECKING:
+    StrategyName = str
+    RequestedKind = str
+else:
+    _OWN = (each.own_strategy for each in MODELS.values() if each.own_strategy)
+    StrategyName, RequestedKind = Literal["auto", *STRATEGIES, *_OWN], Literal["auto", *DEVICES]
 IsolationPolicy = Literal["Strict", "Report"]
 
 _CORES = "applies to cpu devices only; set kind: cpu, or remove it"
@@ -30,10 +35,12 @@ class DeviceRequest(Input):
         fixed("cores"),
         fixed("model"),
         # The server also tries this on the default, {}, before it fills that in.
-        cel("!has(self.cores) || self.cores == 1 || self.kind == 'cpu'", _CORES, "cores"),
+        cel(
+            f"!has(self.cores) || self.cores == 1 || self.kind == '{HOST_DEVICE}'", _CORES, "cores"
+        ),
     )
 
-    kind: Literal["auto", "cuda", "opencl", "cpu"] = "auto"
+    kind: RequestedKind = "auto"
     """`auto` is the kind that the workload needs, if it needs one. Otherwise it is `cuda` in a
     cluster, and the best device present under `isotune run`."""
     count: Annotated[int, Field(ge=1, le=1024)] = 1
@@ -46,7 +53,7 @@ class DeviceRequest(Input):
 
     @model_validator(mode="after")
     def _has_cores_only_if_cpu(self) -> Self:
-        if self.cores != 1 and self.kind != "cpu":
+        if self.cores != 1 and self.kind != HOST_DEVICE:
             raise FieldError("cores", _CORES)
         return self
 
@@ -56,7 +63,7 @@ class Search(Input):
 
     model_config = with_rules(fixed("strategy"), fixed("seed"), fixed("warmStart"))
 
-    strategy: Strategy = "auto"
+    strategy: StrategyName = "auto"
     """`auto` is `evolutionary` for a TVM workload, which takes no other. Otherwise it is `grid` if
     the budget covers the space, and `model` if not."""
     max_trials: Annotated[int, Field(ge=1, le=10_000_000)] = 100
@@ -174,7 +181,7 @@ class Spec(Input):
     """Delete the TuningRun this long after it succeeds or fails. Local runs are always kept."""
 
     @property
-    def device_kind(self) -> DeviceKind | Literal["auto"]:
+    def device_kind(self) -> RequestedKind:
         return self.workload.chosen.only_kind() or self.device.kind
 
     @model_validator(mode="after")
@@ -188,7 +195,7 @@ class Spec(Input):
 
     def _check_workload(self) -> None:
         workload = self.workload
-        if (workload.tvm or workload.replay) and self.space != Space():
+        if workload.chosen.has_own_space and self.space != Space():
             raise FieldError("space", f"a {workload.kind} workload makes its own; remove it")
         if self.device.kind not in ("auto", self.device_kind):
             raise FieldError("device.kind", f"this workload needs {self.device_kind}, or auto")
@@ -199,6 +206,8 @@ class Spec(Input):
                 raise FieldError(f"space.constraints[{index}]", advice)
         try:
             workload.chosen.check_names(self.space.names())
+            if self.objective.metric in (TIME, *(each.name for each in self.metrics)):
+                workload.chosen.check_timed(self.objective.metric)
         except FieldError as error:
             raise FieldError(f"workload.{workload.kind}.{error.field}", str(error)) from None
 
@@ -207,11 +216,12 @@ class Spec(Input):
             raise FieldError(f"measurement.{field}", f"{why}; remove it")
 
     def _check_search(self) -> None:
-        strategy, tvm = self.search.strategy, self.workload.tvm
-        if strategy != "auto" and (strategy == "evolutionary") != bool(tvm):
-            choices = "evolutionary" if tvm else "model, random, grid"
-            raise FieldError("search.strategy", f"this workload takes {choices} or auto")
-        if self.search.warm_start and (tvm or strategy not in ("auto", "model")):
+        strategy, own = self.search.strategy, self.workload.chosen.own_strategy
+        choices = [own] if own else list(STRATEGIES)
+        if strategy not in ("auto", *choices):
+            raise FieldError("search.strategy", f"this workload takes {', '.join(choices)} or auto")
+        learns = not own and (strategy == "auto" or STRATEGIES[strategy].learns)
+        if self.search.warm_start and not learns:
             raise FieldError("search.warmStart", "only the model strategy can use it; remove it")
 
     def _check_metrics(self) -> None:
@@ -226,22 +236,22 @@ class Spec(Input):
             except ExpressionError as error:
                 raise FieldError(f"{field}.expression", str(error)) from None
             # A replay's parameters are in its file.
-            if unknown and not self.workload.replay:
+            if unknown and not self.workload.chosen.is_recorded:
                 message = f"{min(unknown)} is not time, a parameter or an earlier metric"
                 raise FieldError(f"{field}.expression", message)
             known.add(metric.name)
 
-    def check_energy(self, kind: DeviceKind | Literal["auto"]) -> None:
+    def check_energy(self, kind: RequestedKind) -> None:
         """Called again once `auto` has become a kind."""
         if self.objective.metric != ENERGY or any(each.name == ENERGY for each in self.metrics):
             return
-        if self.workload.command or self.workload.replay:
+        if self.workload.chosen.why_not_sampled:
             raise FieldError(
                 "objective.metric",
-                f"energy is measured for tvm, kernel and python workloads, not for a "
+                f"energy is measured for {sampled_kinds('and')} workloads, not for a "
                 f"{self.workload.kind}; choose another",
             )
-        if kind not in ("auto", "cuda"):
+        if kind != "auto" and not DEVICES[kind].counts_energy:
             raise FieldError(
                 "objective.metric",
                 f"energy is read from an NVIDIA GPU's counter, and the device is {kind}; use cuda, "
@@ -249,14 +259,8 @@ class Spec(Input):
             )
 
     def _check_objective(self) -> None:
-        timed, command = [TIME, *(each.name for each in self.metrics)], self.workload.command
+        timed = [TIME, *(each.name for each in self.metrics)]
         if self.objective.metric == ENERGY and ENERGY not in timed:
             self.check_energy(self.device_kind)
-        elif self.objective.metric not in timed and not command:
+        elif self.objective.metric not in timed and not self.workload.chosen.prints_metrics:
             raise FieldError("objective.metric", f"must be one of {', '.join(timed)}")
-        if self.objective.metric in timed and command and command.trials_per_device > 1:
-            raise FieldError(
-                "workload.command.trialsPerDevice",
-                f"trials that share a device slow each other, and the objective "
-                f"{self.objective.metric} is a timing; set this to 1",
-            )

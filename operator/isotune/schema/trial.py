@@ -2,13 +2,17 @@
 
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import AwareDatetime, Field, JsonValue, PlainSerializer, model_validator
 
 from isotune.schema.model import Model
+from isotune.schema.registry import DEVICES
 
-DeviceKind = Literal["cuda", "opencl", "cpu"]
+if TYPE_CHECKING:
+    RecordedKind = str
+else:
+    RecordedKind = Literal[*DEVICES, "replay"]
 CheckedAgainst = Literal[
     "NumPy", "Unscheduled", "Expect", "Check", "Reference", "Baseline", "Default", "Nothing"
 ]
@@ -66,7 +70,7 @@ class Device(Model):
 
     id: str
     """A GPU's UUID, or the host and cores that make up a CPU device."""
-    kind: Literal[DeviceKind, "replay"]
+    kind: RecordedKind
     """How the device is driven. `replay` is a recording of one."""
     model: str
     """The product name, as its driver gives it."""
@@ -78,6 +82,10 @@ class Device(Model):
     """A CUDA device's multiprocessors: `SM_COUNT` in expressions."""
     max_shared_memory: int | None = None
     """The bytes of shared memory that one of its blocks may have: `MAX_SHARED_MEMORY`."""
+
+    @property
+    def is_recorded(self) -> bool:
+        return self.kind not in DEVICES
 
 
 class Isolation(Model):

@@ -120,13 +120,14 @@ class Configurations:
 
 def space_of(workload: Workload, space: Space, files: Mapping[str, str]) -> Configurations:
     """Raises `FieldError` if there are none."""
-    if workload.replay:
+    if workload.chosen.is_recorded:
+        [(field, file)] = workload.named_files().items()
         try:
-            recording = read_recording(files[workload.replay.file.removeprefix("./")])
+            recording = read_recording(files[file])
         except RecordingError as error:
-            raise FieldError("spec.workload.replay.file", str(error)) from None
+            raise FieldError(field, str(error)) from None
         recorded = Configurations.listed([{**row.parameters} for row in recording.rows])
-        recorded.warnings = [f"{workload.replay.file}: {each}" for each in recording.warnings]
+        recorded.warnings = [f"{file}: {each}" for each in recording.warnings]
         return recorded
     configurations = Configurations(space.without_device())
     configurations.depends_on_device = configurations.space != space

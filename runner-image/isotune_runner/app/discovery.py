@@ -6,23 +6,21 @@ from pydantic import TypeAdapter
 
 from isotune.protocol.subcommands import DeviceQuery, DiscoveredDevice, Discovery
 from isotune.schema.products import same_product
-from isotune.schema.trial import DeviceKind
+from isotune.schema.registry import DEVICES, HOST_DEVICE, USUAL_DEVICE, DeviceKind
 from isotune_runner.app.device_ranking import ranked
-from isotune_runner.devices import backend, device_requirements
+from isotune_runner.devices import backend, device_requirements, monitor_of
 from isotune_runner.devices.base import DeviceInfo
-from isotune_runner.devices.cuda import nvml
 from isotune_runner.errors import Unavailable
 from isotune_runner.processes.cpu_quota import cpu_quota
 
 _INFO = TypeAdapter(DeviceInfo)
-_KINDS: tuple[DeviceKind, ...] = ("cuda", "opencl", "cpu")
 
 
 def discover_devices(query: DeviceQuery) -> Discovery:
     notes: list[str] = []
     try:
         if query.kind == "all":
-            found = [each for kind in _KINDS for each in _if_any(kind, notes)]
+            found = [each for kind in DEVICES for each in _if_any(kind, notes)]
         elif query.kind == "auto":
             found = _fitting(_best_present(notes), query)
         else:
@@ -33,12 +31,15 @@ def discover_devices(query: DeviceQuery) -> Discovery:
 
 
 def _best_present(notes: list[str]) -> list[DiscoveredDevice]:
-    for kind in ("cuda", "opencl"):
-        # A machine without OpenCL is not worth a note.
-        found = _if_any(kind, notes if kind == "cuda" else [])
+    """The first kind that has a GPU, or else the host."""
+    for kind, traits in DEVICES.items():
+        if traits.is_host:
+            continue
+        # Only the absence of the usual kind is worth a note.
+        found = _if_any(kind, notes if kind == USUAL_DEVICE else [])
         if gpus := [each for each in found if not each.on_host]:
             return gpus
-    return _described(backend("cpu").discover())
+    return _described(backend(HOST_DEVICE).discover())
 
 
 def _if_any(kind: DeviceKind, notes: list[str]) -> list[DiscoveredDevice]:
@@ -71,17 +72,17 @@ def _described(devices: Sequence[DeviceInfo]) -> list[DiscoveredDevice]:
 
 
 def _describe(device: DeviceInfo) -> DiscoveredDevice:
-    reading = nvml.Reading() if device.on_host else nvml.read(device.id)
+    usage = monitor_of(device).usage()
     return DiscoveredDevice(
         id=device.id,
         kind=device.kind,
         model=device.model,
         on_host=device.on_host,
-        shared=device_requirements.sharing(device, reading),
-        mps=device_requirements.is_under_mps(device, reading),
-        utilization=reading.utilization,
-        memory_used=reading.memory_used,
-        memory_total=reading.memory_total,
-        processes=None if reading.processes is None else len(reading.processes),
+        shared=usage.shared,
+        mps=usage.mps,
+        utilization=usage.utilization,
+        memory_used=usage.memory_used,
+        memory_total=usage.memory_total,
+        processes=usage.processes,
         details=_INFO.dump_json(device).decode(),
     )

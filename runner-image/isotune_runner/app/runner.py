@@ -38,7 +38,7 @@ from isotune_runner.processes.fork_server import (
 )
 from isotune_runner.processes.parents import Parent
 from isotune_runner.processes.time_account import TimeAccount
-from isotune_runner.workloads.adapter import Catalog
+from isotune_runner.workloads.adapter import WorkloadAdapter, adapter_for
 
 _log = logging.getLogger(__name__)
 
@@ -60,7 +60,8 @@ class Runner:
     """Its own, and temporary."""
     assignment: Assignment | None
     """None in a pod, which finds its device itself."""
-    catalog: Catalog = field(default_factory=Catalog)
+    adapter: WorkloadAdapter | None = None
+    """In place of the registry's."""
     time_account: TimeAccount = field(default_factory=TimeAccount)
     parents: tuple[Parent | None, Parent | None] = (None, None)
     """Of its workers and of its builders, if they have been started."""
@@ -87,9 +88,8 @@ class Runner:
         for_builders: ForkServer[None],
     ) -> Loop:
         definition = registration.definition
-        preparing = asyncio.ensure_future(
-            for_workers.prepare(self.catalog.load_backend, definition)
-        )
+        adapter = self.adapter or adapter_for(definition)
+        preparing = asyncio.ensure_future(for_workers.prepare(adapter.load_backend, definition))
         preparing.add_done_callback(lambda done: done.cancelled() or done.exception())
         assignment = self.assignment or await self._find_device(await preparing, registration)
         device, pausable = assignment.device, assignment.pausable()
@@ -104,10 +104,10 @@ class Runner:
 
         # Nothing is timed yet, so the slowest import may have the device's cores.
         for_builders.pin(device.cores or assignment.spare)
-        builders = await self._load(for_builders, definition, device)
+        builders = await self._load(adapter, for_builders, definition, device)
         builders.pin(assignment.spare or device.cores)
         workers = await preparing
-        default, warnings = await self._default(builders, placements[0], definition)
+        default, warnings = await self._default(adapter, builders, placements[0], definition)
         waiting = WaitReporter(self.ledger, self.time_account)
         context = ExecutorContext(
             definition,
@@ -124,7 +124,7 @@ class Runner:
             DeviceMarks(self.ledger, self.time_account),
             self.time_account,
         )
-        executor = await self.catalog.start_executor(context)
+        executor = await adapter.start_executor(context)
         warnings = [*doubts, *warnings, *executor.warnings][:8]
         await self.ledger.announce(
             Announcement(
@@ -137,7 +137,7 @@ class Runner:
             )
         )
         threads = min(len(placements), len(placements[0].cores))
-        searcher = Searcher(builders, placements[0], self.catalog, registration, threads)
+        searcher = Searcher(builders, placements[0], adapter, registration, threads)
         first = [default]
         if definition.workload.chosen.has_baseline():
             first.insert(0, Candidate(key="baseline", parameters=default.parameters, baseline=True))
@@ -147,11 +147,15 @@ class Runner:
         )
 
     async def _default(
-        self, builders: ForkServer[Any], placement: CpuPlacement, definition: Definition
+        self,
+        adapter: WorkloadAdapter,
+        builders: ForkServer[Any],
+        placement: CpuPlacement,
+        definition: Definition,
     ) -> tuple[Candidate, Sequence[str]]:
         child = await builders.fork(placement)
         try:
-            found = await child.call(preparation.PATIENCE_SECONDS, self.catalog.default, definition)
+            found = await child.call(preparation.PATIENCE_SECONDS, adapter.default, definition)
         except ProcessLost as error:
             raise SearchFailed(f"the process that chose the default {error}") from None
         await child.stop()
@@ -165,13 +169,17 @@ class Runner:
         return for_pod(found, registration.definition.cores, turn, self.node, cpu_quota())
 
     async def _load(
-        self, parent: ForkServer[None], definition: Definition, device: DeviceInfo
+        self,
+        adapter: WorkloadAdapter,
+        parent: ForkServer[None],
+        definition: Definition,
+        device: DeviceInfo,
     ) -> ForkServer[Any]:
         files = self.folder / "files"
         preparation.write_files(definition.files, files)
         try:
             async with asyncio.timeout(preparation.PATIENCE_SECONDS):
-                return await parent.prepare(self.catalog.load_workload, definition, files, device)
+                return await parent.prepare(adapter.load_workload, definition, files, device)
         except (ForkServerLost, TimeoutError):
             if not definition.files:
                 raise

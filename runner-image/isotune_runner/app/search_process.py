@@ -10,7 +10,7 @@ from isotune.schema.trial import Candidate
 from isotune_runner.processes.channel import ProcessLost
 from isotune_runner.processes.fork_server import Child, CpuPlacement, ForkServer
 from isotune_runner.search.base import Strategy
-from isotune_runner.workloads.adapter import Catalog
+from isotune_runner.workloads.adapter import WorkloadAdapter
 
 _log = logging.getLogger(__name__)
 
@@ -27,15 +27,13 @@ class Searcher:
         self,
         fork_server: ForkServer[Any],
         placement: CpuPlacement,
-        catalog: Catalog,
+        adapter: WorkloadAdapter,
         registration: Registration,
         threads: int,
     ) -> None:
-        definition = registration.definition
-        self.batch = (2 if definition.kind == "cpu" else 8) if definition.workload.tvm else 1
-        """How many candidates are worth asking for ahead of need."""
+        self.batch = adapter.batch(registration.definition)
         self._fork_server, self._placement, self._threads = fork_server, placement, threads
-        self._catalog, self._registration, self._starts = catalog, registration, 0
+        self._adapter, self._registration, self._starts = adapter, registration, 0
         self._child: Child[Strategy] | None = None
         self._observations: list[Observation] = []
         self._told = 0
@@ -63,7 +61,7 @@ class Searcher:
             self._starts, self._told = self._starts + 1, 0
             child = await self._fork_server.fork(self._placement)
             self._child = await child.become(
-                _LONGEST_ASK, self._catalog.make_strategy, self._registration, seed, self._threads
+                _LONGEST_ASK, self._adapter.make_strategy, self._registration, seed, self._threads
             )
         return self._child
 

@@ -83,9 +83,10 @@ def _build(question: str) -> Model:
 
 
 def _export(question: str) -> Model:
-    from isotune_runner.app.export import export_winner
+    from isotune_runner.workloads.adapter import adapter_for
 
-    return export_winner(ExportRequest.model_validate_json(question))
+    request = ExportRequest.model_validate_json(question)
+    return adapter_for(request.definition).export(request)
 
 
 def _on(allocation: DeviceAllocation, work: Coroutine[Any, Any, Model]) -> Model:

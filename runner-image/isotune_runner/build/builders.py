@@ -4,11 +4,10 @@ import asyncio
 import contextlib
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, TypeVarTuple
+from typing import Any, Protocol, TypeVar, TypeVarTuple
 
 from isotune.schema.trial import Candidate, Outcome
 from isotune_runner.build.program import Program
-from isotune_runner.build.workload import CompiledWorkload
 from isotune_runner.errors import CandidateError
 from isotune_runner.processes.channel import ProcessLost, TimedOut
 from isotune_runner.processes.fork_server import Child, CpuPlacement, ForkServer
@@ -17,6 +16,13 @@ from isotune_runner.processes.time_account import TimeAccount
 _NICENESS = 5
 _Answer = TypeVar("_Answer")
 _Arguments = TypeVarTuple("_Arguments")
+
+
+class CompiledWorkload(Protocol):
+    """What a builder holds. It is made for a known device, and never opens it."""
+
+    def build(self, candidate: Candidate) -> Program:
+        """Builds any process's candidate, or raises `CandidateError`."""
 
 
 class Builders:

@@ -1,18 +1,9 @@
-"""What passes from a workload to a device: a program, and the problem that it must solve."""
+"""What a builder hands to a device: a binary and its launches, as plain data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
-
-from numpy.typing import NDArray
-
-from isotune.schema.trial import CheckedAgainst
 
 Extents = tuple[int, int, int]
-Read = Callable[[str, NDArray[Any]], None]
-"""Copies the buffer of that name into the array."""
-GUARD_ZONE = 16 * 1024
-"""What the largest block writes if each thread stores a vector of four floats."""
 TENSOR_MAP_SIZE, TENSOR_MAP_ALIGNMENT = 128, 64
 
 
@@ -84,37 +75,5 @@ class Program:
     """Each comes after those that are its members."""
     mangled: Mapping[str, str] = field(default_factory=dict)
     """What a cubin calls a kernel or symbol, where that may not be its name in the source."""
-    filled: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    filled: Mapping[str, bytes] = field(default_factory=dict)
     """What some of the scratch buffers must hold before every run."""
-    check: Callable[[Read], str | None] | None = None
-    """Says what is wrong with the buffers after a run, if anything. Only a worker calls it."""
-
-
-@dataclass(frozen=True)
-class Argument:
-    """A contiguous array that every candidate with this problem receives."""
-
-    name: str
-    initial: NDArray[Any]
-    """Its contents before a launch. For a pure output, values that no right answer holds."""
-    expected: NDArray[Any] | None = None
-    """Its right contents afterwards, perhaps in a wider type. None for a pure input."""
-    rtol: float = 0.0
-    atol: float = 0.0
-    constant: bool = False
-    """Whether changing it is a wrong result."""
-    restored: bool = False
-    """Whether every run, timed ones too, must start from `initial`."""
-
-
-@dataclass(frozen=True)
-class Problem:
-    """Inputs and right answers, made once for all candidates that share them."""
-
-    arguments: tuple[Argument, ...]
-    reference: CheckedAgainst
-    """What gave the right answers. Unscheduled: the user's function as written, on the host."""
-    fresh: tuple[Argument, ...] = ()
-    """The same arguments with other contents, for a second check after timing."""
-    guard_zone: int = 0
-    """How many bytes after each buffer are watched for stray writes."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from isotune_runner.build.program import Argument
+from isotune_runner.check.problem import Argument
 
 
 def difference(argument: Argument, actual: NDArray[Any]) -> str | None:

@@ -1,19 +1,18 @@
 """A problem with its buffers on the device, which every candidate for that problem shares."""
 
-import pickle
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from isotune_runner.build.program import Problem
+from isotune_runner.check import problem_cache
 from isotune_runner.check.guard_zone import GuardedBuffer
+from isotune_runner.check.problem import Problem
 from isotune_runner.devices.base import OpenDevice
 
 
 class DeviceBuffers:
     def __init__(self, device: OpenDevice, file: Path) -> None:
-        self.file = file
-        with file.open("rb") as stream:
-            self.problem: Problem = pickle.load(stream)
+        self.file, self.users = file, 0
+        self.problem: Problem = problem_cache.load(file)
         self.arrays: dict[str, GuardedBuffer] = {}
         with ExitStack() as held:
             for each in self.problem.arguments:

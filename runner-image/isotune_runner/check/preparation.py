@@ -1,20 +1,30 @@
 """Makes what every trial of a runner shares: the run's files, its inputs and its right answers."""
 
-import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
 from isotune.protocol.messages import Definition, Sampling
 from isotune.schema.files import check_names
 from isotune.schema.trial import Candidate, CheckedAgainst
-from isotune_runner.build.program import GUARD_ZONE, Argument, Problem
-from isotune_runner.build.workload import CompiledWorkload
+from isotune_runner.check import problem_cache, tolerances
+from isotune_runner.check.problem import GUARD_ZONE, Argument, Problem
 from isotune_runner.errors import WorkloadError
 from isotune_runner.processes.channel import ProcessLost
 from isotune_runner.processes.fork_server import CpuPlacement, ForkServer
 
 PATIENCE_SECONDS = 900
+
+
+class SingleProblem(Protocol):
+    """A workload whose candidates all solve one problem."""
+
+    def default(self) -> Candidate:
+        """The untuned candidate."""
+
+    def problem(self, seed: int) -> Problem:
+        """Inputs, and right answers that owe nothing to any candidate."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +41,7 @@ def write_files(files: Mapping[str, str], folder: Path) -> None:
 
 
 async def prepare(
-    fork_server: ForkServer[CompiledWorkload],
+    fork_server: ForkServer[SingleProblem],
     placement: CpuPlacement,
     definition: Definition,
     problem_file: Path,
@@ -48,9 +58,7 @@ async def prepare(
     return prepared
 
 
-def write_problem(
-    workload: CompiledWorkload, definition: Definition, problem_file: Path
-) -> Prepared:
+def write_problem(workload: SingleProblem, definition: Definition, problem_file: Path) -> Prepared:
     try:
         first, fresh = (workload.problem(definition.seed + draw) for draw in (0, 1))
     except MemoryError as error:
@@ -59,20 +67,13 @@ def write_problem(
             "use smaller shapes, or give the runner more memory"
         ) from None
     arguments, again = (_strict(each.arguments, definition.sampling) for each in (first, fresh))
-    with problem_file.open("wb") as stream:
-        problem = Problem(arguments, first.reference, again, GUARD_ZONE)
-        pickle.dump(problem, stream, pickle.HIGHEST_PROTOCOL)
+    problem_cache.save(Problem(arguments, first.reference, again, GUARD_ZONE), problem_file)
     return Prepared(workload.default(), first.reference)
 
 
 def _strict(arguments: Sequence[Argument], sampling: Sampling) -> tuple[Argument, ...]:
     """With the user's tolerances, and inputs that must not change."""
     return tuple(
-        replace(
-            each,
-            rtol=each.rtol if sampling.rtol is None else sampling.rtol,
-            atol=each.atol if sampling.atol is None else sampling.atol,
-            constant=each.expected is None,
-        )
+        replace(tolerances.overridden(each, sampling), constant=each.expected is None)
         for each in arguments
     )

@@ -1,24 +1,40 @@
-"""Keeps the problems that were used last on disk, so that each is seldom made twice."""
+"""Keeps the problems that were used last on disk, so that each is seldom made twice.
+
+There they outlast a worker, and take none of its memory.
+"""
 
 import asyncio
 import contextlib
 import itertools
+import pickle
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+from isotune_runner.errors import Unavailable
 
 
 @dataclass
 class ProblemFile:
     path: Path
-    """Never used for another problem, since the worker knows the one it holds by this."""
+    """Never used for another problem, since the worker knows the one it holds by this. A problem
+    in several parts adds a suffix for each."""
     made: bool = False
     answered: bool = False
     users: int = 0
+    size: int = 0
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
+    def measure(self) -> None:
+        with contextlib.suppress(FileNotFoundError):  # Another user is still writing it.
+            self.size = sum(each.stat().st_size for each in self.parts())
 
-class ProblemFiles:
+    def parts(self) -> list[Path]:
+        return [each for each in self.path.parent.iterdir() if each.stem == self.path.name]
+
+
+class ProblemCache:
     def __init__(self, folder: Path, most_bytes: int = 2**29, most_files: int = 64) -> None:
         self._folder, self._most_bytes, self._most_files = folder, most_bytes, most_files
         self._files: dict[Hashable, ProblemFile] = {}
@@ -34,14 +50,32 @@ class ProblemFiles:
         try:
             yield file
         finally:
+            for used in (each for each in self._files.values() if each.users):
+                used.measure()
             file.users -= 1
             self._trim()
 
     def _trim(self) -> None:
-        sizes = {key: f.path.stat().st_size if f.made else 0 for key, f in self._files.items()}
         for identity, file in list(self._files.items())[:-1]:
-            if len(sizes) <= self._most_files and sum(sizes.values()) <= self._most_bytes:
+            size = sum(each.size for each in self._files.values())
+            if len(self._files) <= self._most_files and size <= self._most_bytes:
                 break
             if not file.users:
-                file.path.unlink(missing_ok=True)
-                del self._files[identity], sizes[identity]
+                for part in self._files.pop(identity).parts():
+                    part.unlink()
+
+
+def save(problem: object, file: Path) -> None:
+    """Whole or not at all, as its process may be killed at any moment."""
+    try:
+        with (partial := file.with_suffix(".partial")).open("wb") as stream:
+            pickle.dump(problem, stream, pickle.HIGHEST_PROTOCOL)
+        partial.rename(file)
+    except OSError as error:
+        advice = "give the folder for temporary files more room, or set TMPDIR"
+        raise Unavailable(f"the inputs can't be stored ({error.strerror}); {advice}") from None
+
+
+def load(file: Path) -> Any:
+    with file.open("rb") as stream:
+        return pickle.load(stream)

@@ -11,7 +11,8 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from isotune.schema.trial import Device, DeviceKind
+from isotune.schema.registry import DEVICES, DeviceEntry, DeviceKind
+from isotune.schema.trial import Device
 from isotune_runner.build.program import Program
 
 
@@ -46,8 +47,11 @@ class DeviceInfo:
     mps: bool = False
     """Whether CUDA says that contexts would be shared through MPS."""
 
+    @property
+    def traits(self) -> DeviceEntry:
+        return DEVICES[self.kind]
+
     def public(self) -> Device:
-        is_cuda = self.kind == "cuda"
         return Device(
             id=self.id,
             kind=self.kind,
@@ -55,7 +59,7 @@ class DeviceInfo:
             driver=self.driver or None,
             architecture=self.architecture or None,
             sm_count=self.multiprocessors or None,
-            max_shared_memory=self.max_shared_memory_per_block if is_cuda else None,
+            max_shared_memory=self.max_shared_memory_per_block if self.architecture else None,
         )
 
 
@@ -98,11 +102,29 @@ class OpenDevice(Protocol):
     def close(self) -> None: ...
 
 
+@dataclass(frozen=True)
+class SpinBinary:
+    """Holds `isotune_spin(out, length)`, whose time is known without the device's timer."""
+
+    binary: bytes
+    has_clock: bool = True
+    """Whether `length` is in nanoseconds on another clock. Otherwise it counts steps."""
+
+
 class Backend(Protocol):
     """A module that drives one kind of device."""
 
     def discover(self) -> list[DeviceInfo]:
         """Starts the driver, which does not survive a fork: call it in a process of its own."""
 
+    def preload(self) -> None:
+        """Does, in the workers' parent, what each new worker would otherwise do for itself."""
+
     def open_device(self, info: DeviceInfo) -> OpenDevice:
         """Gives this process over to the device, so call it once, and use it from one thread."""
+
+    def build_target(self, architecture: str | None) -> DeviceInfo:
+        """The device for which `isotune validate --build` builds. It need not be present."""
+
+    def spin_kernel(self, info: DeviceInfo) -> SpinBinary:
+        """The kernel with which `isotune doctor` checks the timer and the guard."""

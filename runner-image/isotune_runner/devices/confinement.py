@@ -4,6 +4,8 @@ import math
 import os
 
 from isotune.schema.names import LEDGER_VARIABLE, TOKEN_FILE_VARIABLE
+from isotune.schema.registry import DEVICES
+from isotune_runner.devices import monitor_of
 from isotune_runner.devices.assignment import Assignment
 from isotune_runner.processes.fork_server import CpuPlacement
 
@@ -12,6 +14,11 @@ _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 def placement(assignment: Assignment) -> CpuPlacement:
     return CpuPlacement(assignment.device.cores or assignment.spare)
+
+
+def hidden_devices() -> dict[str, str]:
+    """The variables that keep a process off every GPU."""
+    return {each.visibility_variable: "" for each in DEVICES.values() if each.visibility_variable}
 
 
 def environment(assignment: Assignment) -> dict[str, str]:
@@ -24,5 +31,4 @@ def environment(assignment: Assignment) -> dict[str, str]:
         # can then still override with any of the others.
         cores = len(device.cores) or min(len(assignment.spare), math.floor(assignment.quota))
         defaults["OMP_NUM_THREADS"] = str(max(1, cores))
-    is_nvidia = device.id.startswith(("GPU-", "MIG-"))
-    return defaults | inherited | {"CUDA_VISIBLE_DEVICES": device.id if is_nvidia else ""}
+    return defaults | inherited | hidden_devices() | monitor_of(device).variables()

@@ -5,8 +5,8 @@ import os
 from isotune.protocol.messages import Definition, Limits
 from isotune.schema.names import MODEL_BY_LABEL_VARIABLE
 from isotune.schema.products import same_product
+from isotune_runner.devices import monitor_of
 from isotune_runner.devices.base import DeviceInfo
-from isotune_runner.devices.cuda import nvml
 from isotune_runner.errors import Unavailable
 
 _REMEDY = "give the run a whole GPU, or set isolation.policy: Report to accept labelled timings"
@@ -14,23 +14,6 @@ _MPS_REMEDY = (
     "a candidate that faults or hangs there can end other clients' jobs. Give the run a whole GPU, "
     "or set isolation: {policy: Report, allowMps: true} to accept that"
 )
-
-
-def sharing(device: DeviceInfo, reading: nvml.Reading) -> str | None:
-    """What a GPU is, if it is not whole. Time-slicing can't be seen from here."""
-    if device.on_host:
-        return None
-    if reading.mig or device.id.startswith("MIG-"):
-        return "a MIG slice"
-    if reading.vgpu:
-        return "a vGPU"
-    return "shared through MPS" if is_under_mps(device, reading) else None
-
-
-def is_under_mps(device: DeviceInfo, reading: nvml.Reading) -> bool:
-    by_variable = device.kind == "cuda" and os.environ.get("CUDA_MPS_PIPE_DIRECTORY")
-    has_clients = any(each.kind == "mps" for each in reading.processes or ())
-    return bool(device.mps or by_variable or reading.mps_server or has_clients)
 
 
 def refusal(id: str, shared: str, *, mps: bool) -> Unavailable:
@@ -41,7 +24,7 @@ def refusal(id: str, shared: str, *, mps: bool) -> Unavailable:
 
 def check(device: DeviceInfo, definition: Definition, limits: Limits) -> list[str]:
     """Labels may be absent or stale, so each runner looks for itself. Returns any warning."""
-    if definition.workload.replay:
+    if definition.workload.chosen.is_recorded:
         return []
     # GKE's labels name a model otherwise than its driver does.
     wanted = None if os.environ.get(MODEL_BY_LABEL_VARIABLE) else definition.model
@@ -50,9 +33,10 @@ def check(device: DeviceInfo, definition: Definition, limits: Limits) -> list[st
             f"device.model is {wanted}, but this runner was given {device.model}; label the nodes "
             "with their GPUs' models, or choose them with runner.nodeSelector"
         )
-    if device.on_host or not (shared := sharing(device, reading := nvml.read(device.id))):
+    usage = monitor_of(device).usage()
+    if not (shared := usage.shared):
         return []
-    mps = is_under_mps(device, reading)
+    mps = usage.mps
     if definition.sampling.policy == "Strict" or (mps and not limits.allow_mps):
         raise refusal(device.id, shared, mps=mps)
     harm = ", and a faulty candidate may end their jobs" if mps else ""

@@ -47,3 +47,32 @@ class Guard(Protocol):
         """Who else uses the device now, while we leave it idle. Takes up to a second or so."""
 
     def findings(self) -> Findings: ...
+
+
+@dataclass(frozen=True)
+class Unwatched:
+    """The guard of a device that offers no evidence."""
+
+    why: str
+    stretch: float = 0.0
+
+    def attach(self) -> None:
+        pass
+
+    def begin(self) -> None:
+        pass
+
+    def before(self) -> None:
+        pass
+
+    def during(self) -> None:
+        pass
+
+    def after(self) -> str | None:
+        return None
+
+    def look(self) -> str | None:
+        return None
+
+    def findings(self) -> Findings:
+        return Findings(unverified=self.why)

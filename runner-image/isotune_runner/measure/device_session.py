@@ -1,33 +1,32 @@
-"""What a worker process holds: the open device, its guard, and the programs that are loaded."""
+"""What a worker process holds: the device's guard, and the candidates that are loaded."""
 
 import ctypes
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
-
-from numpy.typing import NDArray
+from typing import Any, TypeVar
 
 from isotune.protocol.messages import Sampling
-from isotune_runner.build.program import Argument, Problem, Program
-from isotune_runner.check.device_buffers import DeviceBuffers
+from isotune.schema.trial import Outcome
+from isotune_runner.devices import guard_for
 from isotune_runner.devices.base import Backend, DeviceInfo
 from isotune_runner.devices.guard import Guard
-from isotune_runner.devices.guards import guard_for
-from isotune_runner.errors import CandidateError, Unavailable
+from isotune_runner.errors import CandidateError
 from isotune_runner.measure import round_batch, warm_up
 from isotune_runner.measure.current_program import CurrentProgram
 from isotune_runner.measure.energy import in_joules
 from isotune_runner.measure.first_runs import FirstRuns
-from isotune_runner.measure.loaded_program import LoadedProgram
+from isotune_runner.measure.loaded_program import ProgramLoader
+from isotune_runner.measure.loader import BuiltCandidate, LoadedCandidate, Loader
 from isotune_runner.measure.pruning import PruneThreshold, Timed
 from isotune_runner.measure.sampling import ENOUGH_SECONDS, sample_until_precise
 from isotune_runner.measure.timing import GuardReport, Timing
-from isotune_runner.processes.leak_detector import LeakDetector
+
+_Answer = TypeVar("_Answer")
 
 CANDIDATE, BEST = "<candidate>", "<best>"
-"""Names of loaded programs. A finalist's is its key."""
+"""Names of loaded candidates. A finalist's is its key."""
 # A run that takes this many seconds has woken the device by itself.
 _WAKING_RUN = 0.5
 # Seconds of sampling for a trial that only has to show whether it belongs in the finals. The host's
@@ -40,8 +39,12 @@ class Setting:
     device: DeviceInfo
     sampling: Sampling
     current_program_file: Path
-    problem_file: Path | None = None
-    """A problem that every candidate has, to be put on the device at once."""
+    loader: Loader = field(default_factory=ProgramLoader)
+
+    @property
+    def drifts(self) -> bool:
+        """Whether times drift with the host, as a wall clock's do on any device."""
+        return self.device.on_host or self.sampling.clock == "wall"
 
 
 class DeviceSession:
@@ -49,52 +52,52 @@ class DeviceSession:
 
     def __init__(
         self,
-        backend: Backend,
+        backend: Backend | None,
         setting: Setting,
         guard: Callable[[DeviceInfo], Guard] = guard_for,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._info = info = setting.device
-        self._clock = clock
+        self._info, self._drifts, self._clock = setting.device, setting.drifts, clock
         self._sampling, self._turn = setting.sampling, CurrentProgram(setting.current_program_file)
-        self._guard = guard(info)
-        self._device = backend.open_device(info)
-        self._guard.attach()
-        self._leak_detector = LeakDetector(info.kind == "cpu", len(info.cores))
-        self._first_runs = FirstRuns(info.on_host)
+        self._guard, self._is_attached = guard(self._info), False
+        self._loader = setting.loader
+        self._loader.open(backend, self._info, self._sampling)
+        self._attach_guard()
+        self._first_runs = FirstRuns(self._info.on_host)
         self._first_run: float | None = None
         """The candidate's, if it might have been pruned for it."""
-        self._problem_buffers: dict[Path, DeviceBuffers] = {}
-        self._programs: dict[str, LoadedProgram] = {}
-        try:
-            if setting.problem_file:
-                self._buffers_for(setting.problem_file)
-        except CandidateError as error:
-            raise Unavailable(f"{info.model} can't hold the inputs and outputs: {error}") from None
+        self._loaded: dict[str, LoadedCandidate] = {}
 
-    def load(self, name: str, program: Program, problem_file: Path) -> None:
+    def prepare(self, built: BuiltCandidate) -> bool:
+        """Tells whether the worker is still fit for the trial."""
+        return not self._loader.prepare(built) or self.is_tidy()
+
+    def load(self, name: str, built: BuiltCandidate) -> None:
         self.unload(name)
         self._turn.give(name)
-        buffers_of_problem, on_host = self._buffers_for(problem_file), self._info.on_host
-        self._programs[name] = LoadedProgram(
-            self._device, on_host, self._sampling, buffers_of_problem, program
-        )
+        self._loaded[name] = self._loader.load(built)
 
     def unload(self, name: str) -> None:
-        if loaded := self._programs.pop(name, None):
+        if loaded := self._loaded.pop(name, None):
             self._turn.give(name)
             loaded.close()
+
+    def launch(self, name: str) -> None:
+        """Runs once, unjudged."""
+        loaded = self._on_device(name)
+        loaded.set_up()
+        loaded.launch()
+        self._attach_guard()
 
     def check(self, name: str, best: Sequence[Timed] = ()) -> Timing | None:
         """Runs once, and judges the result. Gives a timing if that one run has ruled it out."""
         loaded, guard = self._on_device(name), self._guard
-        arguments = loaded.buffers_of_problem.problem.arguments
-        loaded.set_up(arguments)
         self._first_run = None
         if not best:
-            loaded.launch()
-            loaded.judge(arguments)
+            self.launch(name)
+            loaded.judge()
             return None
+        loaded.set_up()
         guard.begin()
         guard.before()
         seconds, threshold, allowance = (
@@ -107,20 +110,22 @@ class DeviceSession:
         if is_out := threshold.rules_out_first_run(surely, allowance) and not guard.after():
             threshold.speed = guard.findings().speed
             is_out = threshold.rules_out_first_run(surely, allowance)
-        loaded.judge(arguments)
+        loaded.judge()
         return Timing([seconds], GuardReport(guard.findings()), pruned=True) if is_out else None
 
     def wake(self, name: str, allowance: float) -> None:
-        loaded = self._on_device(name)
-        if loaded.last_launch < _WAKING_RUN:
-            warm_up.wake(loaded.timed_call, self._info.on_host, allowance, self._clock)
+        loaded, on_host = self._on_device(name), self._info.on_host
+        seconds = loaded.last_launch
+        if self._loader.interpreted and not on_host and _WAKING_RUN <= seconds < allowance:
+            seconds = loaded.timed_call.run(1)  # The first may have spent its time in a compiler.
+        if seconds < _WAKING_RUN:
+            warm_up.wake(loaded.timed_call, on_host, allowance, self._clock)
 
-    def time(self, allowance: float, best: Sequence[Timed]) -> Timing:
-        timed_call, threshold = (
-            self._on_device(CANDIDATE).timed_call,
-            self._threshold(best) if best else None,
-        )
-        sampling = self._sampling
+    def time(
+        self, allowance: float, best: Sequence[Timed], sampling: Sampling | None = None
+    ) -> Timing:
+        timed_call, sampling = self._on_device(CANDIDATE).timed_call, sampling or self._sampling
+        threshold = self._threshold(best) if best else None
         qualifies = sampling.prune and sampling.finalists
         enough = _ENOUGH_TO_QUALIFY[self._info.on_host] if qualifies else ENOUGH_SECONDS
         timing = sample_until_precise(
@@ -139,58 +144,60 @@ class DeviceSession:
 
         With `keep` it stays loaded, as the best. Tells whether the worker is fit for another.
         """
-        loaded = self._on_device(CANDIDATE)
         if pruned:
-            loaded.check_zones()  # It can't win, so a second check is not worth its run.
+            # It can't win, so a second check is not worth its run.
+            self._on_device(CANDIDATE).check_bounds()
         else:
-            loaded.check_again()
-        if self._leak_detector.exist():
+            self.confirm(CANDIDATE, alone=True)
+        if not self.is_tidy():
             return False
         if keep:
             self.unload(BEST)
-            self._programs[BEST] = self._programs.pop(CANDIDATE)
+            self._loaded[BEST] = self._loaded.pop(CANDIDATE)
         self.unload(CANDIDATE)
         ctypes.CDLL(None).fflush(None)  # Or its printing would appear as the next one's.
         return True
 
-    def is_tidy(self) -> bool:
-        return not self._leak_detector.exist()
+    def is_tidy(self, for_a_trial: bool = True) -> bool:
+        return self._loader.is_tidy(for_a_trial)
 
     def look(self) -> str | None:
         return self._guard.look()
 
     def play(self, orders: Sequence[Sequence[str]]) -> round_batch.RoundBatch:
-        timed_calls = {name: each.timed_call for name, each in self._programs.items()}
+        timed_calls = {name: each.timed_call for name, each in self._loaded.items()}
         policy = self._sampling.policy
         return round_batch.play(
             orders, timed_calls, self._guard, policy, self._turn.give, self._clock
         )
 
-    def confirm(self, name: str) -> None:
-        self._on_device(name).check_again(alone=False)
+    def confirm(self, name: str, alone: bool = False) -> None:
+        try:
+            self._on_device(name).check_again(alone=alone)
+        except CandidateError as error:
+            if error.outcome is not Outcome.WRONG_RESULT:
+                raise
+            message = f"right at first, but not after timing: {error}"
+            raise CandidateError(error.outcome, message, spoils_process=True) from None
 
-    @property
-    def problem(self) -> Problem:
-        """The candidate's, as are `run_on` and `contents`."""
-        return self._programs[CANDIDATE].buffers_of_problem.problem
+    def ask_candidate(self, ask: Callable[[Any], _Answer]) -> _Answer:
+        return ask(self._on_device(CANDIDATE))
 
-    @problem.setter
-    def problem(self, problem: Problem) -> None:
-        self._programs[CANDIDATE].buffers_of_problem.problem = problem
+    def ask_loader(self, ask: Callable[..., _Answer], *arguments: object) -> _Answer:
+        return ask(self._loader, *arguments)
 
-    def run_on(self, arguments: Sequence[Argument]) -> None:
-        self._on_device(CANDIDATE).run_on(arguments)
+    def _attach_guard(self) -> None:
+        if not self._is_attached and self._loader.has_device():
+            self._guard.attach()
+            self._is_attached = True
 
-    def contents(self, argument: Argument) -> NDArray[Any]:
-        return self._programs[CANDIDATE].contents(argument)
-
-    def _on_device(self, name: str) -> LoadedProgram:
+    def _on_device(self, name: str) -> LoadedCandidate:
         self._turn.give(name)
-        return self._programs[name]
+        return self._loaded[name]
 
     def _threshold(self, best: Sequence[Timed]) -> PruneThreshold:
-        threshold = PruneThreshold(best, self._info.on_host, self._sampling.precision)
-        return replace(threshold, retime=self._retime) if BEST in self._programs else threshold
+        threshold = PruneThreshold(best, self._drifts, self._sampling.precision)
+        return replace(threshold, retime=self._retime) if BEST in self._loaded else threshold
 
     def _retime(self) -> float:
         timed_call = self._on_device(BEST).timed_call
@@ -198,13 +205,3 @@ class DeviceSession:
         seconds = timed_call.sample()
         self._turn.give(CANDIDATE)
         return seconds
-
-    def _buffers_for(self, file: Path) -> DeviceBuffers:
-        if file not in self._problem_buffers:
-            # Those that are not in use go first, to make room.
-            for unused in set(self._problem_buffers) - {
-                each.buffers_of_problem.file for each in self._programs.values()
-            }:
-                self._problem_buffers.pop(unused).close()
-            self._problem_buffers[file] = DeviceBuffers(self._device, file)
-        return self._problem_buffers[file]

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from isotune.schema.objective import TIME
+from isotune_runner.devices import monitor_of
 from isotune_runner.devices.base import DeviceInfo
-from isotune_runner.devices.cuda import nvml
 from isotune_runner.devices.guard import Guard
 from isotune_runner.errors import Unavailable
 from isotune_runner.measure.timing import Timing
@@ -49,8 +49,7 @@ def joules_per_run(device: DeviceInfo, run: Callable[[int], float]) -> tuple[lis
 
     `run` runs the candidate that many times, and gives the seconds for them all. Takes about 2.5 s.
     """
-    gpu = None if device.on_host else nvml.Gpu.of(device.id)
-    if gpu is None or gpu.millijoules() is None:
+    if (millijoules := monitor_of(device).energy_counter()) is None:
         raise Unavailable(
             f"objective.metric is energy, and NVML has no energy counter for {device.model}. Use "
             "an NVIDIA GPU from Volta on (in a container, with the `utility` driver capability), "
@@ -60,7 +59,7 @@ def joules_per_run(device: DeviceInfo, run: Callable[[int], float]) -> tuple[lis
     seconds, runs, repeats, began = 0.0, 0, 1, time.monotonic()
     # Read beside the runs, since one run may outlast a whole window.
     with ThreadPoolExecutor(1) as reader:
-        powers = reader.submit(_watts, gpu.millijoules, stop)
+        powers = reader.submit(_watts, millijoules, stop)
         try:
             while not runs or not powers.done():
                 start = time.monotonic()

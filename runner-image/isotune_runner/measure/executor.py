@@ -1,7 +1,7 @@
-"""The interface of an executor. Each module here has `async def start(context) -> Executor`.
+"""The interface of an executor. A workload's adapter starts it.
 
 An executor lives in the runner's main process, which must stay responsive and never runs a user's
-code or opens a device. `start` raises `WorkloadError` or `Unavailable` if no trial can be made.
+code or opens a device.
 """
 
 from collections.abc import Callable, Sequence
@@ -38,7 +38,7 @@ class ExecutorContext:
     """To be paused while a candidate is timed."""
     workers: ForkServer[Backend]
     builders: ForkServer[Any]
-    """Holds what `catalog.load_workload` gave. The search is forked from it too."""
+    """Holds what the adapter's `load` gave. The search is forked from it too."""
     on_wait: Callable[[str | None], None] = lambda seen: None
     """Call it with what was seen when a wait for quiet starts, and with None when it ends."""
     on_device: Callable[[Candidate], AbstractAsyncContextManager[object]] = nullcontext

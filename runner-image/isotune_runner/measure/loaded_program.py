@@ -1,8 +1,10 @@
-"""A program that is loaded on the device: how it is checked, and how it is run for timing."""
+"""A built program on the device: how it is loaded, checked, and run for timing."""
 
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,19 +12,70 @@ from numpy.typing import NDArray
 
 from isotune.protocol.messages import Sampling
 from isotune.schema.trial import Outcome
-from isotune_runner.build.program import Argument, Program
+from isotune_runner.build.program import Program
 from isotune_runner.check.comparison import difference
 from isotune_runner.check.device_buffers import DeviceBuffers
 from isotune_runner.check.guard_zone import GuardedBuffer
-from isotune_runner.devices.base import OpenDevice
-from isotune_runner.errors import CandidateError
+from isotune_runner.check.problem import Argument, BufferCheck
+from isotune_runner.devices.base import Backend, DeviceInfo, OpenDevice
+from isotune_runner.errors import CandidateError, Unavailable
+from isotune_runner.measure.loader import BuiltCandidate
 from isotune_runner.measure.timed_call import TimedCall
 from isotune_runner.measure.timer_error import Ticks
+from isotune_runner.processes.leak_detector import LeakDetector
 
 # Restoring or flushing may take far longer than the kernel, so a sample's repeats end after this.
 _LONGEST_ONE_BY_ONE = 0.01
 # On a GPU, and on the host, where an interrupt takes ten microseconds.
 _SHORTEST_SAMPLE = {False: 1e-4, True: 1e-3}
+
+
+@dataclass(frozen=True)
+class BuiltProgram(BuiltCandidate):
+    program: Program
+    check: BufferCheck | None = None
+
+
+class ProgramLoader:
+    interpreted = False
+
+    def __init__(self, problem_file: Path | None = None) -> None:
+        """`problem_file` holds a problem that every candidate has, to go on the device at once."""
+        self._common_problem = problem_file
+
+    def open(self, backend: Backend, device: DeviceInfo, sampling: Sampling) -> None:
+        self._device, self._info, self._sampling = backend.open_device(device), device, sampling
+        self._leak_detector = LeakDetector(device.traits.is_host, len(device.cores))
+        self._buffers: dict[Path, DeviceBuffers] = {}
+        try:
+            if self._common_problem:
+                self._buffers_for(self._common_problem)
+        except CandidateError as error:
+            message = f"{device.model} can't hold the inputs and outputs: {error}"
+            raise Unavailable(message) from None
+
+    def has_device(self) -> bool:
+        return True
+
+    def prepare(self, built: BuiltProgram) -> bool:
+        return False
+
+    def load(self, built: BuiltProgram) -> "LoadedProgram":
+        buffers = self._buffers_for(built.problem_file)
+        return LoadedProgram(
+            self._device, self._info.on_host, self._sampling, buffers, built.program, built.check
+        )
+
+    def is_tidy(self, for_a_trial: bool) -> bool:
+        return not self._leak_detector.exist()
+
+    def _buffers_for(self, file: Path) -> DeviceBuffers:
+        if file not in self._buffers:
+            # Those that are not in use go first, to make room.
+            for unused in [name for name, each in self._buffers.items() if not each.users]:
+                self._buffers.pop(unused).close()
+            self._buffers[file] = DeviceBuffers(self._device, file)
+        return self._buffers[file]
 
 
 class LoadedProgram:
@@ -33,11 +86,12 @@ class LoadedProgram:
         sampling: Sampling,
         buffers_of_problem: DeviceBuffers,
         program: Program,
+        check: BufferCheck | None = None,
     ) -> None:
+        self._check = check
         self.buffers_of_problem, self._device, self._program = buffers_of_problem, device, program
         self._buffers = dict(buffers_of_problem.arrays)
         self.last_launch = 0.0
-        """The device's seconds for the last checked run, less any in which it may have waited."""
         self._by_wall = sampling.clock == "wall"
         self._ticks = Ticks(0.0 if self._by_wall else device.tick())
         with ExitStack() as held:
@@ -49,10 +103,12 @@ class LoadedProgram:
             for buffer in self._buffers.values():
                 buffer.arm()
             self._held = held.pop_all()
+        buffers_of_problem.users += 1
 
         arguments = buffers_of_problem.problem.arguments
         self._restored = {each.name: each.initial for each in arguments if each.restored}
-        self._restored |= program.filled
+        self._filled = {name: np.frombuffer(v, np.uint8) for name, v in program.filled.items()}
+        self._restored |= self._filled
         self._is_cold = (sampling.cache or ("warm" if on_host else "cold")) == "cold"
         shortest = self._ticks.shortest_sample(sampling.precision)
         if not self._is_cold:
@@ -64,7 +120,6 @@ class LoadedProgram:
         )
 
     def run_in_a_row(self, repeats: int) -> float:
-        """With no flush between runs, whose energy would count as theirs."""
         if not self._restored:
             return self._executable.run(repeats)
         seconds = 0.0
@@ -73,13 +128,12 @@ class LoadedProgram:
             seconds += self._executable.run(1)
         return seconds
 
-    def set_up(self, arguments: Sequence[Argument]) -> None:
-        """Leaves nothing of any earlier candidate in the buffers."""
-        for argument in arguments:
+    def set_up(self, arguments: Sequence[Argument] = ()) -> None:
+        for argument in arguments or self.buffers_of_problem.problem.arguments:
             self._buffers[argument.name].memory.write(argument.initial)
         for name, size in self._program.scratch.items():
             # New memory may still hold an earlier candidate's partial results.
-            contents = self._program.filled.get(name)
+            contents = self._filled.get(name)
             junk = np.broadcast_to(np.uint8(0xFF), size)
             self._buffers[name].memory.write(junk if contents is None else contents)
 
@@ -88,14 +142,15 @@ class LoadedProgram:
         self.last_launch = seconds - self._executable.host_seconds
         return seconds
 
-    def judge(self, arguments: Sequence[Argument]) -> None:
+    def judge(self, arguments: Sequence[Argument] = ()) -> None:
         """Makes every check that there is, of a run that started from these contents."""
-        self.check_zones()
+        arguments = arguments or self.buffers_of_problem.problem.arguments
+        self.check_bounds()
         self._check_inputs(arguments)
         for each in arguments:
             if each.expected is not None and (message := difference(each, self.contents(each))):
                 _wrong(message)
-        if self._program.check and (message := self._program.check(self._read)):
+        if self._check and (message := self._check(self._read)):
             _wrong(message)
 
     def run_on(self, arguments: Sequence[Argument]) -> None:
@@ -104,24 +159,15 @@ class LoadedProgram:
         self.judge(arguments)
 
     def check_again(self, *, alone: bool = True) -> None:
-        """After timing, on other inputs, which shows an answer that was only remembered.
-
-        Unless it was `alone` on its table, what the buffers hold now may be another's doing.
-        """
         problem = self.buffers_of_problem.problem
-        try:
-            if alone:
-                self._check_inputs(problem.arguments)
-            else:
-                for buffer in self._buffers.values():
-                    buffer.arm()
-            self.run_on(problem.fresh or problem.arguments)
-        except CandidateError as error:
-            if error.outcome is Outcome.WRONG_RESULT:
-                _wrong(f"right at first, but not after timing: {error}")
-            raise
+        if alone:
+            self._check_inputs(problem.arguments)
+        else:
+            for buffer in self._buffers.values():
+                buffer.arm()
+        self.run_on(problem.fresh or problem.arguments)
 
-    def check_zones(self) -> None:
+    def check_bounds(self) -> None:
         for name, buffer in self._buffers.items():
             if (offset := buffer.overrun()) is not None:
                 _wrong(f"{name}: written past its end, first at {offset} bytes beyond it")
@@ -133,6 +179,7 @@ class LoadedProgram:
 
     def close(self) -> None:
         self._held.close()
+        self.buffers_of_problem.users -= 1
         # Its timed call refers back to it, so without this they would last until a collection.
         self._restored, self._buffers = {}, {}
         del self.timed_call

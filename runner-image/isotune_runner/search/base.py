@@ -1,9 +1,21 @@
 """The interface of a search strategy."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
-from isotune.schema.trial import Candidate
+from isotune.schema.objective import Goal
+from isotune.schema.trial import Candidate, Parameters
+from isotune.space.configurations import Configurations
+
+
+@dataclass(frozen=True)
+class SearchSetting:
+    configurations: Configurations
+    goal: Goal
+    seed: int
+    earlier: Sequence[Sequence[tuple[Parameters, float | None]]] = ()
+    """The trials of the runs that `warmStart` names."""
 
 
 class Strategy(Protocol):

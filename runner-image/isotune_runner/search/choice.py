@@ -1,19 +1,16 @@
 """Which strategy searches a space of parameters."""
 
+import importlib
 from collections.abc import Sequence
-from typing import Literal
 
 from isotune.schema.objective import Goal
+from isotune.schema.registry import STRATEGIES
 from isotune.schema.trial import Parameters
 from isotune.space.configurations import Configurations
-from isotune_runner.search.base import Strategy
-from isotune_runner.search.grid import Grid
-from isotune_runner.search.random import Random
-
-Name = Literal["auto", "grid", "random", "model"]
+from isotune_runner.search.base import SearchSetting, Strategy
 
 
-def resolve(strategy: Name, configurations: Configurations, budget: int) -> Name:
+def resolve(strategy: str, configurations: Configurations, budget: int) -> str:
     """What `auto` stands for. An estimated size is never taken to be covered."""
     if strategy != "auto":
         return strategy
@@ -22,7 +19,7 @@ def resolve(strategy: Name, configurations: Configurations, budget: int) -> Name
 
 
 def make(
-    strategy: Name,
+    strategy: str,
     configurations: Configurations,
     *,
     goal: Goal,
@@ -30,15 +27,8 @@ def make(
     seed: int,
     earlier: Sequence[Sequence[tuple[Parameters, float | None]]] = (),
 ) -> Strategy:
-    """`earlier` holds the trials of the runs that `warmStart` names. Only `model` uses them."""
+    """Imports only the one chosen, since SciPy takes a while to load."""
+    module = importlib.import_module(STRATEGIES[resolve(strategy, configurations, budget)].module)
     # NumPy takes no negative seed.
-    seed %= 2**64
-    match resolve(strategy, configurations, budget):
-        case "grid":
-            return Grid(configurations)
-        case "random":
-            return Random(configurations, seed)
-    # SciPy takes a while to load, and the others do without it.
-    from isotune_runner.search.model import ModelSearch
-
-    return ModelSearch(configurations, goal, seed, earlier)
+    made: Strategy = module.make(SearchSetting(configurations, goal, seed % 2**64, earlier))
+    return made

@@ -7,6 +7,7 @@ from isotune.schema.trial import Candidate
 from isotune.space.axis import Array
 from isotune.space.configurations import Configurations
 from isotune_runner.errors import WorkloadError
+from isotune_runner.search.base import SearchSetting
 from isotune_runner.search.seen import Seen
 
 # Blocks in a row with no valid point: a few hundred million points, or some tens of seconds.
@@ -43,3 +44,7 @@ class Grid:
                     "to reach the next; use model or random"
                 )
             yield from self._seen.each_new(block)
+
+
+def make(search: SearchSetting) -> Grid:
+    return Grid(search.configurations)

@@ -10,6 +10,7 @@ from isotune.schema.trial import Candidate
 from isotune.space.axis import Array
 from isotune.space.configurations import Configurations
 from isotune_runner.search import neighbours
+from isotune_runner.search.base import SearchSetting
 from isotune_runner.search.evidence import Evidence
 from isotune_runner.search.features import Aspect, Features
 from isotune_runner.search.gaussian_process import GaussianProcess, expected_gain
@@ -147,3 +148,7 @@ class ModelSearch:
     def _describe(self, points: Array) -> Array:
         features = self._features.of(points)
         return np.column_stack([features, *(run.predict(features) for run in self._earlier)])
+
+
+def make(search: SearchSetting) -> ModelSearch:
+    return ModelSearch(search.configurations, search.goal, search.seed, search.earlier)

@@ -9,6 +9,7 @@ from isotune.schema.trial import Candidate
 from isotune.space.axis import Array
 from isotune.space.configurations import Configurations
 from isotune.space.points import Points
+from isotune_runner.search.base import SearchSetting
 from isotune_runner.search.seen import Seen
 
 _BATCH = 256
@@ -46,3 +47,7 @@ def shuffled(points: Points, seen: Seen, rng: np.random.Generator) -> Iterator[A
         _, is_listed = points.size()
         for block in islice(points.walk(), None if is_listed else _BLOCKS):
             yield from seen.each_new(rng.permutation(block))
+
+
+def make(search: SearchSetting) -> Random:
+    return Random(search.configurations, search.seed)

@@ -9,9 +9,8 @@ import numpy as np
 
 from isotune.protocol.messages import Sampling
 from isotune_runner.build.program import Launch
-from isotune_runner.devices import device_requirements
+from isotune_runner.devices import monitor_of
 from isotune_runner.devices.base import DeviceInfo
-from isotune_runner.devices.cuda import nvml
 from isotune_runner.devices.cuda.guard import LONGEST_GAP
 from isotune_runner.measure import warm_up
 from isotune_runner.measure.sampling import sample_until_precise
@@ -30,7 +29,7 @@ _RIGHT, _MOST_FALSE_ALARMS = 0.05, 0.02
 
 def run(stage: Stage) -> None:
     gpu, share = stage.gpu, _QUICK_SHARE if stage.quick else 1
-    if device_requirements.is_under_mps(gpu, nvml.read(gpu.id)):
+    if monitor_of(gpu).usage().mps:
         raise Fault("under MPS, ending our intruder could end other clients' jobs")
     found: dict[str, list[dict[str, Any]]] = {}
     with remote.Bench(gpu, guarded=True) as bench:

@@ -9,8 +9,7 @@ import numpy as np
 
 from isotune_runner.build import nvrtc
 from isotune_runner.build.program import Launch, Program
-from isotune_runner.devices import device_requirements
-from isotune_runner.devices.cuda import nvml
+from isotune_runner.devices import monitor_of
 from scripts.gpu_kit.stages import Stage
 from tests.support.device_contract.bench import Bench, Ran
 
@@ -26,7 +25,7 @@ def run(stage: Stage) -> None:
     stage.say(
         "Python {}, NVRTC {}.{}, {}".format(platform.python_version(), *nvrtc.version(), found)
     )
-    shared = device_requirements.sharing(gpu, nvml.read(gpu.id))
+    shared = monitor_of(gpu).usage().shared
     stage.require(not shared, f"this is {shared}, and not a whole GPU")
 
     # No stand-in can know a kernel that was made up just now.

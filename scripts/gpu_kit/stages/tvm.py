@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from isotune.protocol.messages import Sampling
+from isotune.schema.trial import Candidate
 from isotune_runner.build.program import Program
 from isotune_runner.devices import backend
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import CandidateError
 from isotune_runner.measure.device_session import CANDIDATE, DeviceSession, Setting
+from isotune_runner.measure.loaded_program import BuiltProgram
 from scripts.gpu_kit.run import KIT
 from scripts.gpu_kit.stages import Fault, Stage
 from tests.support.device_contract.fresh_process import FreshProcess
@@ -46,7 +48,7 @@ def _try_until_fault(gpu: DeviceInfo, left: list[tuple[str, str, Program]]) -> l
     bench, results = DeviceSession(backend("cuda"), setting), list[dict[str, Any]]()
     for title, problem, program in left:
         try:
-            bench.load(CANDIDATE, program, _FOLDER / problem)
+            bench.load(CANDIDATE, BuiltProgram(Candidate(key=title), _FOLDER / problem, program))
             bench.check(CANDIDATE)
             seconds = statistics.median(bench.time(5, ()).samples)
             bench.finish(pruned=False, keep=False)

@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from isotune_runner.devices import device_requirements
+from isotune_runner.devices import monitor_of
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.devices.cuda import nvml
 from isotune_runner.devices.cuda.activity import LAG
@@ -208,9 +208,7 @@ def test_opencl_has_nvmls_evidence_where_nvml_knows_the_gpu(stand_in, process):
 
 def test_an_mps_server_without_clients_is_sharing(stand_in, process):
     stand_in.set_conditions(strangers=[Stranger(name="/usr/bin/nvidia-cuda-mps-server")])
-    assert (
-        device_requirements.sharing(INFO, process.call(nvml.read, INFO.id)) == "shared through MPS"
-    )
+    assert process.call(monitor_of(INFO).usage).shared == "shared through MPS"
     process.call(watching.watch, INFO)
     assert "MPS" in process.call(watching.stretch)[1].unverified
 

@@ -12,8 +12,7 @@ from isotune.schema.trial import Outcome
 from isotune_runner.build.cc import compile_library
 from isotune_runner.build.nvrtc import compile_cubin
 from isotune_runner.build.program import Launch, Program
-from isotune_runner.devices import backend
-from isotune_runner.devices.guards import guard_for
+from isotune_runner.devices import backend, guard_for
 from isotune_runner.errors import CandidateError
 from tests.support.device_contract.fresh_process import FreshProcess
 

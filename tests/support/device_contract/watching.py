@@ -10,8 +10,7 @@ import time
 import numpy as np
 
 from isotune_runner.build.program import Launch, Program
-from isotune_runner.devices import backend
-from isotune_runner.devices.guards import guard_for
+from isotune_runner.devices import backend, guard_for
 from isotune_runner.errors import CandidateError
 from tests.support.device_contract import bench as remote
 from tests.support.device_contract.bench import LENGTH, Bench, kernels, over_elements

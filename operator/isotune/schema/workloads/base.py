@@ -1,12 +1,32 @@
-"""What the rest of the spec asks of each kind of workload."""
+"""What isotune asks of each kind of workload, outside the runner."""
 
 from collections.abc import Collection, Mapping
+from typing import ClassVar, Literal
+
+from pydantic import JsonValue
 
 from isotune.schema.model import Input
-from isotune.schema.trial import DeviceKind
+from isotune.schema.registry import DeviceKind
 
 
 class WorkloadModel(Input):
+    has_own_space: ClassVar[bool] = False
+    """Whether its candidates come from elsewhere than `spec.space`."""
+    own_strategy: ClassVar[str | None] = None
+    """The one strategy that can search its candidates, if they are no configurations."""
+    is_built: ClassVar[bool] = False
+    """Whether builders make a program of each candidate."""
+    is_recorded: ClassVar[bool] = False
+    """Whether it answers from a recording, its only file, and uses no device."""
+    prints_metrics: ClassVar[bool] = False
+    """Whether it runs whole, and reports metrics of its own, any of which may be the objective."""
+    clock: ClassVar[Literal["device", "wall"]] = "device"
+    cache: ClassVar[Literal["cold", "warm"] | None] = None
+    """With `clock`, what those fields of `spec.measurement` mean when they are absent."""
+    export_formats: ClassVar[tuple[str, ...]] = ("best",)
+    why_not_sampled: ClassVar[str | None] = None
+    """Set if no worker takes its samples, as `isotune interference` and energy need."""
+
     def named_files(self) -> dict[str, str]:
         """The files that it refers to, by the field that names each."""
         return {}
@@ -28,3 +48,18 @@ class WorkloadModel(Input):
 
     def check_names(self, parameters: Collection[str]) -> None:
         """Raises `FieldError` if it refers to a parameter that is not among these."""
+
+    def check_timed(self, objective: str) -> None:
+        """Raises `FieldError` if it can't have this objective, which is a timing."""
+
+    def export_details(self) -> dict[str, JsonValue] | None:
+        """Its part of `best.json`, unless only its adapter can tell."""
+        return None
+
+    def problem(self) -> dict[str, object]:
+        """What two runs must agree on to be compared, with defaults filled in, by its name."""
+        return {}
+
+    def sizes(self) -> dict[str, object]:
+        """What often sets the problem's size, but may be the very change that is being judged."""
+        return {}

@@ -33,6 +33,20 @@ class CommandWorkload(WorkloadModel):
     """The most trials to run at once on one device, as far as its memory allows. Above 1 only
     where the objective is not a time."""
 
+    prints_metrics, clock = True, "wall"
+    why_not_sampled = (
+        "a command's start can't be told from its work; to see what running several at once "
+        "gains, set its trialsPerDevice and read `packing` in the run's status"
+    )
+
+    def check_timed(self, objective: str) -> None:
+        if self.trials_per_device > 1:
+            raise FieldError(
+                "trialsPerDevice",
+                f"trials that share a device slow each other, and the objective {objective} is a "
+                "timing; set this to 1",
+            )
+
     def refusals(self, measurement: Mapping[str, object]) -> dict[str, str]:
         found = {field: why for field, why in _REFUSED.items() if field in measurement}
         if measurement.get("clock") == "device":

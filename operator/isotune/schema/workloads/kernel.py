@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from isotune.schema import device_values
 from isotune.schema.expressions import Expression, ExpressionError, template_names
 from isotune.schema.model import FieldError, Input
-from isotune.schema.trial import DeviceKind
+from isotune.schema.registry import DeviceKind
 from isotune.schema.workloads.base import WorkloadModel
 from isotune.schema.yaml_scalars import unquoted
 
@@ -190,6 +190,11 @@ class KernelWorkload(_Geometry, WorkloadModel):
 
     def named_files(self) -> dict[str, str]:
         return {"file": self.file}
+
+    is_built = True
+
+    def sizes(self) -> dict[str, object]:
+        return {f"The shape of {each.name}": each.shape or [] for each in self.arguments}
 
     def only_kind(self) -> DeviceKind:
         return _KINDS[self.language]

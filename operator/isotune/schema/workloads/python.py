@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from isotune.schema.model import FieldError, cel, with_rules
 from isotune.schema.workloads.base import WorkloadModel
@@ -47,6 +47,11 @@ class PythonWorkload(WorkloadModel):
         if self.reference and self.check:
             raise FieldError("check", _ONE_JUDGE)
         return self
+
+    clock, cache = "wall", "warm"
+
+    def export_details(self) -> dict[str, JsonValue]:
+        return {"function": self.function}
 
     def functions(self) -> dict[str, str]:
         """FILE.py:NAME, by the field that gives it."""

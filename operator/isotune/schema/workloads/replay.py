@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
-from isotune.schema.trial import DeviceKind
+from isotune.schema.registry import HOST_DEVICE, DeviceKind
 from isotune.schema.workloads.base import WorkloadModel
 
 
@@ -15,6 +15,12 @@ class ReplayWorkload(WorkloadModel):
     file: Annotated[str, Field(min_length=1, max_length=255)]
     """A Kernel Tuner cache or T4 results. Beside the manifest, it may be gzipped."""
 
+    has_own_space = is_recorded = True
+    why_not_sampled = "a replay uses no device"
+
+    def export_details(self) -> dict[str, JsonValue]:
+        return {"file": self.file}
+
     def named_files(self) -> dict[str, str]:
         return {"file": self.file}
 
@@ -23,4 +29,4 @@ class ReplayWorkload(WorkloadModel):
         return dict.fromkeys(fields, "a replay times nothing")
 
     def only_kind(self) -> DeviceKind:
-        return "cpu"
+        return HOST_DEVICE

@@ -14,6 +14,7 @@ Float = Literal["float32", "float16"]
 Extent = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Shape = Annotated[list[Extent], Field(min_length=1, max_length=8)]
 
+_ABSENT_ATTRIBUTES = {"stride": 1, "padding": 0, "dilation": 1, "axis": -1, "epsilon": 1e-5}
 # One letter per axis of each input. Axes with the same letter must agree; "1" must be 1.
 _AXES: dict[Operator, tuple[str, str]] = {
     "matmul": ("MK", "KN"),
@@ -77,6 +78,24 @@ class TvmWorkload(WorkloadModel):
     a function without arguments that returns one of these."""
     fast_math: bool = False
     """Let the compiler trade accuracy for speed."""
+
+    has_own_space = is_built = True
+    own_strategy = "evolutionary"
+    export_formats = ("best", "metaschedule")
+
+    def problem(self) -> dict[str, object]:
+        if not self.operator:
+            return {"tvm.operator": "absent"}
+        attributes = _ABSENT_ATTRIBUTES | (self.attributes.to_json() if self.attributes else {})
+        if self.shapes and attributes["axis"] >= 0:
+            attributes["axis"] -= len(self.shapes[0])
+        found: dict[str, object] = {
+            "operator": self.operator,
+            "shapes": self.shapes,
+            "dtype": self.dtype,
+        }
+        found |= {f"attributes.{name}": each for name, each in attributes.items()}
+        return {f"tvm.{name}": each for name, each in found.items()}
 
     def named_files(self) -> dict[str, str]:
         return {"function": self.function.rpartition(":")[0]} if self.function else {}

@@ -1,37 +1,32 @@
-"""`spec.workload`: one of five kinds."""
+"""`spec.workload`: one of the registry's kinds."""
 
-from typing import Self
+import pkgutil
+from typing import TYPE_CHECKING, Self, TypeVar
 
-from pydantic import model_validator
+from pydantic import Field, create_model, model_validator
 
 from isotune.schema.model import Input, cel, with_rules
+from isotune.schema.registry import WORKLOADS
 from isotune.schema.workloads.base import WorkloadModel
-from isotune.schema.workloads.command import CommandWorkload
-from isotune.schema.workloads.kernel import KernelWorkload
-from isotune.schema.workloads.python import PythonWorkload
-from isotune.schema.workloads.replay import ReplayWorkload
-from isotune.schema.workloads.tvm import TvmWorkload
 
-_KINDS = ("tvm", "kernel", "python", "command", "replay")
+_Model = TypeVar("_Model", bound=WorkloadModel)
+
+MODELS: dict[str, type[WorkloadModel]] = {
+    kind: pkgutil.resolve_name(entry.schema) for kind, entry in WORKLOADS.items()
+}
+_KINDS = tuple(MODELS)
 _ONE = f"give exactly one of {', '.join(_KINDS)}"
 _PRESENT = ", ".join(f"has(self.{kind})" for kind in _KINDS)
 
 
-class Workload(Input):
-    """What to tune."""
+def sampled_kinds(conjunction: str) -> str:
+    """Those whose samples a worker takes, in words."""
+    *others, last = (kind for kind, model in MODELS.items() if not model.why_not_sampled)
+    return f"{', '.join(others)} {conjunction} {last}"
 
+
+class _OneOf(Input):
     model_config = with_rules(cel(f"[{_PRESENT}].exists_one(given, given)", _ONE))
-
-    tvm: TvmWorkload | None = None
-    """A tensor computation, scheduled by TVM's MetaSchedule."""
-    kernel: KernelWorkload | None = None
-    """A kernel in CUDA, OpenCL or C."""
-    python: PythonWorkload | None = None
-    """A Python function: NumPy, PyTorch, Triton, CuPy."""
-    command: CommandWorkload | None = None
-    """Any program."""
-    replay: ReplayWorkload | None = None
-    """Recorded timings, in place of a device."""
 
     @model_validator(mode="after")
     def _is_one(self) -> Self:
@@ -48,9 +43,29 @@ class Workload(Input):
         model: WorkloadModel = getattr(self, self.kind)
         return model
 
+    def of(self, model: type[_Model]) -> _Model:
+        """For a workload's own code, which knows its kind."""
+        chosen = self.chosen
+        assert isinstance(chosen, model)
+        return chosen
+
     def named_files(self) -> dict[str, str]:
         """The files that it refers to, by the path of the field that names each."""
         named = self.chosen.named_files().items()
         return {
             f"spec.workload.{self.kind}.{field}": name.removeprefix("./") for field, name in named
         }
+
+
+if TYPE_CHECKING:
+    Workload = _OneOf
+else:
+    Workload = create_model(
+        "Workload",
+        __base__=_OneOf,
+        __doc__="What to tune.",
+        **{
+            kind: (model | None, Field(None, description=WORKLOADS[kind].description))
+            for kind, model in MODELS.items()
+        },
+    )

@@ -7,13 +7,10 @@ import time
 from collections.abc import Sequence
 
 from isotune.protocol.subcommands import Check, CheckResult
-from isotune_runner.app.doctor import known_kernel
 from isotune_runner.app.doctor.known_kernel import SpinKernel
-from isotune_runner.devices import backend, confinement, device_requirements
+from isotune_runner.devices import backend, confinement, monitor_of
 from isotune_runner.devices.assignment import Assignment
-from isotune_runner.devices.base import Backend, DeviceInfo
-from isotune_runner.devices.cuda import nvml
-from isotune_runner.devices.cuda.guard import LONGEST_GAP
+from isotune_runner.devices.base import Backend, DeviceInfo, SpinBinary
 from isotune_runner.errors import CandidateError, Unavailable
 from isotune_runner.measure.timing import Timing
 from isotune_runner.processes.channel import ProcessLost
@@ -30,24 +27,27 @@ _NAMES = ("quiet", "timer", "guard")
 async def examine(assignment: Assignment) -> list[Check]:
     device, placement, checks = assignment.device, confinement.placement(assignment), list[Check]()
     try:
-        binary = known_kernel.build(device)
+        binary, longest_gap = (
+            backend(device.kind).spin_kernel(device),
+            monitor_of(device).longest_gap,
+        )
         async with fork_server() as parent:
             workers = await parent.prepare(backend, device.kind)
             worker = await _spinner(workers, placement, device, binary, guarded=True)
-            length = _LONG if device.kind == "opencl" else _SHORT
+            length = _SHORT if binary.has_clock else _LONG
             timing, ratios = await _time_alone(worker, length)
             checks.append(quiet_check(device, timing))
             if timing.watch.spoiled:
                 why = "it needs a quiet device"
                 return [*checks, *(_check(device, name, "Skipped", why) for name in _NAMES[1:])]
-            checks.append(timer_check(device, length, ratios))
+            checks.append(timer_check(device, length, ratios, binary.has_clock))
             if reason := _no_intruder(device):
                 return [*checks, _check(device, "guard", "Skipped", reason)]
             intruder = await _spinner(workers, placement, device, binary, guarded=False)
-            timing = await _time_beside(worker, intruder, device.kind == "cuda")
+            timing = await _time_beside(worker, intruder, longest_gap)
             checks.append(guard_check(device, timing))
-            if device.kind == "cuda":
-                checks.append(gap_check(device, timing))
+            if longest_gap:
+                checks.append(gap_check(device, timing, longest_gap))
     except Unavailable as error:
         checks.append(_check(device, "opens", "Failed", "the device can't be used", str(error)))
     except (CandidateError, ProcessLost) as error:
@@ -58,12 +58,10 @@ async def examine(assignment: Assignment) -> list[Check]:
 
 
 def _no_intruder(device: DeviceInfo) -> str | None:
-    if device.on_host:
-        return None
-    reading = nvml.read(device.id)
-    if device_requirements.is_under_mps(device, reading):
+    usage = monitor_of(device).usage()
+    if usage.mps:
         return "under MPS, ending our intruder could end other clients' jobs"
-    if device.exclusive or reading.exclusive:
+    if usage.exclusive:
         return "in exclusive-process mode, the driver itself keeps every intruder out"
     return None
 
@@ -75,9 +73,11 @@ def quiet_check(device: DeviceInfo, timing: Timing) -> Check:
     return _check(device, "quiet", "Failed", timing.watch.seen, remedy)
 
 
-def timer_check(device: DeviceInfo, length: float, ratios: Sequence[float]) -> Check:
+def timer_check(
+    device: DeviceInfo, length: float, ratios: Sequence[float], has_clock: bool = True
+) -> Check:
     error, kernel = statistics.median(ratios) - 1, f"{length * 1e3:g} ms"
-    if device.kind == "opencl":
+    if not has_clock:
         detail = f"a kernel of about {kernel} was timed {error:+.1%} from the host's clock"
     else:
         detail = f"a kernel of {kernel} was timed at {length * (1 + error) * 1e3:.3f} ms"
@@ -102,9 +102,9 @@ def guard_check(device: DeviceInfo, timing: Timing) -> Check:
     return _check(device, "guard", "Failed", detail, remedy)
 
 
-def gap_check(device: DeviceInfo, timing: Timing) -> Check:
+def gap_check(device: DeviceInfo, timing: Timing, longest_gap: float) -> Check:
     """NVML lists our intruder, but in a pod it would not list another container's."""
-    if (gap := _gap(timing)) > LONGEST_GAP:
+    if (gap := _gap(timing)) > longest_gap:
         detail = f"the gap kernel saw our intruder take the GPU for {gap * 1e3:.1f} ms"
         return _check(device, "gap", "Passed", detail)
     remedy = "in a pod, a stranger that holds little memory may go unseen; keep such programs off"
@@ -120,7 +120,7 @@ async def _spinner(
     workers: ForkServer[Backend],
     placement: CpuPlacement,
     device: DeviceInfo,
-    binary: bytes,
+    binary: SpinBinary,
     *,
     guarded: bool,
 ) -> Child[SpinKernel]:
@@ -138,7 +138,7 @@ async def _time_alone(worker: Child[SpinKernel], length: float) -> tuple[Timing,
 
 
 async def _time_beside(
-    worker: Child[SpinKernel], intruder: Child[SpinKernel], with_gap: bool
+    worker: Child[SpinKernel], intruder: Child[SpinKernel], longest_gap: float | None
 ) -> Timing:
     """The intruder is the worker's sibling: the guard would take a child for the candidate's."""
     lifetime = _PATIENCE_SECONDS
@@ -149,7 +149,7 @@ async def _time_beside(
             timing, _ = await worker.call(_PATIENCE_SECONDS, SpinKernel.time, _LONG)
             if intruding.done():
                 intruding.result()
-            caught = timing.watch.spoiled and (not with_gap or _gap(timing) > LONGEST_GAP)
+            caught = timing.watch.spoiled and (not longest_gap or _gap(timing) > longest_gap)
             if caught or time.monotonic() > end:
                 return timing
     finally:

@@ -5,11 +5,9 @@ import time
 from contextlib import closing
 
 from isotune.protocol.messages import Sampling
-from isotune_runner.build.cc import compile_library
-from isotune_runner.build.nvrtc import compile_cubin
 from isotune_runner.build.program import Launch, Program
-from isotune_runner.devices.base import Backend, DeviceInfo, Executable
-from isotune_runner.devices.guards import guard_for
+from isotune_runner.devices import guard_for
+from isotune_runner.devices.base import Backend, DeviceInfo, Executable, SpinBinary
 from isotune_runner.measure.sampling import sample_until_precise
 from isotune_runner.measure.timed_call import TimedCall
 from isotune_runner.measure.timing import Timing
@@ -18,55 +16,17 @@ _SAMPLING = Sampling(precision=0.01, max_samples=15)
 _ALLOWANCE = 5.0
 _FEWEST_STEPS, _MOST_STEPS = 10_000, 10**11
 
-# The first two spin for so many nanoseconds, on another clock than the timer's.
-_C = """
-#include <time.h>
-static unsigned long long now(void) {
-    struct timespec moment;
-    clock_gettime(CLOCK_MONOTONIC_RAW, &moment);
-    return moment.tv_sec * 1000000000ULL + moment.tv_nsec;
-}
-void isotune_spin(unsigned long long* out, const unsigned long long* length) {
-    unsigned long long end = now() + *length;
-    while ((*out = now()) < end) {}
-}
-"""
-_CUDA = """
-extern "C" __global__ void isotune_spin(unsigned long long* out, unsigned long long length) {
-    unsigned long long start, now;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
-    do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-    while (now - start < length);
-    *out = now;
-}
-"""
-# OpenCL has no clock, so this takes so many steps, and the host's clock gives their length.
-_OPENCL = """
-__kernel void isotune_spin(__global ulong* out, ulong length) {
-    ulong state = length;
-    for (ulong step = 0; step < length; step++)
-        state = (state ^ (state >> 7)) * 6364136223846793005UL;
-    *out = state;
-}
-"""
-
-
-def build(device: DeviceInfo) -> bytes:
-    if device.kind == "cpu":
-        return compile_library({"spin.c": _C.encode()})
-    return compile_cubin(_CUDA, device.architecture) if device.kind == "cuda" else _OPENCL.encode()
-
 
 class SpinKernel:
     """What a worker holds, be it the one that is timed or the intruder."""
 
-    def __init__(self, backend: Backend, info: DeviceInfo, binary: bytes, guarded: bool) -> None:
+    def __init__(self, backend: Backend, info: DeviceInfo, spin: SpinBinary, guarded: bool) -> None:
         self._guard = guard_for(info) if guarded else None
-        self._device, self._binary = backend.open_device(info), binary
+        self._device, self._binary = backend.open_device(info), spin.binary
         if self._guard:
             self._guard.attach()
         self._out = self._device.allocate(8)
-        self._has_clock = info.kind != "opencl"
+        self._has_clock = spin.has_clock
         self._per_second = 1e9 if self._has_clock else self._steps_per_second()
 
     def time(self, seconds: float) -> tuple[Timing, list[float]]:

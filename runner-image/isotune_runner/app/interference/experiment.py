@@ -5,37 +5,31 @@ import contextlib
 import os
 import random
 import sys
-import tempfile
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from isotune.protocol.messages import Registration, Stage
 from isotune.protocol.subcommands import Experiment, InterferenceResults, Pass, TimingWindow
 from isotune.schema.trial import Candidate
 from isotune_runner.app.interference import concurrent_worker
-from isotune_runner.app.interference.concurrent_worker import (
-    BuiltEntry,
-    Competitor,
-    FunctionCompetitor,
-    ProgramCompetitor,
-)
+from isotune_runner.app.interference.concurrent_worker import Competitor
 from isotune_runner.app.search_process import Searcher
 from isotune_runner.build.builders import Builders
 from isotune_runner.check import preparation
 from isotune_runner.check.preparation import PATIENCE_SECONDS
-from isotune_runner.devices import backend, confinement
+from isotune_runner.devices import confinement, guard_for
 from isotune_runner.devices.assignment import Assignment
 from isotune_runner.devices.base import Backend, DeviceInfo
-from isotune_runner.devices.guards import guard_for
 from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
+from isotune_runner.measure.executor import ExecutorContext
+from isotune_runner.measure.loader import BuiltCandidate
+from isotune_runner.measure.pipeline import Pipeline
+from isotune_runner.measure.worker import start_worker
 from isotune_runner.processes.channel import ProcessLost
 from isotune_runner.processes.fork_server import Child, ForkServer, ForkServerLost, fork_server
 from isotune_runner.processes.pauses import PausableProcesses
-from isotune_runner.workloads.adapter import Catalog
-from isotune_runner.workloads.kernel import SourceWorkload
-from isotune_runner.workloads.python.loader import Setup
+from isotune_runner.workloads.adapter import adapter_for
 
 # 1 comes twice: the second time shows how far timings differ with no company at all.
 _AT_ONCE = (1, 1, 2, 4)
@@ -47,31 +41,49 @@ async def conduct(
 ) -> InterferenceResults:
     device = assignment.device
     definition = experiment.definition.on(device.public())
-    experiment = experiment.model_copy(update={"definition": definition})
+    sampling = definition.sampling.model_copy(update={"require_device": False})
+    definition = definition.model_copy(update={"sampling": sampling})
     preparation.write_files(definition.files, files := folder / "files")
+    adapter, placements = adapter_for(definition), assignment.placements(PausableProcesses())
     async with fork_server() as for_workers, fork_server() as for_builders:
-        workers = await for_workers.prepare(backend, device.kind)
+        workers = await for_workers.prepare(adapter.load_backend, definition)
         try:
-            builders = await for_builders.prepare(
-                Catalog().load_workload, definition, files, device
-            )
+            builders = await for_builders.prepare(adapter.load_workload, definition, files, device)
         except (ProcessLost, ForkServerLost):
             raise WorkloadError("spec.workload: loading its files crashed") from None
-        return await _Session(experiment, assignment, folder, workers, builders).observe()
+        busy = await _look(workers, assignment)
+        default, _ = await Builders(builders, placements).call(
+            PATIENCE_SECONDS, adapter.default, definition
+        )
+        context = ExecutorContext(
+            definition,
+            experiment.limits,
+            default,
+            files,
+            folder,
+            assignment,
+            placements,
+            PausableProcesses(),
+            workers,
+            builders,
+        )
+        pipeline = await adapter.start_executor(context)
+        assert isinstance(pipeline, Pipeline)
+        with contextlib.ExitStack() as held:
+            results = await _Session(experiment, pipeline, held).observe()
+        return results.model_copy(update={"busy": busy or await _look(workers, assignment)})
 
 
 @dataclass
 class _Session:
     experiment: Experiment
-    assignment: Assignment
-    folder: Path
-    workers: ForkServer[Backend]
-    builders: ForkServer[Any]
+    pipeline: Pipeline
+    held: contextlib.ExitStack
+    """Keeps the candidates' problems on disk."""
     competitors: dict[int, Child[Competitor]] = field(default_factory=dict)
     failure: str = "the search found none"
 
     async def observe(self) -> InterferenceResults:
-        busy = await self._look()
         entries = await self._working()
         passes, unfit = list[Pass](), dict[int, str]()
         generator = random.Random(self.experiment.definition.seed)
@@ -92,74 +104,44 @@ class _Session:
             candidates=[each.candidate.parameters for each in entries],
             passes=[each for each in passes if each.at_once not in unfit],
             unfit=unfit,
-            busy=busy or await self._look(),
+            busy=None,
         )
 
-    async def _look(self) -> str | None:
-        child = await self.workers.fork(confinement.placement(self.assignment))
-        seen = await child.call(PATIENCE_SECONDS, _look, self.assignment.device)
-        await child.stop()
-        return seen
-
-    async def _working(self) -> list[BuiltEntry]:
-        entries, wanted = list[BuiltEntry](), self.experiment.candidates
+    async def _working(self) -> list[BuiltCandidate]:
+        """The default, then others at random, until enough are right."""
+        context, wanted = self.pipeline.context, self.experiment.candidates
         _say(f"Building up to {wanted} candidates")
-        async for entry in self._built(lambda: wanted - len(entries)):
-            try:
-                await self._load(0, entry)
-                entries.append(entry)
-            except (CandidateError, ProcessLost) as error:
-                self.failure = _headline(error)
-                await self._dismiss()
+        definition = context.definition.model_copy(update={"strategy": "random"})
+        registration = Registration(
+            run="", ordinal=0, definition=definition, limits=context.limits, stage=Stage.SEARCHING
+        )
+        adapter = adapter_for(definition)
+        searcher = Searcher(context.builders, context.placements[0], adapter, registration, 1)
+        entries, tried, batch = list[BuiltCandidate](), list[Candidate](), [context.default]
+        while batch:
+            tried += batch
+            entries += filter(None, await asyncio.gather(*map(self._if_right, batch)))
+            shortfall = wanted - len(entries)
+            if not shortfall or len(tried) >= _TRIES_FOR_EACH * wanted:
+                break
+            offered = await searcher.ask(shortfall, tried)
+            batch = [each for each in offered if each.key not in {t.key for t in tried}][:shortfall]
+        await self.pipeline.measurer.release_device()
         if not entries:
             raise Unavailable(f"no candidate ran correctly. The last error: {self.failure}")
         return entries
 
-    async def _built(self, shortfall: Callable[[], int]) -> AsyncIterator[BuiltEntry]:
-        """The default, then others at random, for as long as more are wanted."""
-        definition, limits = self.experiment.definition, self.experiment.limits
-        placements = self.assignment.placements(PausableProcesses())
-        builders = Builders(self.builders, placements)
-        if definition.workload.tvm:
-            await preparation.prepare(
-                self.builders, placements[0], definition, self.folder / "problem"
-            )
-        else:
-            definition = definition.model_copy(update={"strategy": "random"})
-        registration = Registration(
-            run="", ordinal=0, definition=definition, limits=limits, stage=Stage.SEARCHING
-        )
-        searcher = Searcher(self.builders, placements[0], Catalog(), registration, 1)
-        default, _ = await builders.call(PATIENCE_SECONDS, Catalog().default, definition)
-        tried, batch = list[Candidate](), [default]
-        while batch:
-            tried += batch
-            for entry in await asyncio.gather(*(self._build(builders, each) for each in batch)):
-                if entry:
-                    yield entry
-            if not shortfall() or len(tried) >= _TRIES_FOR_EACH * self.experiment.candidates:
-                return
-            offered = await searcher.ask(shortfall(), tried)
-            batch = [each for each in offered if each.key not in {t.key for t in tried}]
-            batch = batch[: shortfall()]
-
-    async def _build(self, builders: Builders, candidate: Candidate) -> BuiltEntry | None:
-        workload, file = self.experiment.definition.workload, self.folder / "problem"
-        if workload.python:
-            return BuiltEntry(candidate)
+    async def _if_right(self, candidate: Candidate) -> BuiltCandidate | None:
         try:
-            program = await builders.build(candidate, self.experiment.limits.build_timeout)
-            if workload.kernel:
-                file = Path(tempfile.mkdtemp(dir=self.folder), "problem")
-                write = SourceWorkload.write_problem
-                await builders.call(PATIENCE_SECONDS, write, candidate.parameters, file)
-        except (CandidateError, ProcessLost) as error:
+            built = await self.pipeline.build(self.held, self.experiment.limits, candidate)
+            await self.pipeline.measurer.check(built, self.experiment.limits)
+        except CandidateError as error:
             self.failure = _headline(error)
             return None
-        return BuiltEntry(candidate, (program, file))
+        return built
 
     async def _pass_with_retry(
-        self, number: int, at_once: int, entries: Sequence[BuiltEntry], order: Sequence[int]
+        self, number: int, at_once: int, entries: Sequence[BuiltCandidate], order: Sequence[int]
     ) -> Pass:
         """Idle competitors are kept, as they are slow to start, but they may hold needed memory."""
         if len(self.competitors) > at_once:
@@ -169,7 +151,7 @@ class _Session:
         return await self._pass(number, at_once, entries, order)
 
     async def _pass(
-        self, number: int, at_once: int, entries: Sequence[BuiltEntry], order: Sequence[int]
+        self, number: int, at_once: int, entries: Sequence[BuiltCandidate], order: Sequence[int]
     ) -> Pass:
         """Every candidate once. The last group is filled up from the first."""
         laps: dict[int, TimingWindow] = {}
@@ -179,9 +161,11 @@ class _Session:
             laps = dict(zip(group, timed, strict=True)) | laps
         return Pass(round=number, at_once=at_once, laps=[laps[index] for index in sorted(laps)])
 
-    async def _together(self, group: Sequence[BuiltEntry]) -> list[TimingWindow]:
+    async def _together(self, group: Sequence[BuiltCandidate]) -> list[TimingWindow]:
         children = [await self._load(place, entry) for place, entry in enumerate(group)]
-        (board := self.folder / "board").write_bytes(concurrent_worker.STARTING * len(group))
+        (board := self.pipeline.context.folder / "board").write_bytes(
+            concurrent_worker.STARTING * len(group)
+        )
 
         async def lap(place: int) -> TimingWindow:
             try:
@@ -197,29 +181,21 @@ class _Session:
             raise errors[0]
         return [each for each in ended if isinstance(each, TimingWindow)]
 
-    async def _load(self, place: int, entry: BuiltEntry) -> Child[Competitor]:
+    async def _load(self, place: int, entry: BuiltCandidate) -> Child[Competitor]:
         if place not in self.competitors:
-            self.competitors[place] = await self._hire(place)
+            self.competitors[place] = await self._start_competitor()
         child, limits = self.competitors[place], self.experiment.limits
-        seconds = limits.timeout + (limits.build_timeout if self._compiles_as_it_runs() else 0)
-        await child.call(seconds, concurrent_worker.load, entry)
+        device = self.pipeline.context.assignment.device
+        compiles = self.pipeline.measurer.loader.interpreted or device.traits.compiles_on_load
+        seconds = limits.timeout + (limits.build_timeout if compiles else 0)
+        await child.call(seconds, Competitor.load, entry)
         return child
 
-    def _compiles_as_it_runs(self) -> bool:
-        return bool(self.experiment.definition.workload.python) or (
-            self.assignment.device.kind == "opencl"
-        )
-
-    async def _hire(self, place: int) -> Child[Any]:
-        definition, device = self.experiment.definition, self.assignment.device
-        sampling = definition.sampling.model_copy(update={"require_device": False})
-        child = await self.workers.fork(confinement.placement(self.assignment))
-        if not (python := definition.workload.python):
-            return await child.become(PATIENCE_SECONDS, ProgramCompetitor, device, sampling)
-        files, input_cache = self.folder / "files", self.folder / f"inputs-{place}"
-        setup = Setup(python, files, input_cache, device, definition.seed, sampling)
-        fresh = await child.restart(PATIENCE_SECONDS, confinement.environment(self.assignment))
-        return await fresh.become(PATIENCE_SECONDS, FunctionCompetitor, setup)
+    async def _start_competitor(self) -> Child[Competitor]:
+        context, loader = self.pipeline.context, self.pipeline.measurer.loader
+        child = await start_worker(context.workers, context.assignment, loader)
+        device, sampling = context.assignment.device, context.definition.sampling
+        return await child.become(PATIENCE_SECONDS, Competitor, loader, device, sampling)
 
     async def _dismiss(self) -> None:
         while self.competitors:
@@ -227,7 +203,14 @@ class _Session:
                 await child.stop()
 
 
-def _look(_: Backend, device: DeviceInfo) -> str | None:
+async def _look(workers: ForkServer[Backend], assignment: Assignment) -> str | None:
+    child = await workers.fork(confinement.placement(assignment))
+    seen = await child.call(PATIENCE_SECONDS, _other_users, assignment.device)
+    await child.stop()
+    return seen
+
+
+def _other_users(_: Backend, device: DeviceInfo) -> str | None:
     return guard_for(device).look()
 
 

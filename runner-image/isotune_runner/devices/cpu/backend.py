@@ -1,9 +1,11 @@
 """Pinned cores as a device. A program is a shared library of `void` functions over pointers."""
 
+import contextlib
 import ctypes
 import functools
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from importlib import resources
 from typing import Any, cast
 
@@ -14,12 +16,24 @@ from isotune.schema.trial import Outcome
 from isotune_runner.build.cc import compile_library
 from isotune_runner.build.program import Launch, Program
 from isotune_runner.devices import checks, host
-from isotune_runner.devices.base import Buffer, DeviceInfo
+from isotune_runner.devices.base import Buffer, DeviceInfo, SpinBinary
 from isotune_runner.devices.cpu.shared_library import SharedLibrary
 from isotune_runner.errors import CandidateError, Unavailable
 
 _ALIGNMENT = 128
 _MAX_ARGUMENTS = 64
+_SPIN = """
+#include <time.h>
+static unsigned long long now(void) {
+    struct timespec moment;
+    clock_gettime(CLOCK_MONOTONIC_RAW, &moment);
+    return moment.tv_sec * 1000000000ULL + moment.tv_nsec;
+}
+void isotune_spin(unsigned long long* out, const unsigned long long* length) {
+    unsigned long long end = now() + *length;
+    while ((*out = now()) < end) {}
+}
+"""
 
 
 class _Call(ctypes.Structure):
@@ -39,6 +53,19 @@ def discover() -> list[DeviceInfo]:
     """One device, made of every core that this process may use."""
     cores = host.allowed_cores()
     return [DeviceInfo("cpu", host.device_id(cores), host.model(), on_host=True, cores=cores)]
+
+
+def preload() -> None:
+    with contextlib.suppress(Unavailable):  # The first worker will say so.
+        timing_loop()
+
+
+def build_target(architecture: str | None) -> DeviceInfo:
+    return replace(found := discover()[0], cores=found.cores[:1])
+
+
+def spin_kernel(info: DeviceInfo) -> SpinBinary:
+    return SpinBinary(compile_library({"spin.c": _SPIN.encode()}))
 
 
 def open_device(info: DeviceInfo) -> "CpuDevice":

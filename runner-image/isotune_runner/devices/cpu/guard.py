@@ -21,7 +21,7 @@ _LOOK_SECONDS, _SHORTEST_LOOK, _BUSY = 0.15, 0.02, 0.1
 @dataclass(frozen=True)
 class _Reading:
     at: float
-    usage: counters.Usage
+    usage: counters.CpuUsage
     runner: float
     throttled: int
 

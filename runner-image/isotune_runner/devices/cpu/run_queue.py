@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from isotune_runner.devices.cpu.telemetry import Usage
+from isotune_runner.devices.cpu.telemetry import CpuUsage
 
 # More CPU time than this share in threads that have ended, and the waits seen are not all.
 _MOSTLY_SEEN = 0.1
@@ -18,7 +18,9 @@ class Loss:
     """The cores' time in which we did not run, for whatever reason."""
 
 
-def loss(before: Usage, after: Usage, seconds: float, cores: int, excused: float = 0.0) -> Loss:
+def loss(
+    before: CpuUsage, after: CpuUsage, seconds: float, cores: int, excused: float = 0.0
+) -> Loss:
     """`excused` is CPU time of other work of ours on the same cores."""
     threads = []
     for thread, (ran, waited) in after.threads.items():

@@ -15,7 +15,7 @@ TICK = 1 / os.sysconf("SC_CLK_TCK")
 
 
 @dataclass(frozen=True)
-class Usage:
+class CpuUsage:
     """Of a process and its descendants, so far."""
 
     ran: float
@@ -62,7 +62,7 @@ def process_time(pid: int) -> float:
         return 0.0
 
 
-def usage(pids: Collection[int], without: int | None = None) -> Usage:
+def usage(pids: Collection[int], without: int | None = None) -> CpuUsage:
     """Of the process `without`, only its ended children count."""
     ran, threads = 0.0, {}
     for pid in pids:
@@ -74,7 +74,7 @@ def usage(pids: Collection[int], without: int | None = None) -> Usage:
         for thread in process_tree.threads(pid):
             with contextlib.suppress(OSError, ValueError):
                 threads[thread] = thread_times(f"/proc/{pid}/task/{thread}")
-    return Usage(ran, threads)
+    return CpuUsage(ran, threads)
 
 
 def core_times() -> dict[int, CoreTimes]:

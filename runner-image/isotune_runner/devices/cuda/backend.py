@@ -1,5 +1,6 @@
 """NVIDIA GPUs, through the driver API. A program's binary is a cubin."""
 
+import contextlib
 import functools
 import os
 import uuid
@@ -7,9 +8,9 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 from isotune.schema.trial import Outcome
-from isotune_runner.build.nvrtc import architecture_for
+from isotune_runner.build.nvrtc import architecture_for, compile_cubin
 from isotune_runner.build.program import Program
-from isotune_runner.devices.base import Buffer, DeviceInfo
+from isotune_runner.devices.base import Buffer, DeviceInfo, SpinBinary
 from isotune_runner.devices.cuda import nvml
 from isotune_runner.devices.cuda.driver import (
     DriverError,
@@ -19,11 +20,22 @@ from isotune_runner.devices.cuda.driver import (
     start_driver,
 )
 from isotune_runner.devices.cuda.executable import CudaExecutable
+from isotune_runner.devices.cuda.limits import FLUSHED_L2_SIZES, typical_gpu
 from isotune_runner.devices.cuda.memory import CudaBuffer
 from isotune_runner.devices.cuda.timer import Timer
 from isotune_runner.errors import NoVisibleGpu, Unavailable
 
 _FIRST_TO_TELL_OF_MPS = 12030
+_USUAL_ARCHITECTURE = "sm_90"
+_SPIN = """
+extern "C" __global__ void isotune_spin(unsigned long long* out, unsigned long long length) {
+    unsigned long long start, now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
+    do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    while (now - start < length);
+    *out = now;
+}
+"""
 
 
 def discover() -> list[DeviceInfo]:
@@ -44,6 +56,21 @@ def discover() -> list[DeviceInfo]:
         reason = "; ".join(["the driver shows no GPU to this process", *settings])
         raise no_device(reason, NoVisibleGpu)
     return found
+
+
+def preload() -> None:
+    """The driver does not survive a fork."""
+
+
+def build_target(architecture: str | None) -> DeviceInfo:
+    if architecture is None:
+        with contextlib.suppress(Unavailable):
+            return discover()[0]
+    return typical_gpu(architecture or _USUAL_ARCHITECTURE)
+
+
+def spin_kernel(info: DeviceInfo) -> SpinBinary:
+    return SpinBinary(compile_cubin(_SPIN, info.architecture))
 
 
 def open_device(info: DeviceInfo) -> "CudaDevice":
@@ -111,7 +138,7 @@ class CudaDevice:
         # The primary context is the one that libraries on the CUDA runtime share.
         checked(driver.cuCtxSetCurrent(checked(driver.cuDevicePrimaryCtxRetain(device))))
         self._timer = Timer(driver)
-        self._cache_size = _attribute(driver, device, "L2_CACHE_SIZE")
+        self._flushed = FLUSHED_L2_SIZES * _attribute(driver, device, "L2_CACHE_SIZE")
         self._evictor: CudaBuffer | None = None
 
     def allocate(self, size: int) -> CudaBuffer:
@@ -126,8 +153,8 @@ class CudaDevice:
             return self._timer.tick
 
     def flush_cache(self) -> None:
-        """Overwrites as much memory as the L2 holds. It waits, or a wall clock would count it."""
-        driver, size = self._driver, self._cache_size
+        """It waits, or a wall clock would count it."""
+        driver, size = self._driver, self._flushed
         self._evictor = self._evictor or CudaBuffer(driver, size)
         with failing_as(driver, Outcome.CRASHED, "flushing the cache"):
             checked(driver.cuMemsetD8Async(self._evictor.address, 0, size, self._timer.stream))

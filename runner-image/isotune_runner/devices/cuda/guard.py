@@ -13,7 +13,7 @@ from isotune_runner.devices.cuda.nvml import Gpu, Reading
 from isotune_runner.devices.cuda.own_processes import OwnProcesses, ProcessScanner
 from isotune_runner.devices.cuda.probes import Probes
 from isotune_runner.devices.cuda.process_monitor import MIB, MOST_NAMED, GpuUsers, ProcessMonitor
-from isotune_runner.devices.device_requirements import sharing
+from isotune_runner.devices.cuda.sharing import sharing
 from isotune_runner.devices.guard import Findings
 
 # No threshold here has been tried on a real GPU. Each is set high, against false alarms.

@@ -10,6 +10,8 @@ from isotune_runner.devices import checks
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import CandidateError, WorkloadError
 
+FLUSHED_L2_SIZES = 2
+"""A flush writes this many times the L2's size, since the cache need not evict its oldest line."""
 LARGEST_GRID = (2**31 - 1, 65535, 65535)
 LARGEST_BLOCK = (1024, 1024, 64)
 _LARGEST_CLUSTER = 16

@@ -6,8 +6,6 @@ from typing import Any, Self
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.processes import process_tree
 
-PEAK_METRIC = "peak_device_memory_bytes"
-
 
 class GpuMemory:
     def __init__(self, nvml: Any, handle: Any) -> None:
@@ -16,8 +14,6 @@ class GpuMemory:
     @classmethod
     def of(cls, device: DeviceInfo) -> Self | None:
         """None for a device that NVML doesn't know, and where NVML is absent."""
-        if device.on_host:
-            return None
         try:
             import pynvml
         except ImportError:

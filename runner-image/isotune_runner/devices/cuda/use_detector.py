@@ -40,12 +40,9 @@ class GpuUse:
 
     def __init__(self, device: DeviceInfo) -> None:
         self._forks = _forks
-        self._gpu: nvml.Gpu | None = None
-        self._openings: int | None = None
-        if device.kind == "cuda":
-            self._gpu = nvml.Gpu.of(device.id)  # First, since starting NVML opens those files.
-            if library := driver_library.locate():
-                self._openings = _watch(library)
+        self._gpu = nvml.Gpu.of(device.id)  # First, since starting NVML opens those files.
+        library = driver_library.locate()
+        self._openings = _watch(library) if library else None
 
     def touched(self) -> bool | None:
         """None when it can't tell, as when some program opened the driver and has since ended."""

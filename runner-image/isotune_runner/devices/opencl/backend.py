@@ -4,6 +4,7 @@ import contextlib
 import os
 import platform
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -13,7 +14,7 @@ from isotune.schema.trial import Outcome
 from isotune_runner.build.diagnostics import with_headline
 from isotune_runner.build.program import Launch, Program
 from isotune_runner.devices import checks, host
-from isotune_runner.devices.base import Buffer, DeviceInfo
+from isotune_runner.devices.base import Buffer, DeviceInfo, SpinBinary
 from isotune_runner.devices.opencl.pocl_cpu_name import correct_cpu_name
 from isotune_runner.devices.opencl.runtime import device_uuid, limit_pocl_threads, pyopencl
 from isotune_runner.errors import CandidateError, Unavailable
@@ -22,11 +23,34 @@ from isotune_runner.errors import CandidateError, Unavailable
 _MAX_HELD_LAUNCHES = 128
 # Some drivers give the size of their first level of cache, rather than their last.
 _LEAST_FLUSHED = 128 * 2**20
+_SPIN = """
+__kernel void isotune_spin(__global ulong* out, ulong length) {
+    ulong state = length;
+    for (ulong step = 0; step < length; step++)
+        state = (state ^ (state >> 7)) * 6364136223846793005UL;
+    *out = state;
+}
+"""
 
 
 def discover() -> list[DeviceInfo]:
     """GPUs first, then other accelerators, then the host's processor."""
     return [info for info, _ in _devices(pyopencl())]
+
+
+def preload() -> None:
+    """A driver does not survive a fork."""
+
+
+def build_target(architecture: str | None) -> DeviceInfo:
+    """A driver compiles only in a context. One on the host disturbs no GPU."""
+    found = discover()
+    chosen = next((each for each in found if each.on_host), found[0])
+    return replace(chosen, cores=chosen.cores[:1])
+
+
+def spin_kernel(info: DeviceInfo) -> SpinBinary:
+    return SpinBinary(_SPIN.encode(), has_clock=False)
 
 
 def open_device(info: DeviceInfo) -> "OpenClDevice":

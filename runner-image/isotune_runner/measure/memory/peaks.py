@@ -5,9 +5,10 @@ import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from isotune_runner.devices.cuda.memory_usage import PEAK_METRIC, GpuMemory
+from isotune_runner.devices.monitor import MemoryUsage
 from isotune_runner.processes import process_tree
 
+PEAK_METRIC = "peak_device_memory_bytes"
 _INTERVAL = 0.05
 
 
@@ -15,7 +16,7 @@ _INTERVAL = 0.05
 class Peaks:
     """In bytes. They are sampled, so a short spike may pass unseen."""
 
-    gpu: GpuMemory | None
+    gpu: MemoryUsage | None
     host: int = 0
     device: int = 0
 

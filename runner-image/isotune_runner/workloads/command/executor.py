@@ -29,10 +29,9 @@ from isotune.schema.trial import (
     Result,
     Standing,
 )
-from isotune_runner.devices import confinement
-from isotune_runner.devices.cuda.memory_usage import GpuMemory
+from isotune.schema.workloads.command import CommandWorkload
+from isotune_runner.devices import confinement, monitor_of
 from isotune_runner.devices.guard import Guard
-from isotune_runner.devices.guards import guard_from_outside
 from isotune_runner.devices.polling import polling
 from isotune_runner.errors import CandidateError
 from isotune_runner.measure.executor import ExecutorContext
@@ -50,7 +49,7 @@ from isotune_runner.workloads.command import median_rule
 from isotune_runner.workloads.command.invocation import Invocation, Template
 from isotune_runner.workloads.command.packing import PackingPolicy, Place
 from isotune_runner.workloads.command.repeats import mean_interval, mean_metrics
-from isotune_runner.workloads.command.supervisor import CommandSupervisor, Progress, preload
+from isotune_runner.workloads.command.supervisor import CommandSupervisor, CommandState, preload
 
 _POLL_SECONDS = 0.05
 _KEEPER_PATIENCE = 30
@@ -84,7 +83,8 @@ class CommandExecutor:
         if self.window > 1 and device.exclusive and not device.mps:
             self.window = 1
             self.warnings.append("the GPU is in exclusive-process mode, so trials are not packed")
-        self._gpu = gpu = GpuMemory.of(device)
+        self._monitor = monitor_of(device)
+        self._gpu = gpu = self._monitor.memory()
         self._packing = PackingPolicy(self.window, watch.spare, gpu.free if gpu else lambda: None)
         self._told: deque[Curve] = deque(maxlen=_CURVES_REMEMBERED)
         self._untold: dict[str, Curve] = {}
@@ -236,7 +236,7 @@ class CommandExecutor:
         return _Run(value, metrics, readings.curve, verdict, watch)
 
     def _post_guard(self, supervisor: int) -> Guard:
-        guard = guard_from_outside(self._context.assignment.device, supervisor)
+        guard = self._monitor.guard(supervisor)
         guard.begin()
         guard.before()
         return guard
@@ -247,7 +247,7 @@ class CommandExecutor:
         invocation: Invocation,
         judged: str | None,
         deadline: float,
-    ) -> tuple[Progress, str | None]:
+    ) -> tuple[CommandState, str | None]:
         """Until the program ends or is hopeless. `judged` is its key, if it may be pruned."""
         held, sampling = self._context.assignment, self._context.definition.sampling
         required = held.device if sampling.require_device else None
@@ -272,7 +272,7 @@ class CommandExecutor:
                     return progress, verdict
         raise TimedOut
 
-    def _printed_value(self, progress: Progress) -> float:
+    def _printed_value(self, progress: CommandState) -> float:
         name, readings = self._objective.metric, progress.readings
         if readings.value is None:
             others = f" (it printed {', '.join(readings.metrics)})" if readings.metrics else ""
@@ -292,12 +292,12 @@ async def _stop(child: Child[Any]) -> None:
         await child.stop()
 
 
-def _last_words(progress: Progress) -> str:
+def _last_words(progress: CommandState) -> str:
     tails = {STDOUT_HEADING: progress.output, STDERR_HEADING: progress.errors}
     return "".join(heading + tail for heading, tail in tails.items() if tail)
 
 
-def _failure(progress: Progress, out_of_memory: str | None) -> CandidateError:
+def _failure(progress: CommandState, out_of_memory: str | None) -> CandidateError:
     code = progress.code or 0
     ending = f"was killed ({signal.strsignal(-code)})" if code < 0 else f"exited with {code}"
     words = _last_words(progress)
@@ -333,8 +333,7 @@ def _averaged(runs: Sequence[_Run], started: datetime, watch: GuardReport) -> Re
 
 
 async def start(context: ExecutorContext) -> CommandExecutor:
-    workload = context.definition.workload.command
-    assert workload
+    workload = context.definition.workload.of(CommandWorkload)
     environment = confinement.environment(context.assignment)
     template = Template(workload, environment, context.files, context.definition.seed)
     template.prepare()

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 from isotune.schema.objective import Objective
 from isotune.schema.trial import Outcome
+from isotune_runner.devices import monitor_of
 from isotune_runner.devices.base import DeviceInfo
-from isotune_runner.devices.cuda.use_detector import GpuUse
 from isotune_runner.errors import CandidateError
 from isotune_runner.workloads.command.invocation import Invocation
 from isotune_runner.workloads.command.printed import MetricLines, Readings
@@ -23,7 +23,7 @@ _CHUNK = 2**20
 
 
 @dataclass(frozen=True)
-class Progress:
+class CommandState:
     readings: Readings
     seconds: float
     code: int | None
@@ -47,7 +47,7 @@ class CommandSupervisor:
     def start(
         self, invocation: Invocation, spare: Sequence[int], required: DeviceInfo | None
     ) -> None:
-        self._use = GpuUse(required) if required else None
+        self._use = monitor_of(required).use_detector() if required else None
         self._started = time.perf_counter()
         self._ended: float | None = None
         try:
@@ -73,14 +73,14 @@ class CommandSupervisor:
         for job in (self._wait, self._read):
             threading.Thread(target=job, daemon=True).start()
 
-    def progress(self, idle_waiter: float) -> Progress:
+    def progress(self, idle_waiter: float) -> CommandState:
         """Returns early if the program ends."""
         done = self._done.wait(idle_waiter)
         with self._lock:
             output, errors = (
                 tail.decode(errors="replace").strip() for tail in self._tails.values()
             )
-            return Progress(
+            return CommandState(
                 copy.deepcopy(self._lines.readings),
                 (self._ended or time.perf_counter()) - self._started,
                 self._process.returncode if done else None,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from isotune_runner.build.program import Read
+from isotune_runner.check.problem import Read
 from isotune_runner.errors import WorkloadError
 from isotune_runner.workloads.kernel import dtypes
 from isotune_runner.workloads.kernel.configuration import Configuration

@@ -33,8 +33,7 @@ class Configuration:
 
     @classmethod
     def of(cls, definition: Definition, parameters: Mapping[str, Any]) -> Self:
-        assert definition.workload.kernel
-        return cls(definition.workload.kernel, parameters, definition.device_values)
+        return cls(definition.workload.of(KernelWorkload), parameters, definition.device_values)
 
     def field(self, argument: KernelArgument, name: str) -> str:
         return f"arguments[{self.spec.arguments.index(argument)}].{name}"

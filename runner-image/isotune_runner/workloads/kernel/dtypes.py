@@ -12,7 +12,6 @@ from isotune.schema.workloads.kernel import Dtype
 _STORED: dict[Dtype, type[np.generic]] = {"bool": np.uint8, "bfloat16": ml_dtypes.bfloat16}
 # NumPy sums 16-bit floats in 16 bits, and slowly. An answer made so is worse than a kernel's.
 _SEEN = {"float16": np.float32, "bfloat16": np.float32}
-_SIGNIFICANT_BITS = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}
 _RANDOM_INTEGERS = 100
 _POISON_BYTES = (0xA5, 0x5A)
 
@@ -27,11 +26,6 @@ def seen(dtype: Dtype) -> np.dtype[Any]:
 
 def is_float(dtype: Dtype) -> bool:
     return "float" in dtype
-
-
-def roundoff(dtype: Dtype) -> float:
-    """The greatest relative error of one rounding."""
-    return 2.0 ** -_SIGNIFICANT_BITS[dtype]
 
 
 def random(dtype: Dtype, shape: tuple[int, ...], rng: np.random.Generator) -> NDArray[Any]:

@@ -2,97 +2,68 @@
 
 import contextlib
 import logging
-from collections.abc import Hashable, Iterable, Sequence
-from functools import partial
+from collections.abc import Hashable, Iterable
 
-from isotune.protocol.messages import Limits, Observation
+from isotune.protocol.messages import Limits
 from isotune.protocol.warning_codes import CodedWarning, WarningCode
 from isotune.schema.expressions import Expression, ExpressionError
-from isotune.schema.trial import Candidate, CheckedAgainst, Outcome, Parameters, Result, Standing
-from isotune_runner.build.builders import Builders
-from isotune_runner.build.program import Program
+from isotune.schema.trial import Candidate, Parameters
+from isotune.schema.workloads.kernel import KernelWorkload
 from isotune_runner.check.preparation import PATIENCE_SECONDS
-from isotune_runner.check.problem_cache import ProblemFile, ProblemFiles
+from isotune_runner.check.problem_cache import ProblemFile
 from isotune_runner.errors import CandidateError, WorkloadError
 from isotune_runner.measure.executor import ExecutorContext
-from isotune_runner.measure.measurer import BuiltCandidate, Measurer
-from isotune_runner.measure.results import failed
+from isotune_runner.measure.loaded_program import BuiltProgram
+from isotune_runner.measure.measurer import Measurer
+from isotune_runner.measure.pipeline import Pipeline
 from isotune_runner.processes.channel import ProcessLost
-from isotune_runner.workloads.kernel import SourceWorkload, problems
+from isotune_runner.workloads.kernel import problems
+from isotune_runner.workloads.kernel.check import NumpyCheck
 from isotune_runner.workloads.kernel.configuration import Configuration
+from isotune_runner.workloads.kernel.numpy_code import NumpyCode
 from isotune_runner.workloads.kernel.reference import AdoptReference
+from isotune_runner.workloads.kernel.workload import SourceWorkload
 
 _log = logging.getLogger(__name__)
 
 _MOST_WARNINGS = 8
 
 
-class KernelExecutor:
-    def __init__(self, context: ExecutorContext, builders: Builders, measurer: Measurer) -> None:
-        assert context.definition.workload.kernel
-        self._spec = context.definition.workload.kernel
-        self._context, self._builders, self._measurer = context, builders, measurer
-        self._files = ProblemFiles(context.folder)
+class KernelExecutor(Pipeline):
+    def __init__(self, context: ExecutorContext, measurer: Measurer) -> None:
+        self._spec = context.definition.workload.of(KernelWorkload)
+        super().__init__(context, measurer, problems.checked_against(self._spec))
         self._deciding = problems.deciding_names(self._spec)
-        self.checked_against: CheckedAgainst = problems.checked_against(self._spec)
         self._needs_reference = self.checked_against in ("Baseline", "Default")
-        self.warnings: list[str] = []
         self._warn(self._gaps())
 
-    @property
-    def window(self) -> int:
-        # One for each builder, one on the device, and one ready to follow it.
-        return self._builders.count + 2
-
-    def tell(self, observations: Sequence[Observation]) -> None:
-        self._measurer.tell(observations)
-
-    async def try_out(self, candidate: Candidate, limits: Limits) -> Result:
-        with contextlib.ExitStack() as files:
-            try:
-                entry = await self._enter(files, limits, candidate)
-            except CandidateError as error:
-                return failed(error.outcome, str(error))
-            except WorkloadError as error:
-                # A mistake that the default doesn't share, such as a grid that divides by zero.
-                if candidate.default or candidate.baseline:
-                    raise
-                return failed(Outcome.LAUNCH_FAILED, str(error))
-            return await self._measurer.measure(entry, limits)
-
-    async def finals(self, candidates: Sequence[Candidate], limits: Limits) -> list[Standing]:
-        with contextlib.ExitStack() as files:
-            enter = partial(self._enter, files, limits)
-            return await self._measurer.finals(candidates, limits, enter)
-
-    async def _enter(
-        self, files: contextlib.ExitStack, limits: Limits, candidate: Candidate
-    ) -> BuiltCandidate:
-        """Its problem stays on disk until `files` is closed."""
-        program = self._measurer.program_of(candidate)
-        program = program or await self._builders.build(candidate, limits.build_timeout)
-        file = files.enter_context(self._files.using(self._identity(candidate.parameters)))
+    async def build(
+        self, held: contextlib.ExitStack, limits: Limits, candidate: Candidate
+    ) -> BuiltProgram:
+        program = await self.program(candidate, limits)
+        file = held.enter_context(self.problems.using(self._identity(candidate.parameters)))
+        built = BuiltProgram(candidate, file.path, program, self._check(candidate.parameters))
         async with file.turn:
             await self._make(file, candidate.parameters, limits)
             if not file.answered:
-                await self._adopt(file, program, limits, candidate)
-        return BuiltCandidate(candidate, program, file.path)
+                await self._adopt(file, built, limits, candidate)
+        return built
 
     async def prepare(self) -> None:
         """Makes the default's problem, so that mistakes and doubts show before the first trial."""
-        parameters = self._context.default.parameters
+        parameters = self.context.default.parameters
         # If the default is at fault, its trial will say so.
         with (
             contextlib.suppress(CandidateError),
-            self._files.using(self._identity(parameters)) as file,
+            self.problems.using(self._identity(parameters)) as file,
         ):
-            await self._make(file, parameters, self._context.limits)
+            await self._make(file, parameters, self.context.limits)
 
     async def _make(self, file: ProblemFile, parameters: Parameters, limits: Limits) -> None:
         if file.made:
             return
         try:
-            doubts = await self._builders.call(
+            doubts = await self.builders.call(
                 PATIENCE_SECONDS, SourceWorkload.write_problem, parameters, file.path
             )
         except ProcessLost as error:
@@ -109,15 +80,16 @@ class KernelExecutor:
     ) -> None:
         """The baseline, then the default, each with the parameters that decide this problem."""
         deciding = {name: value for name, value in parameters.items() if name in self._deciding}
-        chosen = self._context.default.parameters | deciding
+        chosen = self.context.default.parameters | deciding
         for baseline in (True, False) if self._spec.baseline else (False,):
             trouble = "breaks a constraint"
             if self._is_valid(chosen):
                 update = {"parameters": chosen, "baseline": baseline}
-                reference = self._context.default.model_copy(update=update)
+                reference = self.context.default.model_copy(update=update)
                 try:
-                    program = await self._builders.build(reference, limits.build_timeout)
-                    return await self._adopt(file, program, limits)
+                    program = await self.builders.build(reference, limits.build_timeout)
+                    built = BuiltProgram(reference, file.path, program, self._check(chosen))
+                    return await self._adopt(file, built, limits)
                 except CandidateError as error:
                     headline = str(error).partition("\n")[0]
                     trouble = f"failed ({error.outcome}: {headline:.200})"
@@ -132,17 +104,28 @@ class KernelExecutor:
         return None
 
     async def _adopt(
-        self, file: ProblemFile, program: Program, limits: Limits, claimed: Candidate | None = None
+        self,
+        file: ProblemFile,
+        built: BuiltProgram,
+        limits: Limits,
+        claimed: Candidate | None = None,
     ) -> None:
-        adopt = AdoptReference(self._spec, self._context.definition.sampling, file.path)
-        self._warn(await self._measurer.consult(program, file.path, limits, adopt, claimed))
+        adopt = AdoptReference(self._spec, self.context.definition.sampling, file.path)
+        self._warn(await self.measurer.ask_candidate(built, limits, adopt, claimed))
         file.answered = True
 
+    def _check(self, parameters: Parameters) -> NumpyCheck | None:
+        if not self._spec.check:
+            return None
+        definition = self.context.definition
+        code = NumpyCode("check", self._spec.check, self.context.files.absolute())
+        return NumpyCheck(code, Configuration.of(definition, parameters), definition.seed)
+
     def _identity(self, parameters: Parameters) -> Hashable:
-        return problems.identity(Configuration.of(self._context.definition, parameters))
+        return problems.identity(Configuration.of(self.context.definition, parameters))
 
     def _is_valid(self, parameters: Parameters) -> bool:
-        constraints = self._context.definition.space.constraints
+        constraints = self.context.definition.space.constraints
         try:
             return all(Expression(each).evaluate(parameters) for each in constraints)
         except ExpressionError:
@@ -158,7 +141,7 @@ class KernelExecutor:
                     yield f"{each.name} is not checked; give it an expect, or role: scratch"
         if self.checked_against == "Default":
             knobs = [
-                each.name for each in self._context.definition.space.parameters if each.count() != 1
+                each.name for each in self.context.definition.space.parameters if each.count() != 1
             ]
             if deciding := ", ".join(name for name in knobs if name in self._deciding):
                 yield (
@@ -174,7 +157,6 @@ class KernelExecutor:
 
 
 async def start(context: ExecutorContext) -> KernelExecutor:
-    builders = Builders(context.builders, context.placements, context.time_account)
-    kernels = KernelExecutor(context, builders, await Measurer.start(context))
+    kernels = KernelExecutor(context, await Measurer.start(context))
     await kernels.prepare()
     return kernels

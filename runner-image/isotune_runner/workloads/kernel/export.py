@@ -10,7 +10,7 @@ from isotune.protocol.messages import Definition
 from isotune.protocol.subcommands import ExportResult
 from isotune.schema.files import check_names
 from isotune.schema.trial import Candidate
-from isotune.schema.workloads.kernel import KernelArgument
+from isotune.schema.workloads.kernel import KernelArgument, KernelWorkload
 from isotune_runner.errors import WorkloadError
 from isotune_runner.workloads import exported_launches
 from isotune_runner.workloads.kernel import by_value, dtypes
@@ -21,8 +21,7 @@ _COMPUTED_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]+\w", re.M)
 
 
 def export_winner(definition: Definition, winner: Candidate, folder: Path) -> ExportResult:
-    spec = definition.workload.kernel
-    assert spec
+    spec = definition.workload.of(KernelWorkload)
     configuration = Configuration.of(definition, winner.parameters)
     main = spec.file.removeprefix("./")
     files = definition.files | {main: configured(definition.files[main], configuration)}

@@ -2,9 +2,6 @@
 
 import ast
 import functools
-import importlib.util
-import sys
-import traceback
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.random import default_rng
 
+from isotune_runner.build import user_modules
 from isotune_runner.errors import WorkloadError
 from isotune_runner.workloads.kernel.configuration import mistake
 
@@ -59,11 +57,8 @@ class NumpyCode:
         return mistake(self.field, message)
 
     def _describe(self, error: BaseException) -> str:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if Path(frame.filename).is_relative_to(self.folder)]
-        where = ""
-        if own:
-            where = f" in {Path(own[-1].filename).relative_to(self.folder)}, line {own[-1].lineno}"
+        place = user_modules.location(error, self.folder)
+        where = f" in {place}" if place else ""
         remedy = "correct it"
         if isinstance(error, NameError):
             remedy = (
@@ -77,13 +72,4 @@ class NumpyCode:
 def _module(folder: Path, name: str) -> ModuleType | None:
     """The run's file of that name that lies nearest the top."""
     path = min(folder.rglob(f"{name}.py"), key=lambda p: (len(p.parts), p), default=None)
-    if path is None:
-        return None
-    # So that the run's files can import each other.
-    sys.path += [each for each in {str(folder), str(path.parent)} if each not in sys.path]
-    # Under a name of its own, since theirs may be that of a module that is already loaded.
-    spec = importlib.util.spec_from_file_location(f"isotune_files_{name}", path)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    return user_modules.load(path, folder) if path else None

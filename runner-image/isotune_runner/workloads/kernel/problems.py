@@ -1,16 +1,18 @@
 """Makes a configuration's inputs and right answers, and says which configurations share them."""
 
-import pickle
 from collections.abc import Hashable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from isotune.protocol.messages import Sampling
 from isotune.schema.expressions import Expression
 from isotune.schema.trial import CheckedAgainst
 from isotune.schema.workloads.kernel import KernelArgument, KernelWorkload
-from isotune_runner.build.program import GUARD_ZONE, Argument, Problem
-from isotune_runner.errors import Unavailable
+from isotune_runner.check import tolerances
+from isotune_runner.check.problem import GUARD_ZONE, Argument, Problem
+from isotune_runner.workloads.kernel import dtypes
 from isotune_runner.workloads.kernel.configuration import Configuration
 from isotune_runner.workloads.kernel.contents import Arrays, Contents, fill_code
 from isotune_runner.workloads.kernel.numpy_code import names_in
@@ -46,13 +48,23 @@ def make(configuration: Configuration, folder: Path, seed: int) -> Problem:
     return Problem(first, checked_against(configuration.spec), fresh, GUARD_ZONE)
 
 
-def save(problem: Problem, file: Path) -> None:
-    try:
-        with file.open("wb") as stream:
-            pickle.dump(problem, stream, pickle.HIGHEST_PROTOCOL)
-    except OSError as error:
-        advice = "give the folder for temporary files more room, or set TMPDIR"
-        raise Unavailable(f"the inputs can't be stored ({error.strerror}); {advice}") from None
+def with_tolerances(problem: Problem, spec: KernelWorkload, sampling: Sampling) -> Problem:
+    declared = {each.name: each for each in spec.arguments}
+    inputs = [each for each in problem.arguments if declared[each.name].role != "output"]
+    terms = max((each.initial.size for each in inputs), default=1)
+    read = [each.dtype for each in spec.arguments if each.shape and not each.is_result]
+    first, second = list[Argument](), list[Argument]()
+    for one, other in zip(problem.arguments, problem.fresh, strict=True):
+        rtol = atol = 0.0
+        if one.expected is not None and dtypes.is_float(dtype := declared[one.name].dtype):
+            floats = [dtype, *filter(dtypes.is_float, read)]
+            rtol = tolerances.from_sizes(floats, terms, one.initial.size)
+            # Both draws count, since a lone sum may chance to be near zero in one.
+            draws = [each.expected for each in (one, other) if each.expected is not None]
+            atol = rtol * tolerances.typical(draws, 0.9)
+        for draw, each in ((first, one), (second, other)):
+            draw.append(tolerances.overridden(replace(each, rtol=rtol, atol=atol), sampling))
+    return replace(problem, arguments=tuple(first), fresh=tuple(second))
 
 
 def doubts(problem: Problem) -> list[str]:

@@ -7,21 +7,19 @@ from pathlib import Path
 
 from isotune.protocol.messages import Definition
 from isotune.schema.trial import Candidate, Outcome, Parameters
+from isotune.schema.workloads.kernel import KernelWorkload
 from isotune_runner.build.program import Launch, Program
+from isotune_runner.check import problem_cache
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import CandidateError
 from isotune_runner.workloads.kernel import c_program, cuda_program, opencl_program, problems
-from isotune_runner.workloads.kernel.check import NumpyCheck
 from isotune_runner.workloads.kernel.configuration import Configuration, mistake
 from isotune_runner.workloads.kernel.contents import Contents
-from isotune_runner.workloads.kernel.numpy_code import NumpyCode
-from isotune_runner.workloads.kernel.tolerances import with_tolerances
 
 
 class SourceWorkload:
     def __init__(self, definition: Definition, folder: Path, device: DeviceInfo) -> None:
-        assert definition.workload.kernel
-        self._spec = definition.workload.kernel
+        self._spec = definition.workload.of(KernelWorkload)
         self._definition, self._folder, self._device = definition, folder, device
 
     def build(self, candidate: Candidate) -> Program:
@@ -31,14 +29,14 @@ class SourceWorkload:
         scratch = [each for each in self._spec.arguments if each.role == "scratch"]
         contents = Contents(configuration, self._folder, seed, draw=0)
         with _within_memory():
-            filled = {e.name: contents.initial(e, {}) for e in scratch if e.fill is not None}
-        code = NumpyCode("check", self._spec.check, self._folder) if self._spec.check else None
+            filled = {
+                e.name: contents.initial(e, {}).tobytes() for e in scratch if e.fill is not None
+            }
         return replace(
             program,
             scalars={name: value.tobytes() for name, value in configuration.scalars().items()},
             scratch={each.name: configuration.size(each) for each in scratch},
             filled=filled,
-            check=NumpyCheck(code, configuration, seed) if code else None,
         )
 
     def write_problem(self, parameters: Parameters, file: Path) -> list[str]:
@@ -46,7 +44,8 @@ class SourceWorkload:
         configuration = Configuration.of(self._definition, parameters)
         with _within_memory():
             problem = problems.make(configuration, self._folder, self._definition.seed)
-            problems.save(with_tolerances(problem, self._spec, self._definition.sampling), file)
+            sampling = self._definition.sampling
+            problem_cache.save(problems.with_tolerances(problem, self._spec, sampling), file)
             return problems.doubts(problem)
 
     def _compile(self, configuration: Configuration, launches: list[Launch]) -> Program:
@@ -72,8 +71,7 @@ def _within_memory() -> Iterator[None]:
 
 def load(definition: Definition, folder: Path, device: DeviceInfo) -> SourceWorkload:
     """`folder` holds the run's files."""
-    spec = definition.workload.kernel
-    assert spec
+    spec = definition.workload.of(KernelWorkload)
     if device.kind != spec.only_kind():
         advice = f"set spec.device.kind to {spec.only_kind()}"
         raise mistake("language", f"{spec.language} can't run on {device.kind}; {advice}")

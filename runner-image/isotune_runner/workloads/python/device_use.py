@@ -4,16 +4,15 @@ import contextlib
 from collections.abc import Iterator
 
 from isotune.schema.trial import Outcome
-from isotune_runner.devices.base import DeviceInfo
-from isotune_runner.devices.cuda.use_detector import GpuUse
+from isotune_runner.devices.monitor import UseDetector
 from isotune_runner.errors import CandidateError
 
 
 class DeviceUseCheck:
     """What shows is that a process has opened the GPU, and not which of its calls did."""
 
-    def __init__(self, device: DeviceInfo, required: bool) -> None:
-        self._use = GpuUse(device) if required else None
+    def __init__(self, detector: UseDetector | None) -> None:
+        self._use = detector
         self._could_tell, self._opened_for_all = self._is_untouched(), False
 
     @contextlib.contextmanager

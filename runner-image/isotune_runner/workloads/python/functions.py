@@ -1,14 +1,12 @@
 """Loads the functions that the manifest names, and gives each the parameters that it names."""
 
-import importlib.util
 import inspect
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from isotune.schema.trial import Parameters
+from isotune_runner.build import user_modules
 from isotune_runner.errors import WorkloadError
 from isotune_runner.workloads.python.faults import describe
 
@@ -20,7 +18,7 @@ class Function:
         self.field = f"spec.workload.python.{field}"
         file, _, self._name = reference.rpartition(":")
         try:
-            module = _module(folder / file)
+            module = user_modules.load(folder / file, folder)
         except BaseException as error:
             missing = isinstance(error, ModuleNotFoundError)
             advice = "; add the module to spec.files or to the runner's image" if missing else ""
@@ -62,19 +60,3 @@ class Function:
                 f"positional argument(s) and the parameters {list(named)}: {error}; change its "
                 "signature or spec.space.parameters"
             ) from None
-
-
-def _module(file: Path) -> ModuleType:
-    """Under its own name where that is free, so that other files and processes can import it."""
-    if str(file.parent) not in sys.path:
-        sys.path.append(str(file.parent))
-    name = file.stem
-    while known := sys.modules.get(name):
-        if getattr(known, "__file__", None) == str(file):
-            return known
-        name += "_"
-    spec = importlib.util.spec_from_file_location(name, file)
-    assert spec and spec.loader
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module

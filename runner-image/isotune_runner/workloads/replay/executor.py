@@ -14,10 +14,12 @@ from isotune.schema.trial import (
     Outcome,
     Result,
 )
+from isotune.schema.workloads.replay import ReplayWorkload
 from isotune.space.recordings import Recording, RecordingError, identity, read_recording
 from isotune_runner.errors import WorkloadError
 from isotune_runner.measure.executor import ExecutorContext
 from isotune_runner.measure.statistics import estimate
+from isotune_runner.workloads.adapter import WorkloadAdapter
 
 _ISOLATION = Isolation(
     verdict="Unverified",
@@ -66,11 +68,13 @@ class ReplayExecutor:
         )
 
 
-async def start(context: ExecutorContext) -> ReplayExecutor:
-    workload = context.definition.workload.replay
-    assert workload
-    try:
-        recording = await asyncio.to_thread(read_recording, context.definition.files[workload.file])
-    except RecordingError as error:
-        raise WorkloadError(f"spec.workload.replay.file: {workload.file}: {error}") from None
-    return ReplayExecutor(recording, workload.file)
+class ReplayAdapter(WorkloadAdapter):
+    async def start_executor(self, context: ExecutorContext) -> ReplayExecutor:
+        workload = context.definition.workload.of(ReplayWorkload)
+        try:
+            recording = await asyncio.to_thread(
+                read_recording, context.definition.files[workload.file]
+            )
+        except RecordingError as error:
+            raise WorkloadError(f"spec.workload.replay.file: {workload.file}: {error}") from None
+        return ReplayExecutor(recording, workload.file)

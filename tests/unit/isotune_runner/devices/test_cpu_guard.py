@@ -7,7 +7,7 @@ from isotune_runner.devices.cpu import guard as cpu
 from isotune_runner.devices.cpu import telemetry
 from isotune_runner.devices.cpu.guard import CpuGuard
 from isotune_runner.devices.cpu.run_queue import loss
-from isotune_runner.devices.cpu.telemetry import CoreTimes, Usage
+from isotune_runner.devices.cpu.telemetry import CoreTimes, CpuUsage
 from isotune_runner.devices.cpu.throttling import Throttling
 
 
@@ -27,21 +27,21 @@ from isotune_runner.devices.cpu.throttling import Throttling
     ],
 )
 def test_bounds_on_what_a_stranger_took_of_ten_seconds(cores, threads, ended, bounds):
-    after = Usage(ended + sum(ran for ran, _ in threads), dict(enumerate(threads)))
-    found = loss(Usage(0), after, 10, cores)
+    after = CpuUsage(ended + sum(ran for ran, _ in threads), dict(enumerate(threads)))
+    found = loss(CpuUsage(0), after, 10, cores)
     assert (found.least, found.most) == bounds
 
 
 @pytest.mark.parametrize(("idle", "seen"), [(4.0, False), (0.0, True), (2.0, True)])
 def test_idle_time_tells_our_sleep_from_a_strangers_turn(monkeypatch, idle, seen):
-    now = SimpleNamespace(seconds=0.0, usage=Usage(0), idle=0.0)
+    now = SimpleNamespace(seconds=0.0, usage=CpuUsage(0), idle=0.0)
     monkeypatch.setattr(cpu, "time", SimpleNamespace(monotonic=lambda: now.seconds))
     monkeypatch.setattr(telemetry, "counts_waiting", lambda: True)
     monkeypatch.setattr(telemetry, "usage", lambda *_, **__: now.usage)
     monkeypatch.setattr(telemetry, "core_times", lambda: {0: CoreTimes(idle=now.idle)})
     guard = CpuGuard([0], throttling=SimpleNamespace(count=lambda: 0))
     guard.before()
-    now.seconds, now.usage, now.idle = 10.0, Usage(6, {1: (3, 3), 2: (3, 3)}), idle
+    now.seconds, now.usage, now.idle = 10.0, CpuUsage(6, {1: (3, 3), 2: (3, 3)}), idle
     assert bool(guard.after()) == seen
 
 
@@ -62,7 +62,7 @@ def cgroups(folder, version, stat):
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_sample_that_a_cpu_limit_stopped_is_disturbed(tmp_path, version, monkeypatch):
     throttling, stat = cgroups(tmp_path, version, "nr_periods 9\nnr_throttled 3\n")
-    monkeypatch.setattr(telemetry, "usage", lambda *_, **__: Usage(0))
+    monkeypatch.setattr(telemetry, "usage", lambda *_, **__: CpuUsage(0))
     guard = CpuGuard(host.allowed_cores(), throttling=throttling)
     guard.before()
     assert guard.after() is None

@@ -1,9 +1,9 @@
 """Throttles, waking, long commands and energy, on a GPU and a clock that are only arithmetic."""
 
 import asyncio
+import os
 import time
-from contextlib import nullcontext
-from datetime import UTC, datetime
+from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
@@ -15,13 +15,11 @@ from isotune_runner.devices.cuda import nvml, own_processes
 from isotune_runner.devices.cuda.guard import NvidiaGuard
 from isotune_runner.devices.polling import polling
 from isotune_runner.measure import energy, warm_up
-from isotune_runner.measure.device_session import DeviceSession
-from isotune_runner.measure.measurer import Measurer
+from isotune_runner.measure.device_session import CANDIDATE, DeviceSession, Setting
 from isotune_runner.measure.pruning import PruneThreshold, Timed
 from isotune_runner.measure.sampling import sample_until_precise
 from isotune_runner.measure.timed_call import TimedCall
 from isotune_runner.measure.timing import GuardReport, Timing
-from isotune_runner.workloads.python.loader import FunctionSession
 
 INFO = DeviceInfo("cuda", "GPU-paper", "paper")
 SAMPLING = Sampling(precision=0.01, max_samples=100)
@@ -115,31 +113,24 @@ def wakings(monkeypatch):
     return wake.call_args_list
 
 
+def woken_after(first_run, later_runs, interpreted):
+    loaded = SimpleNamespace(last_launch=first_run, timed_call=TimedCall(lambda _: later_runs))
+    loader = MagicMock(interpreted=interpreted, load=lambda _: loaded)
+    setting = Setting(INFO, SAMPLING, Path(os.devnull), loader)
+    session = DeviceSession(None, setting, MagicMock())
+    session.load(CANDIDATE, None)
+    session.wake(CANDIDATE, 12)
+
+
 @pytest.mark.parametrize(("launch", "woken"), [(1e-4, 1), (0.6, 0)])
-async def test_only_the_kernels_own_time_spares_an_idle_gpu_its_warm_up(wakings, launch, woken):
-    bench = MagicMock(_info=INFO)
-    bench._on_device.return_value.last_launch = launch
-
-    async def call(seconds, limit, method, *arguments):
-        if method is DeviceSession.wake:
-            return method(bench, *arguments)
-        return {
-            DeviceSession.time: Timing([launch] * 6, GuardReport()),
-            DeviceSession.finish: True,
-        }.get(method)
-
-    context = MagicMock()
-    context.definition.sampling, context.assignment.device = SAMPLING, INFO
-    keeper = Measurer(context, SimpleNamespace(call=call, undisturbed=nullcontext, loaded=set()))
-    limits = SimpleNamespace(timeout=30, isolation_timeout=5)
-    await keeper._trial(MagicMock(), limits, datetime.now(UTC))
+def test_only_the_kernels_own_time_spares_an_idle_gpu_its_warm_up(wakings, launch, woken):
+    woken_after(launch, launch, interpreted=False)
     assert len(wakings) == woken
 
 
 @pytest.mark.parametrize(("second_call", "woken"), [(1e-4, 1), (0.6, 0)])
 def test_a_functions_compiling_does_not_count_as_its_warm_up(wakings, second_call, woken):
-    bench = SimpleNamespace(_setup=SimpleNamespace(device=INFO), _last_timed=-100)
-    FunctionSession._warm_up(bench, TimedCall(lambda _: second_call), 2.0, False, 48)
+    woken_after(2.0, second_call, interpreted=True)
     assert len(wakings) == woken
 
 

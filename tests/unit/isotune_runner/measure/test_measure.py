@@ -7,9 +7,9 @@ import pytest
 
 from isotune.protocol.messages import Definition
 from isotune.schema.model import FieldError
-from isotune_runner.build.program import Argument, Problem
 from isotune_runner.check import preparation
 from isotune_runner.check.comparison import difference
+from isotune_runner.check.problem import Argument, Problem
 from isotune_runner.measure.statistics import estimate
 from tests.support.runs import tuning_run
 

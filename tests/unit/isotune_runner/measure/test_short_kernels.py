@@ -8,10 +8,13 @@ from datetime import UTC, datetime
 import pytest
 
 from isotune.protocol.messages import Sampling
-from isotune_runner.build.program import Problem, Program
+from isotune.schema.trial import Candidate
+from isotune_runner.build.program import Program
+from isotune_runner.check.problem import Problem
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.devices.cuda.timer_tick import tick_of
 from isotune_runner.measure.device_session import CANDIDATE, DeviceSession, Setting
+from isotune_runner.measure.loaded_program import BuiltProgram
 from isotune_runner.measure.pruning import Timed
 from isotune_runner.measure.results import timed
 from tests.support.paper_device import PaperDevice
@@ -74,7 +77,7 @@ def timer(tmp_path, monkeypatch):
 
         def trial(length, best=None):
             gpu.length = length
-            bench.load(CANDIDATE, Program(b"", ()), problem)
+            bench.load(CANDIDATE, BuiltProgram(Candidate(key="any"), problem, Program(b"", ())))
             timing = bench.time(60, [Timed(best)] if best else [])
             return timed(timing, datetime.now(UTC), "Strict")
 

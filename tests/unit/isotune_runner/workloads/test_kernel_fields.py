@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from isotune.manifest.parsing import ManifestError, parse_manifests
-from isotune_runner.check.problem_cache import ProblemFiles
+from isotune_runner.check.problem_cache import ProblemCache
 from isotune_runner.errors import WorkloadError
 from isotune_runner.workloads.kernel import by_value
 from isotune_runner.workloads.kernel.configuration import Configuration
@@ -100,7 +100,7 @@ def test_a_struct_is_aligned_as_its_most_demanding_member(tmp_path):
 
 
 def test_problem_files_beyond_the_limit_go_unless_in_use(tmp_path):
-    files = ProblemFiles(tmp_path, most_bytes=20)
+    files = ProblemCache(tmp_path, most_bytes=20)
 
     def make(file):
         file.path.write_bytes(bytes(10))

@@ -7,7 +7,7 @@ from typing import Any
 import tvm_ffi
 from tvm import s_tir
 
-from isotune_runner.build.program import Problem
+from isotune_runner.check.problem import Problem
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,6 @@ from tvm.s_tir import meta_schedule as ms
 
 from isotune.host.startup import lasting
 from isotune.schema.trial import Candidate
-from isotune_runner.build.workload import CompiledWorkload
 from isotune_runner.workloads.tvm.scheduling import ScheduledWorkload, recipes
 from isotune_runner.workloads.tvm.scheduling.decision_search import Planned
 from isotune_runner.workloads.tvm.scheduling.lean_imports import import_xgboost
@@ -42,9 +41,7 @@ _SHORTEST = 1e-9
 
 
 class Evolutionary:
-    def __init__(self, workload: CompiledWorkload, seed: int, threads: int) -> None:
-        if not isinstance(workload, ScheduledWorkload):
-            raise TypeError("evolutionary search needs a TVM workload")
+    def __init__(self, workload: ScheduledWorkload, seed: int, threads: int) -> None:
         self._space = workload.space
         self._random = random.Random(seed)
         self._threads = max(threads, 1)

@@ -9,6 +9,7 @@ from pydantic import JsonValue
 from tvm.s_tir import meta_schedule as ms
 
 from isotune.protocol.subcommands import ExportRequest, ExportResult
+from isotune.schema.workloads.tvm import TvmWorkload
 from isotune_runner.errors import CandidateError, Unavailable
 from isotune_runner.workloads.tvm.scheduling import export_library, recipes, tensor_cores
 from isotune_runner.workloads.tvm.scheduling.computation import parameters_of
@@ -31,7 +32,7 @@ def export_winner(request: ExportRequest, folder: Path) -> ExportResult:
 
 
 def _export(request: ExportRequest, folder: Path) -> ExportResult:
-    assert request.default and request.definition.workload.tvm
+    assert request.default
     module, target = recipes.origin(request.default)
     tensor_cores.register(module["main"], target)
     winner = recipes.replay(request.winner, module)
@@ -48,7 +49,7 @@ def _export(request: ExportRequest, folder: Path) -> ExportResult:
     }
     if request.format == "best":
         _write_script(winner.mod, folder / "scheduled.py")
-        fast_math = request.definition.workload.tvm.fast_math
+        fast_math = request.definition.workload.of(TvmWorkload).fast_math
         library = export_library.write(function, target, fast_math, folder)
         return ExportResult(details=details | library.details, notes=library.notes)
 

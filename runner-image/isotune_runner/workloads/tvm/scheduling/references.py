@@ -9,8 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from isotune.schema.workloads.tvm import Operator
-from isotune_runner.build.program import Argument, Problem
 from isotune_runner.check import tolerances
+from isotune_runner.check.problem import Argument, Problem
 from isotune_runner.workloads.tvm.scheduling.settings import OperatorSettings
 
 Array = NDArray[Any]

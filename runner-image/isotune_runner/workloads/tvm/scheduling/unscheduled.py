@@ -8,8 +8,8 @@ import tvm
 from numpy.typing import NDArray
 from tvm import tirx
 
-from isotune_runner.build.program import Argument, Problem
 from isotune_runner.check import tolerances
+from isotune_runner.check.problem import Argument, Problem
 from isotune_runner.errors import WorkloadError
 from isotune_runner.workloads.tvm.scheduling.computation import (
     TensorParameter,

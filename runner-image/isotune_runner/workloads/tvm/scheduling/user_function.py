@@ -1,15 +1,13 @@
 """A user's own computation, from `FILE.py:NAME`."""
 
 import re
-import runpy
-import sys
-import traceback
 from pathlib import Path
 from typing import Any
 
 import tvm
 from tvm import te, tirx
 
+from isotune_runner.build import user_modules
 from isotune_runner.errors import WorkloadError
 from isotune_runner.workloads.tvm.scheduling import unscheduled
 from isotune_runner.workloads.tvm.scheduling.computation import Computation, blocks, parameters_of
@@ -44,30 +42,18 @@ def _evaluate(folder: Path, file: str, name: str) -> Any:
     path = folder / file
     if not path.is_file():
         raise _mistake(f"the run has no file {file}; put it beside the manifest or in spec.files")
-    neighbours = [str(path.parent), str(folder)]
-    sys.path[:0] = neighbours
     try:
-        names = runpy.run_path(str(path), run_name=f"isotune_user_{path.stem}")
+        names = vars(user_modules.load(path, folder))
         value = names.get(name)
         if callable(value) and not isinstance(value, tvm.runtime.Object | te.Tensor):
             value = value()
     except (Exception, SystemExit) as error:
-        raise _mistake(f"{_describe(error, folder, file)}; correct the file") from error
-    finally:
-        for entry in neighbours:
-            sys.path.remove(entry)
+        place = user_modules.location(error, folder)
+        raised = f"raised {type(error).__name__}: {summarize(error)}"
+        raise _mistake(f"{f'{place},' if place else file} {raised}; correct the file") from error
     if name not in names:
         raise _mistake(f"{file} defines no {name}; name {_KINDS}")
     return value
-
-
-def _describe(error: BaseException, folder: Path, file: str) -> str:
-    places = [
-        f"{Path(frame.filename).relative_to(folder)}, line {frame.lineno},"
-        for frame in traceback.extract_tb(error.__traceback__)
-        if Path(frame.filename).is_relative_to(folder)
-    ]
-    return f"{places[-1] if places else file} raised {type(error).__name__}: {summarize(error)}"
 
 
 def _as_function(value: Any, name: str) -> Any:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from isotune.schema.trial import Candidate, Outcome
 from isotune.schema.workloads.tvm import TvmWorkload
-from isotune_runner.build.program import Problem, Program
+from isotune_runner.build.program import Program
+from isotune_runner.check.problem import Problem
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
 from isotune_runner.workloads.tvm.scheduling import (

@@ -1,0 +1,163 @@
+"""A user's functions in a worker, and the inputs and right outputs that they give."""
+
+import contextlib
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from isotune.schema.trial import Outcome, Parameters
+from isotune.schema.workloads.python import PythonWorkload
+from isotune_runner.check import problem_cache
+from isotune_runner.devices.monitor import Monitor
+from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
+from isotune_runner.measure.loader import BuiltCandidate
+from isotune_runner.workloads.python import libraries, snapshots
+from isotune_runner.workloads.python.device_use import DeviceUseCheck
+from isotune_runner.workloads.python.faults import describe, outcome_of
+from isotune_runner.workloads.python.functions import Function
+
+INPUTS, OUTPUTS = "inputs", "outputs"
+DRAWS = (0, 1)
+"""The inputs that a candidate is timed on, and those of the second check."""
+
+
+@dataclass(frozen=True)
+class FunctionCall(BuiltCandidate):
+    standard: Parameters
+    """The configuration that gives the right outputs where no reference does."""
+
+
+class FunctionProblems:
+    def __init__(
+        self, workload: PythonWorkload, files: Path, seed: int, monitor: Monitor, must_use: bool
+    ) -> None:
+        self._seed, self.wait = seed, monitor.synchronizer() or (lambda: None)
+        os.chdir(files)
+        sys.path.insert(0, str(files))
+        # Before the user's files, which may open the device.
+        self.use = DeviceUseCheck(monitor.use_detector() if must_use else None)
+        with self.use.shared_step():
+            self.functions = {
+                role: Function(role, reference, files)
+                for role, reference in workload.functions().items()
+            }
+        self.output_blocks: list[tuple[str, int]] = []
+
+    def require_fit(self, call: FunctionCall) -> None:
+        """Makes sure that the functions fit each other."""
+        parameters = call.candidate.parameters
+        self.functions[INPUTS].require_fit([self._seed], parameters)
+        inputs = self.inputs(call)
+        for role, function in self.functions.items():
+            if role != INPUTS:
+                function.require_fit([inputs, None] if role == "check" else inputs, parameters)
+
+    def complete(self, call: FunctionCall) -> bool:
+        """Stores what checking the call needs, and tells if anything was missing."""
+        if "check" in self.functions:
+            if is_missing := not _inputs_file(call, 1).exists():
+                self.inputs(call, 1)
+            return is_missing
+        missing = [draw for draw in DRAWS if not self._answers_file(call, draw).exists()]
+        for draw in missing:
+            self._store_answers(call, draw)
+        return bool(missing)
+
+    def answers(self, call: FunctionCall, draw: int) -> snapshots.Snapshot:
+        found: snapshots.Snapshot = problem_cache.load(self._answers_file(call, draw))
+        return found
+
+    def stored_inputs(self, call: FunctionCall, draw: int) -> snapshots.Snapshot:
+        found: snapshots.Snapshot = problem_cache.load(_inputs_file(call, draw))
+        return found
+
+    def inputs(self, call: FunctionCall, draw: int = 0) -> tuple[Any, ...]:
+        """Made anew, so that they lie in memory as the user meant, with the first time's values."""
+        maker, seed = self.functions[INPUTS], self._seed ^ draw
+        with self.blaming(f"{maker.field} raised "), self.use.shared_step():
+            libraries.seed_generators(seed)
+            made = maker.call(seed, **maker.named(call.candidate.parameters))
+            if made is None:
+                raise WorkloadError(f"{maker.field}: it returned None; return a tuple of inputs")
+            inputs = _as_tuple(made)
+            self.wait()
+            if not (file := _inputs_file(call, draw)).exists():
+                problem_cache.save(snapshots.take(inputs, INPUTS), file)
+            else:
+                first = self.stored_inputs(call, draw)
+                if not snapshots.restore(snapshots.changed(inputs, INPUTS, first), first):
+                    raise WorkloadError(
+                        f"{maker.field}: it gave other inputs for the same seed; make new ones on "
+                        "each call, and draw all that is random from the seed"
+                    )
+            self.wait()
+        return inputs
+
+    def note_blocks(self, returned: Any) -> None:
+        blocks = (libraries.block(each) for _, each in snapshots.leaves(returned, OUTPUTS))
+        self.output_blocks = [each for each in blocks if each]
+
+    @contextlib.contextmanager
+    def blaming(self, preface: str = "") -> Iterator[None]:
+        try:
+            yield
+        except (CandidateError, Unavailable, WorkloadError):
+            raise
+        except BaseException as error:
+            outcome = outcome_of(error)
+            # A library may keep what it had allocated, or be left half way.
+            spoils = outcome is Outcome.OUT_OF_MEMORY
+            try:
+                self.wait()
+            except CandidateError:
+                spoils = True
+            message = preface + describe(error)
+            raise CandidateError(outcome, message, spoils_process=spoils) from None
+
+    def _store_answers(self, call: FunctionCall, draw: int) -> None:
+        (function, given), inputs = self._judge(call), self.inputs(call, draw)
+        with self.blaming(f"{function.field}, in giving the right outputs, raised "):
+            returned = function.call(*inputs, **given)
+            self.wait()
+            found = snapshots.take(outputs(returned, inputs), OUTPUTS)
+            self.note_blocks(returned)
+        if path := next((path for path, leaf in found.items() if not leaf.comparable), None):
+            raise WorkloadError(
+                f"{function.field}: {path} is a {found[path].kind}, which can't be compared; "
+                "return arrays, tensors or numbers, or give a check"
+            )
+        file = call.problem_file
+        for other in file.parent.glob(f"{file.name}.answers{draw}-*"):
+            other.unlink()
+        problem_cache.save(found, self._answers_file(call, draw))
+
+    def _answers_file(self, call: FunctionCall, draw: int) -> Path:
+        digest = hashlib.sha256(json.dumps(self._judge(call)[1], sort_keys=True).encode())
+        return call.problem_file.with_suffix(f".answers{draw}-{digest.hexdigest()[:32]}")
+
+    def _judge(self, call: FunctionCall) -> tuple[Function, Parameters]:
+        parameters = call.candidate.parameters
+        if reference := self.functions.get("reference"):
+            return reference, reference.named(parameters)
+        function = self.functions.get("baseline") or self.functions["function"]
+        return function, function.named(call.standard | self.functions[INPUTS].named(parameters))
+
+
+def _inputs_file(call: FunctionCall, draw: int) -> Path:
+    return call.problem_file.with_suffix(f".{INPUTS}{draw}")
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, tuple | list) else (value,)
+
+
+def outputs(returned: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A function that returns nothing has left its outputs in its inputs."""
+    if returned is None:
+        return inputs
+    return (returned,) if libraries.is_list_of_numbers(returned) else _as_tuple(returned)
