@@ -1,0 +1,1 @@
+"""A device that computes with NumPy, and whose timer reads a millisecond for each step."""

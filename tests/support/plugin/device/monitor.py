@@ -1,0 +1,3 @@
+from isotune_runner.devices.monitor import Monitor
+
+monitor = Monitor
