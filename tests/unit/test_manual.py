@@ -52,10 +52,7 @@ MANIFESTS = [
 ]
 
 
-# extending.md links to pages that have moved. Remove this exception with that page.
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if page.name != "extending.md"], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_anchors_resolve(page):
     broken = [
         address
