@@ -39,5 +39,8 @@ def _wait_for(pid: int, watch: int | None) -> None:
     if watch is not None:
         select.select([watch], [], [])
         return
-    while Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z":
+    import psutil
+
+    owner = psutil.Process(pid)
+    while owner.status() != psutil.STATUS_ZOMBIE:
         time.sleep(0.1)

@@ -1,10 +1,10 @@
 """Takes locks that are free, or waits in line for them. Nothing is held while waiting."""
 
+import contextlib
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from pathlib import Path
 
 from isotune.host.locks import Lock, LockHolder, Notices, is_held
 
@@ -50,11 +50,11 @@ def inner_names(keys: Sequence[str]) -> dict[str, str]:
 
     So the descendants of a holder compete, among themselves, for a lock within the holder's.
     """
-    notices, namespace, family = Notices(), LockHolder.this_process("").pid_namespace, _lineage()
+    notices, namespace = Notices(), LockHolder.this_process("").pid_namespace
 
     def innermost(name: str) -> str:
         holder = notices.holder(name)
-        if holder and holder.pid_namespace == namespace and holder.pid in family:
+        if holder and holder.pid_namespace == namespace and holder.pid in _lineage():
             return innermost(f"{name} within {holder.pid}")
         return name
 
@@ -67,11 +67,10 @@ def _ahead(me: LockHolder, names: Sequence[str], notices: Notices) -> int:
 
 
 def _lineage() -> list[int]:
+    import psutil  # Only a device that is held needs it.
+
     pids = [os.getpid()]
-    while pids[-1]:
-        try:
-            after_name = Path(f"/proc/{pids[-1]}/stat").read_bytes().rpartition(b")")[2]
-            pids.append(int(after_name.split()[1]))
-        except (OSError, IndexError):
-            break
+    with contextlib.suppress(psutil.Error):
+        while pids[-1]:
+            pids.append(psutil.Process(pids[-1]).ppid())
     return pids

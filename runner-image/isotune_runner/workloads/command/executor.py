@@ -49,7 +49,7 @@ from isotune_runner.workloads.command import median_rule
 from isotune_runner.workloads.command.invocation import Invocation, Template
 from isotune_runner.workloads.command.packing import PackingPolicy, Place
 from isotune_runner.workloads.command.repeats import mean_interval, mean_metrics
-from isotune_runner.workloads.command.supervisor import CommandSupervisor, CommandState, preload
+from isotune_runner.workloads.command.supervisor import CommandState, CommandSupervisor, preload
 
 _POLL_SECONDS = 0.05
 _KEEPER_PATIENCE = 30

@@ -10,8 +10,7 @@ from isotune_runner.build.standard_headers import IMPLICIT, STANDARD_HEADERS
 from isotune_runner.errors import CandidateError
 from isotune_runner.workloads.kernel import by_value
 from isotune_runner.workloads.kernel.configuration import Configuration
-from isotune_runner.workloads.kernel.includes import rooted
-from isotune_runner.workloads.kernel.preamble import configured
+from isotune_runner.workloads.kernel.preamble import configured, rooted
 
 # nvcc applies these to host code alone, and NVRTC refuses them.
 _FOR_HOST_CODE = ("-O0", "-O1", "-O2", "-O3")

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from isotune_runner.build.program import Launch, Program
 from isotune_runner.workloads.kernel.configuration import Configuration
-from isotune_runner.workloads.kernel.includes import rooted
-from isotune_runner.workloads.kernel.preamble import configured
+from isotune_runner.workloads.kernel.preamble import configured, rooted
 
 
 def build(

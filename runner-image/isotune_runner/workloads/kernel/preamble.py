@@ -1,12 +1,18 @@
-"""Puts a configuration ahead of the source. As -D options, some names break NVRTC's own header."""
+"""Gives a kernel's source its configuration, and its compiler the paths to include from."""
 
 import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
 
 from isotune.schema.text import without_bom
 from isotune_runner.workloads.kernel.configuration import Configuration
 
+_INCLUDE = re.compile(r"(?:-I|--include-path=?) *(.*)")
+
 
 def configured(source: str, configuration: Configuration) -> str:
+    """With macros ahead of it. As -D options, some names break NVRTC's own header."""
     defines = [
         f"#define {name} {' '.join(str(value).splitlines())}\n"
         for name, value in configuration.macros().items()
@@ -18,3 +24,15 @@ def configured(source: str, configuration: Configuration) -> str:
 def line_one(name: str) -> str:
     """Makes the compiler count from here, under this name."""
     return f"#line 1 {json.dumps(name, ensure_ascii=False)}\n"
+
+
+def rooted(options: Sequence[str], folder: Path) -> list[str]:
+    """`options`, with each relative include path starting from `folder`.
+
+    A compiler that runs inside our process is not in the run's folder.
+    """
+    found, rest = [], iter(options)
+    for option in rest:
+        match = _INCLUDE.fullmatch(option)
+        found.append(f"-I{folder / (match[1] or next(rest, ''))}" if match else option)
+    return found
