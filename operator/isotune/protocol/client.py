@@ -7,7 +7,8 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import TypeVar
 
-from isotune.protocol.connections import ConnectionPool
+import aiohttp
+
 from isotune.protocol.messages import (
     Announcement,
     ClaimReply,
@@ -31,23 +32,25 @@ class LedgerError(Exception):
     """The ledger said no, or could not be reached for too long."""
 
 
-class _Unreachable(Exception):
-    """Worth another try."""
-
-
 class LedgerClient:
     """Every request is safe to repeat, so each is retried for `patience` seconds."""
 
     def __init__(self, address: str, token_file: Path, patience: float = 900) -> None:
         """`address` is an HTTP URL, or `unix:` and the path of a socket."""
+        scheme, _, path = address.partition(":")
+        local = scheme == "unix"
         self._address = address
         self._token_file = token_file
         self._patience = patience
         self._was_accepted = False
-        self._connections = ConnectionPool(address)
+        self._session = aiohttp.ClientSession(
+            "http://ledger" if local else address,
+            connector=aiohttp.UnixConnector(path) if local else None,
+            timeout=aiohttp.ClientTimeout(total=30, connect=5),
+        )
 
     async def close(self) -> None:
-        self._connections.close()
+        await self._session.close()
 
     async def register(self) -> Registration:
         return await self._post("register", Empty(), Registration)
@@ -80,8 +83,9 @@ class LedgerClient:
         while True:
             try:
                 return reply.model_validate_json(await self._try(route, request))
-            except _Unreachable as error:
-                trouble = f"can't reach the ledger at {self._address}: {error}"
+            except (aiohttp.ClientError, TimeoutError) as error:
+                cause = str(error) or "no answer"
+                trouble = f"can't reach the ledger at {self._address}: {cause}"
             if time.monotonic() + delay > deadline:
                 raise LedgerError(trouble)
             _log.warning("%s; trying again", trouble)
@@ -94,17 +98,13 @@ class LedgerClient:
             "Authorization": f"Bearer {self._token_file.read_text().strip()}",
             "Content-Type": "application/json",
         }
-        body = request.model_dump_json().encode()
-        try:
-            status, answer = await self._connections.post(f"/v1/{route}", headers, body)
-        except OSError as error:
-            raise _Unreachable(str(error) or "no answer") from None
-        if status < 300:
+        body = request.model_dump_json()
+        async with self._session.post(f"/v1/{route}", data=body, headers=headers) as response:
+            # An API server that is starting may disown a token that is still good.
+            doubted = response.status == HTTPStatus.UNAUTHORIZED and self._was_accepted
+            if 400 <= response.status < 500 and not doubted:
+                raise LedgerError(f"the ledger refused to {route}: {await response.text()}")
+            if not response.ok:
+                raise aiohttp.ClientError(f"{response.status}: {await response.text():.500}")
             self._was_accepted = True
-            return answer
-        said = answer.decode(errors="replace")
-        # An API server that is starting may disown a token that is still good.
-        doubted = status == HTTPStatus.UNAUTHORIZED and self._was_accepted
-        if 400 <= status < 500 and not doubted:
-            raise LedgerError(f"the ledger refused to {route}: {said}")
-        raise _Unreachable(f"{status}: {said:.500}")
+            return await response.read()
