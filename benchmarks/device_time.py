@@ -40,10 +40,10 @@ from isotune_runner.measure.executor import ExecutorContext
 from isotune_runner.measure.loaded_program import BuiltProgram
 from isotune_runner.measure.measurer import Measurer
 from isotune_runner.processes.pauses import PausableProcesses
-from isotune_runner.search.choice import Name, make
+from isotune_runner.search.choice import make
 
 _PEER_LAUNCHES, _NEAR = 7, 1.01
-_TARGETS: dict[Name, float] = {"random": 4, "model": 3}
+_TARGETS: dict[str, float] = {"random": 4, "model": 3}
 _LEAST_FOR_A_SPACE, _LEAST_NEAR = 1.8, 0.9
 # A flush writes twice an A100's 40 MB of L2 at about 1 TB/s. After a stretch the gap kernel spins.
 _FLUSH_SECONDS, _PROBE_SECONDS = 80e-6, 5e-3
@@ -71,7 +71,7 @@ class Tune:
 
 
 async def tune(
-    space: Recorded, strategy: Name, seed: int, budget: int, folder: Path, pause: float = 0
+    space: Recorded, strategy: str, seed: int, budget: int, folder: Path, pause: float = 0
 ) -> Tune:
     """The device is idle for `pause` seconds before each trial."""
     definition, limits = Definition.of(_SPEC, {}, "cuda"), Limits.of(_SPEC)
@@ -144,7 +144,7 @@ def _line(title: str, tunes: Sequence[Tune]) -> None:
 
 
 def report(
-    spaces: Sequence[Recorded], strategy: Name, seeds: range, budget: int, pause: float
+    spaces: Sequence[Recorded], strategy: str, seeds: range, budget: int, pause: float
 ) -> bool:
     idle = f", idle for {pause:g} s before each" if pause else ""
     titles = [f"{strategy}, {budget} trials{idle}", "peer, s", "ours, s", "times less"]

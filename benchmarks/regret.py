@@ -24,7 +24,7 @@ from pathlib import Path
 from isotune.schema.trial import Parameters
 from isotune.space.configurations import Configurations
 from isotune.space.recordings import read_recording
-from isotune_runner.search.choice import Name, make
+from isotune_runner.search.choice import make
 
 MARKS = (50, 100, 200)
 History = list[tuple[Parameters, float | None]]
@@ -46,7 +46,7 @@ class Recorded:
         self.optimum = min(row.seconds for row in rows if row.seconds is not None)
 
     def trials(
-        self, strategy: Name, seed: int, earlier: Sequence[History] = (), told: int = 0
+        self, strategy: str, seed: int, earlier: Sequence[History] = (), told: int = 0
     ) -> Iterator[tuple[Parameters, float | None]]:
         """A run's trials, one ask for each. It first hears of `told` random ones."""
         common = {"goal": "minimize", "budget": len(self.rows), "seed": seed}
@@ -60,7 +60,7 @@ class Recorded:
             yield asked[0].parameters, seconds
             asked = search.ask(1)
 
-    def regrets(self, strategy: Name, seed: int, earlier: Sequence[History] = ()) -> list[float]:
+    def regrets(self, strategy: str, seed: int, earlier: Sequence[History] = ()) -> list[float]:
         """At each of MARKS."""
         times = []
         for _, seconds in islice(self.trials(strategy, seed, earlier), MARKS[-1]):
@@ -87,7 +87,7 @@ def column_means(rows: Sequence[Sequence[float]]) -> list[float]:
     return [statistics.fmean(column) for column in zip(*rows, strict=True)]
 
 
-def report_regret(spaces: list[Recorded], strategy: Name, seeds: range) -> None:
+def report_regret(spaces: list[Recorded], strategy: str, seeds: range) -> None:
     heading(strategy)
     by_space = []
     for space in spaces:

@@ -6,7 +6,7 @@ import pytest
 from isotune.protocol.messages import Observation
 from isotune.schema.trial import Candidate, Outcome
 from isotune_runner.errors import WorkloadError
-from isotune_runner.measure import measurer, worker
+from isotune_runner.measure import finalists, worker
 from tests.support import sites
 from tests.support.processes import is_gone
 
@@ -133,7 +133,7 @@ async def test_finals_keep_finalists_apart_and_drop_one_that_fails(start):
 
 
 async def test_no_finalist_meets_what_another_left_running(start, monkeypatch):
-    monkeypatch.setattr(measurer, "_ENOUGH_IN_SEQUENCE", 0)
+    monkeypatch.setattr(finalists, "_ENOUGH_IN_SEQUENCE", 0)
     standings = await (await start(reference="right")).finals("pool of 1", "pool of 2")
     assert [each.result.outcome for each in standings] == [Outcome.MEASURED] * 2
 

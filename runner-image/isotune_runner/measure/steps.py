@@ -1,0 +1,142 @@
+"""The calls to a worker of which trials and finals are made, each with its time limit."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import TypeVar, TypeVarTuple
+
+from isotune.protocol.messages import Limits, Sampling
+from isotune_runner.errors import CandidateError
+from isotune_runner.measure.device_session import CANDIDATE, DeviceSession
+from isotune_runner.measure.executor import ExecutorContext
+from isotune_runner.measure.idle_waiter import IdleWaiter, retry_until_clean
+from isotune_runner.measure.loader import BuiltCandidate
+from isotune_runner.measure.pruning import Timed
+from isotune_runner.measure.timing import Timing
+from isotune_runner.measure.worker import Worker
+
+_Answer = TypeVar("_Answer")
+_Arguments = TypeVarTuple("_Arguments")
+
+# After so long with no work, a device may have lowered its clocks.
+_IDLE_SECONDS = 1.0
+_LOOK_SECONDS = 60
+
+
+class Steps:
+    def __init__(
+        self, context: ExecutorContext, worker: Worker, clock: Callable[[], float]
+    ) -> None:
+        self._context, self.worker, self.clock = context, worker, clock
+        self.sampling = context.definition.sampling
+        self._interpreted = worker.setting.loader.interpreted
+        self._wants_energy = not context.definition.is_timed
+        self._last_used: float | None = None
+
+    def note_use(self) -> None:
+        self._last_used = self.clock()
+
+    async def time(
+        self, limits: Limits, left: float, best: Sequence[Timed], sampling: Sampling | None = None
+    ) -> Timing:
+        policy = self.sampling.policy
+
+        async def attempt() -> Timing:
+            deadline = self.clock() + left
+            await self.wake(CANDIDATE, limits, left)
+            rest = deadline - self.clock()
+            found = await self.run(limits, rest, DeviceSession.time, 0.8 * rest, best, sampling)
+            if self._wants_energy and not (found.watch.spoiled and policy == "Strict"):
+                found = await self.run(limits, limits.timeout, DeviceSession.energy, found)
+            self.note_use()
+            return found
+
+        with self.paused(self._interpreted):
+            return await retry_until_clean(attempt, policy, self.idle_waiter(limits))
+
+    def paused(self, wanted: bool) -> contextlib.AbstractContextManager[None]:
+        """A function may compile for minutes, so for one only the timing stops other work."""
+        return self._context.pausable.paused() if wanted else contextlib.nullcontext()
+
+    @contextlib.asynccontextmanager
+    async def loaded(
+        self, entry: BuiltCandidate, limits: Limits, for_a_trial: bool = True
+    ) -> AsyncIterator[None]:
+        try:
+            await self.load(CANDIDATE, entry, limits)
+            yield
+        finally:
+            await self.clear(limits, for_a_trial)
+
+    async def load(self, name: str, entry: BuiltCandidate, limits: Limits) -> None:
+        await self.worker.open()
+        if self._interpreted and not await self.build(
+            limits, "to get the right outputs", DeviceSession.prepare, entry
+        ):
+            await self.worker.stop()
+            await self.worker.open()
+        await self.build(limits, "to load", DeviceSession.load, name, entry)
+        self.worker.loaded.add(name)
+
+    async def unload(self, names: Sequence[str], limits: Limits) -> None:
+        """Their trials are over, so a fault here costs only the worker."""
+        with contextlib.suppress(CandidateError):
+            for name in names:
+                if self.worker.alive and name in self.worker.loaded:
+                    self.worker.loaded.remove(name)
+                    await self.worker.call(limits.timeout, "", DeviceSession.unload, name)
+
+    async def clear(self, limits: Limits, for_a_trial: bool = True) -> None:
+        """Leaves nothing of the candidate that could be charged to the next."""
+        with contextlib.suppress(CandidateError):
+            if self.worker.alive and not await self.worker.call(
+                limits.timeout, "", DeviceSession.is_tidy, for_a_trial
+            ):
+                await self.worker.stop()
+        await self.unload([CANDIDATE], limits)
+
+    async def wake(self, name: str, limits: Limits, left: float) -> None:
+        if self.was_idle() and self.sampling.warmup is None:
+            await self.run(limits, left, DeviceSession.wake, name, left / 4)
+
+    def was_idle(self, seconds: float = _IDLE_SECONDS) -> bool:
+        return self._last_used is None or self.clock() - self._last_used > seconds
+
+    async def build(
+        self,
+        limits: Limits,
+        doing: str,
+        method: Callable[[DeviceSession, *_Arguments], _Answer],
+        *arguments: *_Arguments,
+    ) -> _Answer:
+        """A step that is not timed, and may compile."""
+        limit = f"measurement.buildTimeout ({limits.build_timeout:g} s) {doing}"
+        return await self.worker.call(limits.build_timeout, limit, method, *arguments)
+
+    async def first_run(
+        self,
+        limits: Limits,
+        method: Callable[[DeviceSession, *_Arguments], _Answer],
+        *arguments: *_Arguments,
+    ) -> _Answer:
+        """A step that runs the candidate on inputs that are new to it."""
+        if self._interpreted:
+            return await self.build(limits, "on a first call", method, *arguments)
+        return await self.run(limits, limits.timeout, method, *arguments)
+
+    async def run(
+        self,
+        limits: Limits,
+        seconds: float,
+        method: Callable[[DeviceSession, *_Arguments], _Answer],
+        *arguments: *_Arguments,
+    ) -> _Answer:
+        limit = f"measurement.timeout ({limits.timeout:g} s)"
+        with self.worker.undisturbed():
+            return await self.worker.call(seconds, limit, method, *arguments)
+
+    def idle_waiter(self, limits: Limits) -> IdleWaiter:
+        async def look() -> str | None:
+            limit = f"{_LOOK_SECONDS} s to look for other users of the device"
+            return await self.worker.call(_LOOK_SECONDS, limit, DeviceSession.look)
+
+        return IdleWaiter(look, limits.isolation_timeout, self.clock, on_wait=self._context.on_wait)
