@@ -82,14 +82,16 @@ async def tune(path: Path, count: int, wait: float, **search: float) -> tuple[li
         try:
             async with asyncio.TaskGroup() as tasks:
                 for number in range(count):
-                    tasks.create_task(_staff(address, Path(folder, f"runner-{number}"), wait))
+                    tasks.create_task(
+                        _keep_runner_going(address, Path(folder, f"runner-{number}"), wait)
+                    )
             seconds = time.monotonic() - start
         finally:
             await server.cleanup()
         return sorted(trials.read(ledger, _UID), key=lambda trial: trial.number), seconds
 
 
-async def _staff(address: str, folder: Path, wait: float) -> None:
+async def _keep_runner_going(address: str, folder: Path, wait: float) -> None:
     folder.mkdir()
     (folder / "token").write_text(folder.name)
     # Its own children must import the benchmark too.

@@ -35,7 +35,7 @@ def show_interference(file: str, candidates: int, rounds: int, *, as_json: bool)
     environments = [environment_of(manifest.run) for manifest in manifests]
     try:
         for manifest, environment in zip(manifests, environments, strict=True):
-            _study(manifest, environment, candidates, rounds, as_json)
+            _run_experiment(manifest, environment, candidates, rounds, as_json)
     except FieldError as error:
         raise CommandError(f"{file}: {error.field}: {error}") from None
     except NoDevice as error:
@@ -44,7 +44,7 @@ def show_interference(file: str, candidates: int, rounds: int, *, as_json: bool)
         raise CommandError(f"{file}: {error}", BAD_INPUT if error.bad_input else FAILED) from None
 
 
-def _study(
+def _run_experiment(
     manifest: Manifest, environment: Mapping[str, str], candidates: int, rounds: int, as_json: bool
 ) -> None:
     name, spec = manifest.run.metadata.name, manifest.run.spec

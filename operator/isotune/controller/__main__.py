@@ -15,7 +15,7 @@ from kubernetes.aio import client, config
 from isotune.controller import outage
 from isotune.controller.api_server import ApiServer, in_cluster
 from isotune.controller.garbage_collection import keep_sweeping
-from isotune.controller.ledger_startup import Opening
+from isotune.controller.ledger_startup import LedgerStartup
 from isotune.controller.nodes import GpuNodes
 from isotune.controller.queue import Queue
 from isotune.controller.reconcile import Reconciler
@@ -61,7 +61,7 @@ async def operate(settings: Settings) -> None:
         api = ApiServer(await stack.enter_async_context(client.ApiClient(configuration)))
         queue = Queue()
         watches = Watches(api, configuration, queue.add, settings.namespaces)
-        opening = Opening(settings.database, partial(outage.tell_runs, api, watches))
+        opening = LedgerStartup(settings.database, partial(outage.tell_runs, api, watches))
         metrics = Metrics(queue.__len__)
         async with _serving(waiting_application(metrics, lambda: opening.trouble), METRICS_PORT):
             ledger = stack.enter_context(closing(await opening.ledger()))

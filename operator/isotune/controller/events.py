@@ -69,7 +69,7 @@ async def refusal(api: ApiServer, job: Job) -> str | None:
     return await _latest(api, job, "reason=FailedCreate")
 
 
-async def hindrance(api: ApiServer, pod: Pod) -> str | None:
+async def kubelet_warning(api: ApiServer, pod: Pod) -> str | None:
     """The kubelet's last complaint about a pod that has a node."""
     return await _latest(api, pod, "type=Warning,reason!=FailedScheduling")
 

@@ -14,7 +14,7 @@ _RETRY_SECONDS = 5
 _TRIES_FOR_EACH_TELLING = 12
 
 
-class Opening:
+class LedgerStartup:
     def __init__(
         self,
         url: str,

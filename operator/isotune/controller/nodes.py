@@ -19,7 +19,7 @@ PRODUCT_LABELS = (NVIDIA_PRODUCT, GKE_PRODUCT)
 
 
 @dataclass(frozen=True)
-class Sign:
+class SharingLabel:
     """A label that shows a node's GPUs to be shared."""
 
     key: str
@@ -31,11 +31,11 @@ class Sign:
 
 
 SIGNS_OF_SHARING = (
-    Sign("nvidia.com/gpu.sharing-strategy", ("time-slicing", "mps")),
-    Sign("nvidia.com/gpu.slices.gi"),
-    Sign("nvidia.com/vgpu.present", ("true",)),
-    Sign("cloud.google.com/gke-gpu-sharing-strategy"),
-    Sign("cloud.google.com/gke-gpu-partition-size"),
+    SharingLabel("nvidia.com/gpu.sharing-strategy", ("time-slicing", "mps")),
+    SharingLabel("nvidia.com/gpu.slices.gi"),
+    SharingLabel("nvidia.com/vgpu.present", ("true",)),
+    SharingLabel("cloud.google.com/gke-gpu-sharing-strategy"),
+    SharingLabel("cloud.google.com/gke-gpu-partition-size"),
 )
 
 

@@ -176,7 +176,9 @@ class Reconciler:
             obstacle = await self._create(run, resource, summary, step.create)
         if step.short_of_pods and (said := await events.refusal(self.api, step.short_of_pods)):
             obstacle = Reason.PodRefused(said)
-        if step.slow_to_start and (said := await events.hindrance(self.api, step.slow_to_start)):
+        if step.slow_to_start and (
+            said := await events.kubelet_warning(self.api, step.slow_to_start)
+        ):
             obstacle = Reason.ContainerNotStarted(said)
         if step.look_again:
             self.queue.add_within(run.uid, step.look_again)

@@ -19,7 +19,7 @@ MOST_BARREN_LINEUPS = 3
 
 
 @dataclass(frozen=True)
-class Placings:
+class FinalsResult:
     finalists: list[Trial]
     """Those that came through, the winner first."""
     dropped: list[Trial]
@@ -88,9 +88,9 @@ def report(db: Transaction, who: Identity, report: FinalsReport) -> Empty:
     return Empty()
 
 
-def placings(db: Transaction, record: Row[Any]) -> Placings:
+def placings(db: Transaction, record: Row[Any]) -> FinalsResult:
     if not record.lineup_count or (state := _state(db, record.uid)) is None:
-        return Placings([], [], None)
+        return FinalsResult([], [], None)
     sign = 1 if stopping.objective(record).goal == "minimize" else -1
     listed = json.loads(state.finalists)
     through, dropped = [], []
@@ -104,7 +104,7 @@ def placings(db: Transaction, record: Row[Any]) -> Placings:
             through.append(((not final.tied_with_best, sign * final.value), trial))
     decided = record.finals_over and not state.abandoned
     ranked = [trial for _, trial in sorted(through, key=lambda each: each[0])]
-    return Placings(ranked if decided else [], dropped, state.abandoned)
+    return FinalsResult(ranked if decided else [], dropped, state.abandoned)
 
 
 def _next_lineup(db: Transaction, run: str, barren: int) -> dict[str, object]:

@@ -10,7 +10,7 @@ from isotune.ledger.tables import runs
 
 
 @dataclass(frozen=True)
-class Kept:
+class StoredRun:
     uid: str
     namespace: str
     name: str
@@ -18,10 +18,10 @@ class Kept:
     deleted_at: float | None
 
 
-def kept(db: Transaction) -> list[Kept]:
+def kept(db: Transaction) -> list[StoredRun]:
     """Every run, oldest first."""
     columns = runs.c.uid, runs.c.namespace, runs.c.name, runs.c.trial_count, runs.c.deleted_at
-    return [Kept(*row) for row in db.sql.execute(select(*columns).order_by(runs.c.created_at))]
+    return [StoredRun(*row) for row in db.sql.execute(select(*columns).order_by(runs.c.created_at))]
 
 
 def mark_deleted(db: Transaction, uid: str) -> None:

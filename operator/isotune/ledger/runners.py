@@ -134,7 +134,7 @@ def leave(db: Transaction, who: Identity, departure: Departure) -> Empty:
     if departure.failure:
         runs.fail(db, who.run, departure.failure)
     if departure.busy is not None:
-        seen = _sighting(runner, departure.busy)
+        seen = _what_it_saw(runner, departure.busy)
         update(db, who, busy=seen, gave_up=True)
         others = runners.c.run == who.run, runners.c.leased_until.is_not(None)
         if not db.sql.scalar(select(runners.c.uid).where(*others).limit(1)):
@@ -145,7 +145,7 @@ def leave(db: Transaction, who: Identity, departure: Departure) -> Empty:
 def wait(db: Transaction, who: Identity, wait: Wait) -> Empty:
     runner = _registered(db, who)
     if not runner.gave_up:
-        update(db, who, busy=None if wait.seen is None else _sighting(runner, wait.seen))
+        update(db, who, busy=None if wait.seen is None else _what_it_saw(runner, wait.seen))
     return Empty()
 
 
@@ -158,7 +158,7 @@ def is_live(db: Transaction, run: str, uid: str) -> bool:
     return bool((db.sql.scalar(query) or 0) > db.now)
 
 
-def _sighting(runner: Row[Any], seen: str) -> str:
+def _what_it_saw(runner: Row[Any], seen: str) -> str:
     where = Device.model_validate_json(runner.device).id if runner.device else "its device"
     return f"On {where}: {seen.strip().rstrip('.')}"[:_LONGEST_SIGHTING] + "."
 

@@ -33,8 +33,8 @@ class Summary:
     by_outcome: dict[str, int]
     best: Trial | None
     """The winner of the finals, or else the best by first values that did not fail there."""
-    placings: finals.Placings
-    verdicts: list[verdicts.Tally]
+    placings: finals.FinalsResult
+    verdicts: list[verdicts.VerdictCount]
     waiting: list[str]
     """What each runner that waits for a quiet device sees."""
     gave_up: dict[str, str]
@@ -118,7 +118,7 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
     )
 
 
-def _best(db: Transaction, record: Row[Any], placings: finals.Placings) -> Trial | None:
+def _best(db: Transaction, record: Row[Any], placings: finals.FinalsResult) -> Trial | None:
     if placings.finalists:
         return placings.finalists[0]
     if record.best_trial not in (dropped := [each.number for each in placings.dropped]):

@@ -20,7 +20,7 @@ _ONE_MORE = (
 
 
 @dataclass(frozen=True)
-class Tally:
+class VerdictCount:
     verdict: str
     counted: bool
     """False for timings that lost their value to a disturbance."""
@@ -35,13 +35,15 @@ def was_timed(result: Result) -> bool:
     return result.value is not None or result.outcome is Outcome.DISTURBED
 
 
-def of(result: Result) -> Tally | None:
+def of(result: Result) -> VerdictCount | None:
     """None for a candidate that failed, of whose timing there is nothing to say."""
     if not was_timed(result):
         return None
     isolation = result.isolation
     reason, seen = (text[:_LONGEST_REASON] for text in (isolation.reason, isolation.seen))
-    return Tally(isolation.verdict, result.value is not None, 1, isolation.dropped, reason, seen)
+    return VerdictCount(
+        isolation.verdict, result.value is not None, 1, isolation.dropped, reason, seen
+    )
 
 
 def tally(db: Transaction, run: str, result: Result) -> None:
@@ -55,9 +57,11 @@ def tally(db: Transaction, run: str, result: Result) -> None:
         db.sql.execute(verdicts.insert().values(**key, **first, reason=one.reason, seen=one.seen))
 
 
-def read(db: Transaction, run: str) -> list[Tally]:
+def read(db: Transaction, run: str) -> list[VerdictCount]:
     query = select(verdicts).where(verdicts.c.run == run)
     return [
-        Tally(row.verdict, row.counted, row.trial_count, row.dropped_samples, row.reason, row.seen)
+        VerdictCount(
+            row.verdict, row.counted, row.trial_count, row.dropped_samples, row.reason, row.seen
+        )
         for row in db.sql.execute(query.order_by(verdicts.c.verdict, verdicts.c.counted))
     ]

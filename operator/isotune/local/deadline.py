@@ -11,7 +11,7 @@ class Deadline:
         self.passed = False
 
     def __enter__(self) -> Self:
-        self._before = signal.signal(signal.SIGALRM, self._ring)
+        self._before = signal.signal(signal.SIGALRM, self._expire)
         signal.alarm(self._seconds)
         return self
 
@@ -19,6 +19,6 @@ class Deadline:
         signal.alarm(0)
         signal.signal(signal.SIGALRM, self._before)
 
-    def _ring(self, *_: object) -> None:
+    def _expire(self, *_: object) -> None:
         self.passed = True
         os.kill(os.getpid(), signal.SIGINT)

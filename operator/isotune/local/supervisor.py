@@ -27,7 +27,7 @@ from isotune.protocol.subcommands import (
     RunnerConfig,
     last_words,
 )
-from isotune.results.progress_messages import News, state_of
+from isotune.results.progress_messages import ProgressMessages, state_of
 from isotune.schema.names import LEDGER_VARIABLE, TOKEN_FILE_VARIABLE
 from isotune.schema.reasons import Cause
 from isotune.schema.trial import Trial
@@ -52,7 +52,7 @@ class LocalSupervisor:
         self._tokens: dict[str, Identity] = {}
         self._changed = asyncio.Event()
         self._cursor = 0
-        self._news = News()
+        self._news = ProgressMessages()
         self._borrowed: Sequence[int] = ()
         self._gate: int | None = None
 
@@ -112,21 +112,24 @@ class LocalSupervisor:
     async def _round(self, folder: Path, socket: Path) -> None:
         async with asyncio.TaskGroup() as tasks:
             slots = [
-                tasks.create_task(self._seat(each, folder, socket)) for each in self._reservations
+                tasks.create_task(self._use_device(each, folder, socket))
+                for each in self._reservations
             ]
         causes = [cause for slot in slots if (cause := slot.result())]
         if causes and (await self._summary()).stage is not Stage.FINISHED:
             await self._ledger.call(runs.fail, self._uid, causes[0])
 
-    async def _seat(self, reservation: Reservation, folder: Path, socket: Path) -> Cause | None:
-        cause = await self._staff(reservation.allocation, folder, socket)
+    async def _use_device(
+        self, reservation: Reservation, folder: Path, socket: Path
+    ) -> Cause | None:
+        cause = await self._keep_runner_going(reservation.allocation, folder, socket)
         # Other runs need not wait for our finals. The last device is kept, in case work is left.
         if len(self._reservations) > 1:
             self._reservations.remove(reservation)
             reservation.lock.close()
         return cause
 
-    async def _staff(
+    async def _keep_runner_going(
         self, allocation: DeviceAllocation, folder: Path, socket: Path
     ) -> Cause | None:
         """Keeps a runner on one device. Returns the cause if it had to give up."""

@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from isotune.report.causes import Causes
-from isotune.report.redaction import Censor
+from isotune.report.redaction import Redactor
 from isotune.schema.run import TuningRun
 from isotune.schema.status import Status
 from isotune.schema.trial import Outcome, Parameters, Result, Trial
@@ -33,7 +33,7 @@ class Sampled(NamedTuple):
 
 
 class Digest:
-    def __init__(self, run: TuningRun, trials: Iterable[Trial], censor: Censor) -> None:
+    def __init__(self, run: TuningRun, trials: Iterable[Trial], censor: Redactor) -> None:
         status = run.status or Status()
         named = {each.trial for each in (status.best, status.baseline, *status.finalists) if each}
         self._censor, self._chance = censor, random.Random(0)

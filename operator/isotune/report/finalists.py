@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from isotune.report.digest import Digest
 from isotune.report.formatting import choices
-from isotune.report.redaction import Censor
+from isotune.report.redaction import Redactor
 from isotune.report.scale import Scale
 from isotune.schema.status import Baseline, Best, Estimate, Status
 from isotune.schema.trial import Parameters, Result
@@ -21,7 +21,7 @@ class FinalistRow:
     differences: list[str]
 
 
-def parameters_of(best: Best, digest: Digest, censor: Censor) -> Parameters:
+def parameters_of(best: Best, digest: Digest, censor: Redactor) -> Parameters:
     """A large status leaves parameters out, so the trial's come first."""
     trial = digest.named.get(best.trial)
     parameters: Parameters = censor.within(trial.parameters if trial else best.parameters)
@@ -34,7 +34,7 @@ def timing_of(estimate: Estimate, status: Status, digest: Digest) -> Result | No
     return final if status.finalists and final and final.value is not None else trial
 
 
-def rows(status: Status, digest: Digest, censor: Censor) -> list[FinalistRow]:
+def rows(status: Status, digest: Digest, censor: Redactor) -> list[FinalistRow]:
     if not (best := status.best):
         return []
     winning = parameters_of(best, digest, censor)

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from isotune.report import finalists, formatting, importance, trust
 from isotune.report.convergence import convergence
 from isotune.report.digest import Digest
-from isotune.report.redaction import Censor
+from isotune.report.redaction import Redactor
 from isotune.report.rerun_manifest import recipe
 from isotune.report.scale import Scale
 from isotune.report.timeline import timeline
@@ -22,7 +22,7 @@ _MOST_DETAILED = 6
 
 
 def page(run: TuningRun, trials: Iterable[Trial]) -> str:
-    status, censor = run.status or Status(), Censor(run)
+    status, censor = run.status or Status(), Redactor(run)
     digest = Digest(run, trials, censor)
     winning = finalists.parameters_of(status.best, digest, censor) if status.best else None
     rows = finalists.rows(status, digest, censor)
@@ -51,7 +51,7 @@ def page(run: TuningRun, trials: Iterable[Trial]) -> str:
     )
 
 
-def _template(censor: Censor) -> jinja2.Template:
+def _template(censor: Redactor) -> jinja2.Template:
     def cleaned(value: object) -> object:
         return value if isinstance(value, Markup) else formatting.printable(censor(str(value)))
 

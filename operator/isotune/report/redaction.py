@@ -34,7 +34,7 @@ def _parts(value: str) -> list[str]:
     return [part for groups in _SECRET_PART.findall(value) for part in groups if part]
 
 
-class Censor:
+class Redactor:
     """Call it on text before that is cut or reworded, after which a secret can't be recognised."""
 
     def __init__(self, run: TuningRun) -> None:

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 
 from isotune.formats.manifest_yaml import manifest_yaml
-from isotune.report.redaction import HIDDEN, Censor, is_secret
+from isotune.report.redaction import HIDDEN, Redactor, is_secret
 from isotune.schema.run import TuningRun
 
 _ROOM_FOR_FILES = 200_000
@@ -17,7 +17,7 @@ class Recipe:
     """What must be supplied beside it."""
 
 
-def recipe(run: TuningRun, censor: Censor) -> Recipe:
+def recipe(run: TuningRun, censor: Redactor) -> Recipe:
     spec = run.spec.model_dump(mode="json", exclude_defaults=True, exclude={"files", "suspend"})
     spec["search"] = spec.get("search", {}) | {"seed": run.spec.search.seed}
     needs = []

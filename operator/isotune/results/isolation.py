@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from isotune.ledger import verdicts
 from isotune.ledger.summary import Summary
-from isotune.ledger.verdicts import Tally
+from isotune.ledger.verdicts import VerdictCount
 from isotune.results.units import counted
 from isotune.schema.reasons import Cause, Reason
 from isotune.schema.registry import is_host
@@ -28,7 +28,7 @@ def isolated(summary: Summary) -> tuple[Truth, Cause]:
     if any(is_host(device.kind) and device.pod for device in summary.devices):
         notes.append(_SHARED_CORES)
 
-    def detail(some: Sequence[Tally]) -> str:
+    def detail(some: Sequence[VerdictCount]) -> str:
         share = f"{sum(each.count for each in some)} of {counted(total, 'timing')}"
         return " ".join([f"{share}{_because([each.reason for each in some])}.", *notes])
 
@@ -45,7 +45,7 @@ def isolated(summary: Summary) -> tuple[Truth, Cause]:
     return "Unknown", Reason.NothingTimed()
 
 
-def _dropped(tallies: Sequence[Tally]) -> list[str]:
+def _dropped(tallies: Sequence[VerdictCount]) -> list[str]:
     """What was disturbed, and so does not count."""
     whole = [each for each in tallies if not each.counted]
     partly = [t for t in tallies if t.counted and t.dropped_samples and t.verdict != "Disturbed"]

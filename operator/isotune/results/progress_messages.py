@@ -21,7 +21,7 @@ def state_of(db: Transaction, run: str) -> list[str]:
     return lines
 
 
-class News:
+class ProgressMessages:
     def __init__(self) -> None:
         self._said: list[str] = []
 

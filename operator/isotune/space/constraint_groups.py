@@ -85,7 +85,7 @@ class _Sweep:
     fault: FieldError | None = None
 
 
-class Linked:
+class ConstraintGroup:
     def __init__(
         self,
         axes: Sequence[Axis],

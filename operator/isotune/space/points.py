@@ -8,7 +8,7 @@ import numpy as np
 from isotune.schema.space import Space
 from isotune.schema.trial import Parameters
 from isotune.space.axis import Array, Axis
-from isotune.space.constraint_groups import Constraint, Linked
+from isotune.space.constraint_groups import Constraint, ConstraintGroup
 
 _BLOCK = 2**13
 # How many blocks a walk looks at, in search of the first valid point.
@@ -24,7 +24,9 @@ class Points:
         if rows:
             codes = np.array([self.encode(row) for row in rows])
             self._rows = codes[np.sort(np.unique(codes, axis=0, return_index=True)[1])]
-            self._groups = [(list(range(len(self.axes))), Linked(self.axes, [], rows=self._rows))]
+            self._groups = [
+                (list(range(len(self.axes))), ConstraintGroup(self.axes, [], rows=self._rows))
+            ]
         else:
             self._groups = _link(self.axes, space.constraints)
         linked = {at for columns, _ in self._groups for at in columns}
@@ -56,7 +58,7 @@ class Points:
         return valid
 
     def draw(self, rng: np.random.Generator, count: int, *, hard: bool = True) -> Array:
-        """Valid points at random, perhaps with repeats. `hard` is as for `Linked.draw`."""
+        """Valid points at random, perhaps with repeats. `hard` is as for `ConstraintGroup.draw`."""
         points = np.repeat(self.wished, count, axis=0)
         for at in self._free:
             points[:, at] = self.axes[at].draw(rng, count)
@@ -102,7 +104,7 @@ class Points:
             yield from self._walk(block) if len(block) else [np.zeros((0, len(self.axes)))]
 
 
-def _link(axes: Sequence[Axis], texts: Sequence[str]) -> list[tuple[list[int], Linked]]:
+def _link(axes: Sequence[Axis], texts: Sequence[str]) -> list[tuple[list[int], ConstraintGroup]]:
     """The groups that share no parameter, each with its columns."""
     constraints = [Constraint(number, text) for number, text in enumerate(texts)]
     circles: list[frozenset[str]] = []
@@ -114,5 +116,7 @@ def _link(axes: Sequence[Axis], texts: Sequence[str]) -> list[tuple[list[int], L
     groups = []
     for names, columns in zip(circles, members, strict=True):
         own = [each for each in constraints if each.names & names or each.names == names]
-        groups.append((columns, Linked([axes[at] for at in columns], own, sharers=large or 1)))
+        groups.append(
+            (columns, ConstraintGroup([axes[at] for at in columns], own, sharers=large or 1))
+        )
     return groups

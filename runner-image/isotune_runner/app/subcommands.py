@@ -37,7 +37,7 @@ def answer(subcommand: str, question: str) -> Model:
         return Refusal(refusal=str(error))
 
 
-def _survey(question: str) -> Model:
+def _discover(question: str) -> Model:
     from isotune_runner.app.discovery import discover_devices
 
     return discover_devices(DeviceQuery.model_validate_json(question))
@@ -65,14 +65,14 @@ def _interference(question: str) -> Model:
     import tempfile
     from pathlib import Path
 
-    from isotune_runner.app.interference.experiment import conduct
+    from isotune_runner.app.interference.experiment import run_experiment
     from isotune_runner.devices.assignment import allocated
 
     experiment = Experiment.model_validate_json(question)
     with tempfile.TemporaryDirectory(prefix="isotune-") as folder:
         return _on(
             experiment.allocation,
-            conduct(experiment, allocated(experiment.allocation), Path(folder)),
+            run_experiment(experiment, allocated(experiment.allocation), Path(folder)),
         )
 
 
@@ -117,7 +117,7 @@ def _on(allocation: DeviceAllocation, work: Coroutine[Any, Any, Model]) -> Model
 
 
 _ANSWERS = {
-    "survey": _survey,
+    "survey": _discover,
     "versions": _versions,
     "examine": _examine,
     "interference": _interference,

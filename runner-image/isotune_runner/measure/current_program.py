@@ -11,7 +11,7 @@ class CurrentProgram:
         self._file = os.open(file, os.O_WRONLY | os.O_CREAT, 0o600)
         self._name: str | None = None
 
-    def give(self, name: str) -> None:
+    def set(self, name: str) -> None:
         if name != self._name:
             os.pwrite(self._file, name.encode().ljust(_ROOM, b"\0"), 0)
             self._name = name

@@ -58,7 +58,10 @@ class DeviceSession:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._info, self._drifts, self._clock = setting.device, setting.drifts, clock
-        self._sampling, self._turn = setting.sampling, CurrentProgram(setting.current_program_file)
+        self._sampling, self._current = (
+            setting.sampling,
+            CurrentProgram(setting.current_program_file),
+        )
         self._guard, self._is_attached = guard(self._info), False
         self._loader = setting.loader
         self._loader.open(backend, self._info, self._sampling)
@@ -74,12 +77,12 @@ class DeviceSession:
 
     def load(self, name: str, built: BuiltCandidate) -> None:
         self.unload(name)
-        self._turn.give(name)
+        self._current.set(name)
         self._loaded[name] = self._loader.load(built)
 
     def unload(self, name: str) -> None:
         if loaded := self._loaded.pop(name, None):
-            self._turn.give(name)
+            self._current.set(name)
             loaded.close()
 
     def launch(self, name: str) -> None:
@@ -168,7 +171,7 @@ class DeviceSession:
         timed_calls = {name: each.timed_call for name, each in self._loaded.items()}
         policy = self._sampling.policy
         return round_batch.play(
-            orders, timed_calls, self._guard, policy, self._turn.give, self._clock
+            orders, timed_calls, self._guard, policy, self._current.set, self._clock
         )
 
     def confirm(self, name: str, alone: bool = False) -> None:
@@ -192,7 +195,7 @@ class DeviceSession:
             self._is_attached = True
 
     def _on_device(self, name: str) -> LoadedCandidate:
-        self._turn.give(name)
+        self._current.set(name)
         return self._loaded[name]
 
     def _threshold(self, best: Sequence[Timed]) -> PruneThreshold:
@@ -203,5 +206,5 @@ class DeviceSession:
         timed_call = self._on_device(BEST).timed_call
         timed_call.get_ready()
         seconds = timed_call.sample()
-        self._turn.give(CANDIDATE)
+        self._current.set(CANDIDATE)
         return seconds

@@ -13,7 +13,7 @@ from isotune_runner.measure import round_batch
 from isotune_runner.measure.device_session import CANDIDATE, DeviceSession
 from isotune_runner.measure.finals import FinalistFailed, hold_finals
 from isotune_runner.measure.loader import BuiltCandidate
-from isotune_runner.measure.sequential_finals import finals_by_turns
+from isotune_runner.measure.sequential_finals import hold_sequential_finals
 from isotune_runner.measure.steps import Steps
 from isotune_runner.measure.timing import Timing
 
@@ -65,7 +65,7 @@ async def in_sequence(
             await steps.first_run(limits, DeviceSession.confirm, CANDIDATE, True)
 
     policy, idle_waiter = steps.sampling.policy, partial(steps.idle_waiter, limits)
-    return await finals_by_turns(
+    return await hold_sequential_finals(
         candidates, turn, policy, idle_waiter, _ENOUGH_IN_SEQUENCE, confirm
     )
 

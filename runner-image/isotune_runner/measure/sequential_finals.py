@@ -17,7 +17,7 @@ from isotune_runner.measure.round_batch import Round, RoundBatch
 from isotune_runner.measure.timing import Timing
 
 
-async def finals_by_turns(
+async def hold_sequential_finals(
     candidates: Sequence[Candidate],
     turn: Callable[[Candidate, int], Awaitable[Timing]],
     policy: IsolationPolicy,

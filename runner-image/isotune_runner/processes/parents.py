@@ -61,7 +61,7 @@ def forked() -> Parent:
                 for descriptor in held - {0, 1, 2, *theirs}:
                     with contextlib.suppress(OSError):
                         os.close(descriptor)
-                serving.nurse(*theirs)
+                serving.serve_forks(*theirs)
             finally:
                 os._exit(1)
     return Parent(pid, *ours, lambda: asyncio.to_thread(os.waitpid, pid, 0))

@@ -100,7 +100,7 @@ def kill(head: int) -> None:
             os.kill(pid, signal.SIGKILL)
 
 
-def bury_orphans(spare: Collection[int]) -> None:
+def reap_orphans(spare: Collection[int]) -> None:
     """Kills and waits for this process's other children, and for theirs as they pass to it."""
     while orphans := [pid for pid in children(os.getpid()) if pid not in spare]:
         for pid in orphans:

@@ -121,15 +121,15 @@ class Server:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)  # It may have left its own group.
         status = os.waitpid(pid, 0)[1]
-        process_tree.bury_orphans(spare=self._children)
+        process_tree.reap_orphans(spare=self._children)
         return os.waitstatus_to_exitcode(status)
 
 
 def main() -> None:
-    nurse(*map(int, sys.argv[1:]))
+    serve_forks(*map(int, sys.argv[1:]))
 
 
-def nurse(calls: int, descriptors: int) -> NoReturn:
+def serve_forks(calls: int, descriptors: int) -> NoReturn:
     for each in (calls, descriptors):
         os.set_inheritable(each, False)
     process_tree.become_a_fork_server()

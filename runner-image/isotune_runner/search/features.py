@@ -15,7 +15,7 @@ from isotune.space.axis import Array, Axis
 FEW = 32
 
 
-class Aspect(Enum):
+class FeatureKind(Enum):
     MAGNITUDE = "magnitude"
     POWER_OF_TWO = "power of two"
     IDENTITY = "identity"
@@ -26,7 +26,7 @@ class Aspect(Enum):
 
 class Features:
     def __init__(self, axes: Sequence[Axis]) -> None:
-        self.aspects: list[Aspect] = []
+        self.aspects: list[FeatureKind] = []
         self.owners: list[int] = []
         """For each column, its place in `aspects`."""
         self._parts: list[tuple[int, Axis, Array | None]] = []
@@ -55,25 +55,25 @@ def is_smooth(axis: Axis) -> bool:
     return axis.is_range and (axis.count is None or axis.count > FEW)
 
 
-def _of_range(axis: Axis, codes: Array) -> dict[Aspect, Array]:
-    blocks = {Aspect.POSITION: axis.positions(codes)[:, None]}
+def _of_range(axis: Axis, codes: Array) -> dict[FeatureKind, Array]:
+    blocks = {FeatureKind.POSITION: axis.positions(codes)[:, None]}
     if axis.is_integral():
-        blocks[Aspect.RARE_POWER] = _is_power_of_two(axis.values(codes).astype(float))[:, None]
+        blocks[FeatureKind.RARE_POWER] = _is_power_of_two(axis.values(codes).astype(float))[:, None]
     return blocks
 
 
-def _of_list(axis: Axis) -> dict[Aspect, Array]:
+def _of_list(axis: Axis) -> dict[FeatureKind, Array]:
     count = axis.count or 0
     values = axis.values(np.arange(count))
     if count == 2:
-        return {Aspect.IDENTITY: np.array([[0.0], [1.0]])}
-    blocks = {Aspect.IDENTITY: _identities(count)}
+        return {FeatureKind.IDENTITY: np.array([[0.0], [1.0]])}
+    blocks = {FeatureKind.IDENTITY: _identities(count)}
     if all(isinstance(value, int | float) for value in values):
         values = values.astype(float)
-        blocks[Aspect.MAGNITUDE] = _magnitudes(values)[:, None]
+        blocks[FeatureKind.MAGNITUDE] = _magnitudes(values)[:, None]
         powers = _is_power_of_two(values)
         if (values == np.floor(values)).all() and np.ptp(powers):
-            blocks[Aspect.POWER_OF_TWO] = powers[:, None]
+            blocks[FeatureKind.POWER_OF_TWO] = powers[:, None]
     return blocks
 
 

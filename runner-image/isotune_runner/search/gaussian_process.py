@@ -11,16 +11,16 @@ from scipy.linalg import lapack
 from scipy.special import ndtr
 
 from isotune.space.axis import Array
-from isotune_runner.search.features import Aspect
+from isotune_runner.search.features import FeatureKind
 
 # Each setting has a log-normal prior, with these medians and this deviation.
 _WEIGHTS = {
-    Aspect.MAGNITUDE: 1.0,
-    Aspect.POWER_OF_TWO: 0.15,
-    Aspect.IDENTITY: 0.15,
-    Aspect.POSITION: 12.0,
-    Aspect.RARE_POWER: 0.02,
-    Aspect.EARLIER_RUN: 0.05,
+    FeatureKind.MAGNITUDE: 1.0,
+    FeatureKind.POWER_OF_TWO: 0.15,
+    FeatureKind.IDENTITY: 0.15,
+    FeatureKind.POSITION: 12.0,
+    FeatureKind.RARE_POWER: 0.02,
+    FeatureKind.EARLIER_RUN: 0.05,
 }
 _SIGNAL, _NOISE = 1.0, 0.01
 _DEVIATION = 1.0
@@ -33,9 +33,9 @@ _TREND = 1.0
 
 
 class GaussianProcess:
-    def __init__(self, aspects: Sequence[Aspect], owners: Sequence[int]) -> None:
+    def __init__(self, aspects: Sequence[FeatureKind], owners: Sequence[int]) -> None:
         self._owners = np.array(owners, dtype=np.intp)
-        self._trends = np.array([aspects[each] is Aspect.EARLIER_RUN for each in owners], bool)
+        self._trends = np.array([aspects[each] is FeatureKind.EARLIER_RUN for each in owners], bool)
         share = min(1.0, _ASPECTS / max(len(aspects), 1))
         self._prior = np.log([*(_WEIGHTS[each] * share for each in aspects), _SIGNAL, _NOISE])
         self._settings = self._prior.copy()

@@ -12,7 +12,7 @@ from isotune.space.configurations import Configurations
 from isotune_runner.search import neighbours
 from isotune_runner.search.base import SearchSetting
 from isotune_runner.search.evidence import Evidence
-from isotune_runner.search.features import Aspect, Features
+from isotune_runner.search.features import FeatureKind, Features
 from isotune_runner.search.gaussian_process import GaussianProcess, expected_gain
 from isotune_runner.search.random import shuffled
 from isotune_runner.search.seen import Seen
@@ -55,7 +55,7 @@ class ModelSearch:
                 _log.warning("spec.search.warmStart[%d] has no result that fits this space", at)
         aspects, owners = self._features.aspects, self._features.owners
         self._process = GaussianProcess(
-            aspects + [Aspect.EARLIER_RUN] * len(self._earlier),
+            aspects + [FeatureKind.EARLIER_RUN] * len(self._earlier),
             owners + [len(aspects) + at for at in range(len(self._earlier))],
         )
         if self._earlier:

@@ -121,7 +121,7 @@ def read_problem(content: bytes, warnings: list[str]) -> T1Problem:
         raise T1Error("is no JSON object; give a T1 file, which has a ConfigurationSpace")
     if "ConfigurationSpace" not in data and ("cache" in data or "results" in data):
         raise T1Error("holds results, not a T1 problem; name it in spec.workload.replay.file")
-    slips = dict(_slips(T1Problem, data, ()))
+    slips = dict(_misspellings(T1Problem, data, ()))
     warnings += [f"{slip} It is ignored" for slip in slips.values()]
     try:
         return T1Problem.model_validate(data)
@@ -144,20 +144,20 @@ def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _slips(kind: Any, data: Any, at: _Location) -> Iterator[tuple[_Location, Mistake]]:
+def _misspellings(kind: Any, data: Any, at: _Location) -> Iterator[tuple[_Location, Mistake]]:
     """Each absent field that seems to be misspelt. T1 allows fields of any other name."""
     if isinstance(data, list):
         for index, item in enumerate(data):
-            yield from _slips(kind, item, (*at, index))
+            yield from _misspellings(kind, item, (*at, index))
     elif not (isinstance(kind, type) and issubclass(kind, _Part)):
         for member in get_args(kind):
-            yield from _slips(member, data, at)
+            yield from _misspellings(member, data, at)
     elif isinstance(data, dict):
         fields = {str(field.alias): field.annotation for field in kind.model_fields.values()}
         absent = {name.lower(): name for name in fields if name not in data}
         for name, value in data.items():
             if name in fields:
-                yield from _slips(fields[name], value, (*at, name))
+                yield from _misspellings(fields[name], value, (*at, name))
             elif near := difflib.get_close_matches(name.lower(), absent, n=1, cutoff=0.83):
                 meant = absent[near[0]]
                 yield (*at, meant), Mistake((*at, name), f"unknown field; did you mean {meant}?")

@@ -36,7 +36,7 @@ _AT_ONCE = (1, 1, 2, 4)
 _TRIES_FOR_EACH = 4
 
 
-async def conduct(
+async def run_experiment(
     experiment: Experiment, assignment: Assignment, folder: Path
 ) -> InterferenceResults:
     device = assignment.device
@@ -96,10 +96,10 @@ class _Session:
                         passes.append(await self._pass_with_retry(number, at_once, entries, order))
                 except (CandidateError, ProcessLost, Unavailable) as error:
                     unfit[at_once] = _headline(error)
-                    await self._dismiss()
+                    await self._stop_competitors()
                 if 1 in unfit:
                     raise Unavailable(f"a candidate that had worked then failed: {unfit[1]}")
-        await self._dismiss()
+        await self._stop_competitors()
         return InterferenceResults(
             candidates=[each.candidate.parameters for each in entries],
             passes=[each for each in passes if each.at_once not in unfit],
@@ -147,7 +147,7 @@ class _Session:
         if len(self.competitors) > at_once:
             with contextlib.suppress(CandidateError, ProcessLost):
                 return await self._pass(number, at_once, entries, order)
-            await self._dismiss()
+            await self._stop_competitors()
         return await self._pass(number, at_once, entries, order)
 
     async def _pass(
@@ -197,7 +197,7 @@ class _Session:
         device, sampling = context.assignment.device, context.definition.sampling
         return await child.become(PATIENCE_SECONDS, Competitor, loader, device, sampling)
 
-    async def _dismiss(self) -> None:
+    async def _stop_competitors(self) -> None:
         while self.competitors:
             if (child := self.competitors.popitem()[1]).alive:
                 await child.stop()

@@ -66,7 +66,7 @@ class ProcessMonitor:
         proxies = frozenset(pid for pid, name in names.items() if name == MPS_SERVER)
         drawing = [e for e in unknown if e.kind == "graphics" or _is_display_server(names[e.pid])]
         suspects = [each for each in unknown if each not in drawing and each.pid not in proxies]
-        trouble = self._accuse(suspects, _unlisted(ours_now, listed or ()), names)
+        trouble = self._describe_foreign(suspects, _unlisted(ours_now, listed or ()), names)
         if (
             not trouble
             and allocated
@@ -87,7 +87,9 @@ class ProcessMonitor:
     def _name(self, pid: int) -> str:
         return PurePath((self._gpu.process_name(pid) or "").partition(" ")[0]).name[:40]
 
-    def _accuse(self, suspects: list[Process], ours: int, names: dict[int, str]) -> str | None:
+    def _describe_foreign(
+        self, suspects: list[Process], ours: int, names: dict[int, str]
+    ) -> str | None:
         """As many as `ours` of the suspects may be our own processes under other numbers."""
         now, pids = time.monotonic(), {each.pid for each in suspects}
         since = {} if ours else {pid: self._unexplained_since.get(pid, now) for pid in pids}

@@ -31,7 +31,7 @@ class MemoryWatch:
 
     def __init__(self, host: HostMemory) -> None:
         self._host = host
-        self._wards: list[MonitoredProcess] = []
+        self._monitored: list[MonitoredProcess] = []
         self._lock = threading.Lock()
         self._idle = threading.Event()
         self._left_at_start = {room.limit: room.left for room in host.rooms()}
@@ -47,16 +47,16 @@ class MemoryWatch:
             Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
         monitored = MonitoredProcess(pid, self._host.kills())
         with self._lock:
-            if not self._wards:
+            if not self._monitored:
                 self._idle = threading.Event()
-                threading.Thread(target=self._patrol, args=(self._idle,), daemon=True).start()
-            self._wards.append(monitored)
+                threading.Thread(target=self._poll, args=(self._idle,), daemon=True).start()
+            self._monitored.append(monitored)
         try:
             yield monitored
         finally:
             with self._lock:
-                self._wards.remove(monitored)
-                if not self._wards:
+                self._monitored.remove(monitored)
+                if not self._monitored:
                     self._idle.set()
 
     def explain(self, monitored: MonitoredProcess) -> str | None:
@@ -70,7 +70,7 @@ class MemoryWatch:
         # Where little was left to begin with, a modest candidate must still be able to run.
         return min(usual, self._left_at_start.get(room.limit, room.limit) // 2)
 
-    def _patrol(self, idle: threading.Event) -> None:
+    def _poll(self, idle: threading.Event) -> None:
         nap = 0.0
         while not idle.wait(nap):
             nap = _LONGEST_NAP
@@ -78,13 +78,13 @@ class MemoryWatch:
                 spare = room.left - self._margin(room)
                 nap = min(nap, max(spare / _FASTEST_GROWTH, _SHORTEST_NAP))
                 if spare < 0:
-                    self._relieve(room)
+                    self._kill_largest(room)
 
-    def _relieve(self, room: MemoryLimit) -> None:
+    def _kill_largest(self, room: MemoryLimit) -> None:
         with self._lock:
-            living = [monitored for monitored in self._wards if not monitored.killed_because]
+            living = [monitored for monitored in self._monitored if not monitored.killed_because]
             # A killed process takes a moment to give its memory back, which may be enough.
-            waiting = len(living) < len(self._wards) and room.left > self._margin(room) // 2
+            waiting = len(living) < len(self._monitored) and room.left > self._margin(room) // 2
             if waiting or not living:
                 return
             sizes = {

@@ -41,7 +41,7 @@ from isotune_runner.measure.memory.host import HostMemory
 from isotune_runner.measure.memory.monitor import MemoryWatch
 from isotune_runner.measure.memory.peaks import Peaks
 from isotune_runner.measure.results import failed, measured, timed
-from isotune_runner.measure.sequential_finals import finals_by_turns
+from isotune_runner.measure.sequential_finals import hold_sequential_finals
 from isotune_runner.measure.timing import GuardReport, Timing
 from isotune_runner.processes.channel import ProcessLost, TimedOut
 from isotune_runner.processes.fork_server import Child
@@ -52,7 +52,7 @@ from isotune_runner.workloads.command.repeats import mean_interval, mean_metrics
 from isotune_runner.workloads.command.supervisor import CommandState, CommandSupervisor, preload
 
 _POLL_SECONDS = 0.05
-_KEEPER_PATIENCE = 30
+_SUPERVISOR_PATIENCE = 30
 _CURVES_REMEMBERED = 500
 
 
@@ -117,7 +117,7 @@ class CommandExecutor:
             return Timing([run.value], run.watch)
 
         idle_waiter = partial(self._idle_waiter, limits)
-        return await finals_by_turns(candidates, turn, self._policy, idle_waiter, enough=0)
+        return await hold_sequential_finals(candidates, turn, self._policy, idle_waiter, enough=0)
 
     async def _attempt(
         self, candidate: Candidate, limits: Limits, *, alone: bool
@@ -200,9 +200,9 @@ class CommandExecutor:
             stack.push_async_callback(_stop, child)
             judged = candidate.key if self._prunes and not repeat else None
             try:
-                # First, or the guard would take the keeper's imports for a stranger's work.
+                # First, or the guard would take the supervisor's imports for a stranger's work.
                 supervisor = await child.become(
-                    _KEEPER_PATIENCE, CommandSupervisor, self._objective
+                    _SUPERVISOR_PATIENCE, CommandSupervisor, self._objective
                 )
                 self._latest_guard = guard = await asyncio.to_thread(self._post_guard, child.pid)
                 deadline = time.monotonic() + allowance
@@ -252,12 +252,12 @@ class CommandExecutor:
         held, sampling = self._context.assignment, self._context.definition.sampling
         required = held.device if sampling.require_device else None
         await supervisor.call(
-            _KEEPER_PATIENCE, CommandSupervisor.start, invocation, held.spare, required
+            _SUPERVISOR_PATIENCE, CommandSupervisor.start, invocation, held.spare, required
         )
         latest = None
         while time.monotonic() < deadline:
             progress = await supervisor.call(
-                _KEEPER_PATIENCE, CommandSupervisor.progress, _POLL_SECONDS
+                _SUPERVISOR_PATIENCE, CommandSupervisor.progress, _POLL_SECONDS
             )
             curve, value = progress.readings.curve, progress.readings.value
             if judged is not None:

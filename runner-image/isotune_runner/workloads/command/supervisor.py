@@ -36,7 +36,7 @@ class CommandState:
 
 
 def preload() -> None:
-    """To call this the keepers' parent imports this module, which then no keeper has to."""
+    """To call this the supervisors' parent imports this module, which then no supervisor has to."""
 
 
 class CommandSupervisor:
@@ -58,7 +58,7 @@ class CommandSupervisor:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                # A script that signals its whole group on its way out must not reach the keeper.
+                # A script that signals its whole group as it exits must not reach the supervisor.
                 process_group=0,
             )
         except (OSError, ValueError) as error:

@@ -53,7 +53,7 @@ async def test_the_operator_stays_alive_and_unready_until_the_restore(tmp_path, 
         if len(pauses) == 2:
             await asyncio.to_thread(backup.restore, io.BytesIO(saved), file)
 
-    attempts = ledger_startup.Opening(f"sqlite:///{file}", tell, pause)
+    attempts = ledger_startup.LedgerStartup(f"sqlite:///{file}", tell, pause)
     ledger = await attempts.ledger()
     assert (len(pauses), told) == (2, [attempts.trouble])
     assert [each.key for each in trials.read(ledger, UID)] == ["p"]

@@ -16,7 +16,7 @@ from isotune.report.digest import Sampled
 from isotune.report.formatting import Units
 from isotune.report.importance import effects
 from isotune.report.page import page
-from isotune.report.redaction import Censor, is_secret
+from isotune.report.redaction import Redactor, is_secret
 from isotune.report.rerun_manifest import recipe
 from isotune.report.scale import Scale
 from isotune.runs import export_source
@@ -157,7 +157,7 @@ def test_the_manifest_gives_the_same_spec_but_for_huge_files():
     small = {"a.c": "int n;\n\tint y;\n"}
     spec = {"search": {"seed": 7}, "space": {"parameters": [{"name": "n", "values": ["y", 1e-4]}]}}
     run = run_of(spec=spec | {"files": small | {"huge": "x" * 300_000}})
-    found = recipe(run, Censor(run))
+    found = recipe(run, Redactor(run))
     again = TuningRun.model_validate(yaml.safe_load(found.yaml))
     assert again.spec == run.spec.model_copy(update={"files": small})
     assert "The file huge" in found.needs[0]

@@ -3,7 +3,7 @@ from prometheus_client import generate_latest
 from isotune.ledger import runners
 from isotune.metrics.collector import Metrics
 from isotune.protocol.messages import Departure, Stage, Wait
-from isotune.results.progress_messages import News, state_of
+from isotune.results.progress_messages import ProgressMessages, state_of
 from isotune.results.status import Placement, status_of
 from isotune.schema.trial import Isolation, Outcome
 from tests.support.runs import START, UID, Scene, result
@@ -64,7 +64,7 @@ def test_a_disturbance_in_the_finals_counts(database):
 
 
 def test_a_wait_is_told_once_and_keeps_spare_runners_at_hand(database):
-    scene, news = Scene(database, count=2), News()
+    scene, news = Scene(database, count=2), ProgressMessages()
     a, b = scene.join("a"), scene.join("b")
     scene.ledger.do(runners.wait, a, Wait(seen=BUSY.busy))
     _, reason, message = isolated(scene)

@@ -12,7 +12,7 @@ from isotune.space.configurations import Configurations
 from isotune_runner.errors import WorkloadError
 from isotune_runner.search.choice import make, resolve
 from isotune_runner.search.evidence import Evidence
-from isotune_runner.search.features import Aspect
+from isotune_runner.search.features import FeatureKind
 from isotune_runner.search.gaussian_process import GaussianProcess
 from tests.support.spaces import ONE_IN_100_000, configurations, huge
 
@@ -198,7 +198,7 @@ def test_the_gaussian_process_learns_which_feature_matters():
     scores = np.sin(8 * features[:, 0])
     errors = []
     for steps in (0, 60):
-        process = GaussianProcess([Aspect.MAGNITUDE] * 6, range(6))
+        process = GaussianProcess([FeatureKind.MAGNITUDE] * 6, range(6))
         process.fit(features[:40], scores[:40], steps)
         process.condition(features[:40], scores[:40])
         errors.append(np.abs(process.mean(features[40:]) - scores[40:]).mean())

@@ -11,7 +11,7 @@ import numpy as np
 
 from isotune.schema.trial import Candidate
 from isotune.space.axis import Array
-from isotune_runner.search.features import Aspect
+from isotune_runner.search.features import FeatureKind
 from isotune_runner.search.gaussian_process import GaussianProcess, expected_gain
 from isotune_runner.workloads.tvm.scheduling import recipes
 from isotune_runner.workloads.tvm.scheduling.plans import Plan, Plans
@@ -31,7 +31,7 @@ class Planned:
     def __init__(self, plans: Plans, rng: random.Random) -> None:
         self._plans, self._rng = plans, rng
         columns = len(plans.features(plans.draw(rng)))
-        self._process = GaussianProcess([Aspect.MAGNITUDE] * columns, range(columns))
+        self._process = GaussianProcess([FeatureKind.MAGNITUDE] * columns, range(columns))
         self._tried: dict[Plan, float | None] = {}
         self._awaited: dict[str, Plan] = {}
         self._told: set[str] = set()
