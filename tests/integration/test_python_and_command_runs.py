@@ -197,6 +197,39 @@ def test_a_fault_on_another_threads_stream_is_seen(shell, gpus):
     assert trials[1]["message"] == "a kernel faulted on the GPU: CUDA error 700"
 
 
+@pytest.mark.parametrize("cache", ["warm", "cold"])
+def test_a_peak_holds_neither_an_earlier_candidates_memory_nor_a_flushs(shell, gpus, cache):
+    caching = """
+        import ctypes, sys, types
+        import gpu
+
+        gpu.allocate(1)
+        driver, pool = ctypes.CDLL("libcuda.so.1"), {}
+
+        def free_all_blocks():
+            while pool:
+                driver.cuMemFree_v2(pool.popitem()[1])
+
+        sys.modules["cupy"] = cupy = types.ModuleType("cupy")
+        cupy.get_default_memory_pool = lambda: sys.modules[__name__]
+
+        def inputs(seed):
+            return (1.0,)
+
+        def function(x, size):
+            if size not in pool:
+                pool[size] = ctypes.c_void_p()
+                driver.cuMemAlloc_v2(ctypes.byref(pool[size]), ctypes.c_size_t(size << 20))
+            return x
+    """
+    workload = {"python": {"inputs": "a.py:inputs", "function": "a.py:function"}}
+    files = {"a.py": caching, "gpu.py": ON_THE_GPU}
+    document = run(workload, files, "size", [64, 2], kind="cuda")
+    document["spec"]["measurement"]["cache"] = cache
+    _, trials = tune(shell, document)
+    assert trials[2]["metrics"]["peak_device_memory_bytes"] == pytest.approx(3 * MIB, abs=1024)
+
+
 def test_commands_are_packed_as_far_as_the_gpu_holds_them(shell, gpus):
     program = ON_THE_GPU + "import time\nallocate(40)\ntime.sleep(0.7)\nprint('{\"loss\": 1}')"
     command = {"args": [sys.executable, "-S", "a.py"], "trialsPerDevice": 4}
@@ -228,7 +261,7 @@ ON_DEMAND = {
     "a.py": PICKY,
     "b.py": "import a, sys; a.function(0, int(sys.argv[1]))",
 }
-TRAINING = gpu_driver.Stranger(name="train.py", memory=700 * MIB)
+TRAINING = gpu_driver.Stranger(name="train.py", memory=70 * MIB)
 
 
 @pytest.mark.parametrize("workload", [FUNCTION, PROGRAM], ids=["python", "command"])

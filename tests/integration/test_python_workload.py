@@ -1,11 +1,12 @@
 import asyncio
+import contextlib
 import json
 
 import pytest
 
 from isotune.protocol.messages import Observation
 from isotune.schema.trial import Candidate, Outcome
-from isotune_runner.errors import WorkloadError
+from isotune_runner.errors import CandidateError, WorkloadError
 from isotune_runner.measure import finalists, worker
 from tests.support import sites
 from tests.support.processes import is_gone
@@ -280,3 +281,46 @@ async def test_pytorch(start):
     # The second has a new worker, whose tensors would be other random ones.
     for way in ("huge", "device"):
         assert (await trials(way=way)).outcome is Outcome.OUT_OF_MEMORY
+
+
+async def test_a_first_call_and_its_check_each_have_the_build_timeout(start):
+    check = "\n    def check(inputs, outputs): return not time.sleep(1.2)"
+    trials = await start(BENCH + check, check="check")
+    result = await trials({"build_timeout": 2.3}, way="compiles")
+    assert result.outcome is Outcome.MEASURED, result.message
+
+
+async def test_the_finals_ask_the_reference_only_to_judge(start, monkeypatch):
+    monkeypatch.setattr(finalists, "_ENOUGH_IN_SEQUENCE", 0)
+    counting = "\n    def counted(x, way): open('calls', 'a').write('.'); return 2 * x"
+    trials = await start(BENCH + counting, reference="counted")
+    (calls := trials.context.files / "calls").write_text("")
+    await trials.finals("one", "other")
+    assert len(calls.read_text()) == 4  # Two finalists, each on two draws.
+
+
+async def test_the_first_that_is_checked_stands_in_for_a_failed_default(start):
+    trials = await start(way="raises")
+    right, wrong = (Candidate(key=way, parameters={"way": way}) for way in ("right", "wrong"))
+    with contextlib.ExitStack() as held:
+        await trials.executor.checked(held, trials.context.limits, right)
+        with pytest.raises(CandidateError, match="values are wrong"):
+            await trials.executor.checked(held, trials.context.limits, wrong)
+
+
+async def test_a_file_in_a_subfolder_finds_the_top_folders_modules_and_libraries_first(tmp_path):
+    files = {
+        "helper.py": "FACTOR = 2",
+        "impl/helper.py": "FACTOR = 3",
+        "impl/scipy.py": "raise ImportError('this is not the library')",
+        "impl/bench.py": """
+            import helper, scipy
+            def inputs(seed): return (1.0,)
+            def function(x, way): return helper.FACTOR * x
+            def reference(x): return 2 * x
+        """,
+    }
+    workload = {name: f"impl/bench.py:{name}" for name in ("inputs", "function", "reference")}
+    async with sites.executors(tmp_path) as start_executor:
+        trials = await start_executor({"python": workload}, files, {"way": 1})
+        assert (await trials()).outcome is Outcome.MEASURED

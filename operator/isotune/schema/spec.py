@@ -10,7 +10,7 @@ from isotune.schema.expressions import Expression, ExpressionError
 from isotune.schema.files import FileSource, check_names
 from isotune.schema.model import FieldError, Input, cel, fixed, with_rules
 from isotune.schema.objective import ENERGY, TIME, Metric, Objective
-from isotune.schema.registry import DEVICES, HOST_DEVICE, STRATEGIES
+from isotune.schema.registry import DEVICES, STRATEGIES, is_host
 from isotune.schema.runner import Name, RunnerSettings
 from isotune.schema.space import Space
 from isotune.schema.workloads.union import MODELS, Workload, sampled_kinds
@@ -23,6 +23,7 @@ else:
     StrategyName, RequestedKind = Literal["auto", *STRATEGIES, *_OWN], Literal["auto", *DEVICES]
 IsolationPolicy = Literal["Strict", "Report"]
 
+_IS_HOST = " || ".join(f"self.kind == '{kind}'" for kind in DEVICES if is_host(kind))
 _CORES = "applies to cpu devices only; set kind: cpu, or remove it"
 _MPS = "Strict never uses a shared GPU; set policy: Report too, or remove it"
 
@@ -35,9 +36,7 @@ class DeviceRequest(Input):
         fixed("cores"),
         fixed("model"),
         # The server also tries this on the default, {}, before it fills that in.
-        cel(
-            f"!has(self.cores) || self.cores == 1 || self.kind == '{HOST_DEVICE}'", _CORES, "cores"
-        ),
+        cel(f"!has(self.cores) || self.cores == 1 || {_IS_HOST}", _CORES, "cores"),
     )
 
     kind: RequestedKind = "auto"
@@ -53,7 +52,7 @@ class DeviceRequest(Input):
 
     @model_validator(mode="after")
     def _has_cores_only_if_cpu(self) -> Self:
-        if self.cores != 1 and self.kind != HOST_DEVICE:
+        if self.cores != 1 and not is_host(self.kind):
             raise FieldError("cores", _CORES)
         return self
 

@@ -1,10 +1,12 @@
 """Imports a user's Python file. Only builders and workers may."""
 
+import contextlib
 import importlib
 import importlib.machinery
 import importlib.util
 import sys
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
@@ -15,7 +17,7 @@ def load(file: Path, folder: Path) -> ModuleType:
     It gets its own name if `import` would give it that, so that other files and processes find the
     same module. Otherwise the name stays with the library that has it.
     """
-    neighbours = list(dict.fromkeys([str(file.parent), str(folder)]))
+    neighbours = dict.fromkeys([str(folder), str(file.parent)])
     sys.path += [each for each in neighbours if each not in sys.path]
     found = importlib.machinery.PathFinder.find_spec(file.stem)
     name = file.stem if found and found.origin == str(file) else f"{file.stem}_"
@@ -26,18 +28,23 @@ def load(file: Path, folder: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, file)
     assert spec and spec.loader
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    # While it loads, its neighbours come before libraries, as a script's do.
-    sys.path[:0] = neighbours
     try:
         spec.loader.exec_module(module)
     except BaseException:
         del sys.modules[name]
         raise
+    return module
+
+
+@contextlib.contextmanager
+def ahead_of_libraries(file: Path, folder: Path) -> Iterator[None]:
+    """Meanwhile, the file's neighbours are found before installed modules, as a script's are."""
+    sys.path[:0] = neighbours = [str(file.parent), str(folder)]
+    try:
+        yield
     finally:
         for each in neighbours:
-            if each in sys.path:
-                sys.path.remove(each)
-    return module
+            sys.path.remove(each)
 
 
 def location(error: BaseException, folder: Path) -> str | None:

@@ -35,14 +35,17 @@ class ProblemFile:
 
 
 class ProblemCache:
-    def __init__(self, folder: Path, most_bytes: int = 2**29, most_files: int = 64) -> None:
+    def __init__(
+        self, folder: Path, most_bytes: int = 2**29, most_files: int = 64, fewest: int = 1
+    ) -> None:
+        self._fewest = fewest
         self._folder, self._most_bytes, self._most_files = folder, most_bytes, most_files
         self._files: dict[Hashable, ProblemFile] = {}
         self._numbers = itertools.count()
 
     @contextlib.contextmanager
     def using(self, identity: Hashable) -> Iterator[ProblemFile]:
-        """Those in use and the latest are kept, whatever their size."""
+        """Those in use and the `fewest` latest are kept, whatever their size."""
         file = self._files.pop(identity, None)
         file = file or ProblemFile(self._folder / f"problem-{next(self._numbers)}")
         self._files[identity] = file
@@ -56,7 +59,7 @@ class ProblemCache:
             self._trim()
 
     def _trim(self) -> None:
-        for identity, file in list(self._files.items())[:-1]:
+        for identity, file in list(self._files.items())[: -self._fewest]:
             size = sum(each.size for each in self._files.values())
             if len(self._files) <= self._most_files and size <= self._most_bytes:
                 break

@@ -92,6 +92,9 @@ class DeviceSession:
         loaded.launch()
         self._attach_guard()
 
+    def judge(self, name: str) -> None:
+        self._on_device(name).judge()
+
     def check(self, name: str, best: Sequence[Timed] = ()) -> Timing | None:
         """Runs once, and judges the result. Gives a timing if that one run has ruled it out."""
         loaded, guard = self._on_device(name), self._guard
@@ -121,7 +124,7 @@ class DeviceSession:
         seconds = loaded.last_launch
         if self._loader.interpreted and not on_host and _WAKING_RUN <= seconds < allowance:
             seconds = loaded.timed_call.run(1)  # The first may have spent its time in a compiler.
-        if seconds < _WAKING_RUN:
+        if seconds < min(_WAKING_RUN, allowance):
             warm_up.wake(loaded.timed_call, on_host, allowance, self._clock)
 
     def time(
@@ -134,6 +137,7 @@ class DeviceSession:
         timing = sample_until_precise(
             timed_call, self._guard, sampling, allowance, threshold, self._clock, enough
         )
+        self._loaded[CANDIDATE].end_timing()
         if self._first_run is not None and not timing.watch.spoiled:
             self._first_runs.note(self._first_run, min(timing.samples))
         return timing

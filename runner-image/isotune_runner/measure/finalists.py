@@ -54,14 +54,14 @@ async def in_sequence(
 ) -> list[Standing]:
     async def turn(candidate: Candidate, round: int) -> Timing:
         one = {"max_samples": 1, "warmup": None if round else steps.sampling.warmup}
-        async with steps.loaded(builds.get(candidate.key), limits, for_a_trial=False):
+        async with steps.loaded(builds.get(candidate.key), limits, for_a_trial=False, judged=False):
             await steps.first_run(limits, DeviceSession.launch, CANDIDATE)
             sampling = steps.sampling.model_copy(update=one)
             return await steps.time(limits, limits.timeout, (), sampling)
 
     async def confirm(candidate: Candidate) -> None:
         async with steps.loaded(builds.get(candidate.key), limits, for_a_trial=False):
-            await steps.first_run(limits, DeviceSession.check, CANDIDATE)
+            await steps.check(limits)
             await steps.first_run(limits, DeviceSession.confirm, CANDIDATE, True)
 
     policy, idle_waiter = steps.sampling.policy, partial(steps.idle_waiter, limits)

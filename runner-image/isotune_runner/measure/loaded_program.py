@@ -177,6 +177,9 @@ class LoadedProgram:
         self._read(argument.name, actual)
         return actual
 
+    def end_timing(self) -> None:
+        """The device keeps what a flush needs."""
+
     def close(self) -> None:
         self._held.close()
         self.buffers_of_problem.users -= 1

@@ -51,6 +51,9 @@ class LoadedCandidate(Protocol):
     def run_in_a_row(self, repeats: int) -> float:
         """With no flush between runs, whose energy would count as theirs."""
 
+    def end_timing(self) -> None:
+        """Gives back any memory that timing took, which is not the candidate's."""
+
     def close(self) -> None: ...
 
 

@@ -95,7 +95,7 @@ class Measurer:
     async def check(self, entry: BuiltCandidate, limits: Limits) -> None:
         """Runs it once, untimed. Raises `CandidateError` unless it is right."""
         async with self._turn, self._steps.loaded(entry, limits):
-            await self._steps.first_run(limits, DeviceSession.check, CANDIDATE)
+            await self._steps.check(limits)
 
     async def ask_candidate(
         self,
@@ -141,8 +141,7 @@ class Measurer:
     ) -> Result:
         best, start = self._best.to_beat(entry.candidate), self._clock()
         at_once = best if self._first_run_tells() else ()
-        async with peaks.following(self._worker.pid) if peaks.gpu else contextlib.nullcontext():
-            timing = await self._steps.first_run(limits, DeviceSession.check, CANDIDATE, at_once)
+        timing = await self._steps.check(limits, at_once, peaks if peaks.gpu else None)
         spent = 0 if self._interpreted else self._clock() - start
         timing = timing or await self._steps.time(limits, limits.timeout - spent, best)
         self._steps.note_use()
@@ -161,10 +160,10 @@ class Measurer:
         return result.model_copy(update={"finished_at": datetime.now(UTC)})
 
     def _first_run_tells(self) -> bool:
-        """PoCL and functions compile during a first run, and a GPU that was idle is slow in one."""
+        """PoCL compiles during a first run, and a GPU that was idle is slow in one."""
         is_busy = not (self._device.on_host or self._steps.was_idle(_BUSY_SECONDS))
         is_warm = self._device.traits.is_host or is_busy
-        return is_warm and self._sampling.warmup is None and not self._interpreted
+        return is_warm and self._sampling.warmup is None
 
     def _leads(self, entry: BuiltCandidate, seconds: float | None) -> bool:
         if seconds is None or entry.candidate.baseline or self._interpreted:

@@ -58,6 +58,14 @@ class Pipeline(ABC):
                 return failed(Outcome.LAUNCH_FAILED, str(error))
             return await self.measurer.measure(built, limits)
 
+    async def checked(
+        self, held: contextlib.ExitStack, limits: Limits, candidate: Candidate
+    ) -> BuiltCandidate:
+        """Built and checked, but not timed. Raises `CandidateError` unless it is right."""
+        built = await self.build(held, limits, candidate)
+        await self.measurer.check(built, limits)
+        return built
+
     async def finals(self, candidates: Sequence[Candidate], limits: Limits) -> list[Standing]:
         with contextlib.ExitStack() as held:
             return await self.measurer.finals(candidates, limits, partial(self.build, held, limits))

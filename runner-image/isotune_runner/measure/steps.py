@@ -10,6 +10,7 @@ from isotune_runner.measure.device_session import CANDIDATE, DeviceSession
 from isotune_runner.measure.executor import ExecutorContext
 from isotune_runner.measure.idle_waiter import IdleWaiter, retry_until_clean
 from isotune_runner.measure.loader import BuiltCandidate
+from isotune_runner.measure.memory.peaks import Peaks
 from isotune_runner.measure.pruning import Timed
 from isotune_runner.measure.timing import Timing
 from isotune_runner.measure.worker import Worker
@@ -42,7 +43,7 @@ class Steps:
 
         async def attempt() -> Timing:
             deadline = self.clock() + left
-            await self.wake(CANDIDATE, limits, left)
+            await self.wake(CANDIDATE, limits, left, sampling)
             rest = deadline - self.clock()
             found = await self.run(limits, rest, DeviceSession.time, 0.8 * rest, best, sampling)
             if self._wants_energy and not (found.watch.spoiled and policy == "Strict"):
@@ -59,18 +60,24 @@ class Steps:
 
     @contextlib.asynccontextmanager
     async def loaded(
-        self, entry: BuiltCandidate, limits: Limits, for_a_trial: bool = True
+        self, entry: BuiltCandidate, limits: Limits, for_a_trial: bool = True, judged: bool = True
     ) -> AsyncIterator[None]:
         try:
-            await self.load(CANDIDATE, entry, limits)
+            await self.load(CANDIDATE, entry, limits, judged)
             yield
         finally:
             await self.clear(limits, for_a_trial)
 
-    async def load(self, name: str, entry: BuiltCandidate, limits: Limits) -> None:
+    async def load(
+        self, name: str, entry: BuiltCandidate, limits: Limits, judged: bool = True
+    ) -> None:
         await self.worker.open()
-        if self._interpreted and not await self.build(
-            limits, "to get the right outputs", DeviceSession.prepare, entry
+        if (
+            self._interpreted
+            and judged
+            and not await self.build(
+                limits, "to get the right outputs", DeviceSession.prepare, entry
+            )
         ):
             await self.worker.stop()
             await self.worker.open()
@@ -94,8 +101,10 @@ class Steps:
                 await self.worker.stop()
         await self.unload([CANDIDATE], limits)
 
-    async def wake(self, name: str, limits: Limits, left: float) -> None:
-        if self.was_idle() and self.sampling.warmup is None:
+    async def wake(
+        self, name: str, limits: Limits, left: float, sampling: Sampling | None = None
+    ) -> None:
+        if self.was_idle() and (sampling or self.sampling).warmup is None:
             await self.run(limits, left, DeviceSession.wake, name, left / 4)
 
     def was_idle(self, seconds: float = _IDLE_SECONDS) -> bool:
@@ -111,6 +120,17 @@ class Steps:
         """A step that is not timed, and may compile."""
         limit = f"measurement.buildTimeout ({limits.build_timeout:g} s) {doing}"
         return await self.worker.call(limits.build_timeout, limit, method, *arguments)
+
+    async def check(
+        self, limits: Limits, best: Sequence[Timed] = (), peaks: Peaks | None = None
+    ) -> Timing | None:
+        """The candidate's checked launch. Gives a timing if that has ruled it out."""
+        if not self._interpreted:
+            return await self.run(limits, limits.timeout, DeviceSession.check, CANDIDATE, best)
+        async with peaks.following(self.worker.pid) if peaks else contextlib.nullcontext():
+            await self.first_run(limits, DeviceSession.launch, CANDIDATE)
+        await self.build(limits, "to be checked", DeviceSession.judge, CANDIDATE)
+        return None
 
     async def first_run(
         self,

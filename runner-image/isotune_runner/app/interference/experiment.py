@@ -127,18 +127,18 @@ class _Session:
             offered = await searcher.ask(shortfall, tried)
             batch = [each for each in offered if each.key not in {t.key for t in tried}][:shortfall]
         await self.pipeline.measurer.release_device()
+        for warning in self.pipeline.warnings:
+            _say(f"warning: {warning}")
         if not entries:
             raise Unavailable(f"no candidate ran correctly. The last error: {self.failure}")
         return entries
 
     async def _if_right(self, candidate: Candidate) -> BuiltCandidate | None:
         try:
-            built = await self.pipeline.build(self.held, self.experiment.limits, candidate)
-            await self.pipeline.measurer.check(built, self.experiment.limits)
+            return await self.pipeline.checked(self.held, self.experiment.limits, candidate)
         except CandidateError as error:
             self.failure = _headline(error)
             return None
-        return built
 
     async def _pass_with_retry(
         self, number: int, at_once: int, entries: Sequence[BuiltCandidate], order: Sequence[int]

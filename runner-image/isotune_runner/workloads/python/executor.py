@@ -9,9 +9,11 @@ from isotune.protocol.warning_codes import CodedWarning, WarningCode
 from isotune.schema.trial import Candidate, CheckedAgainst, Outcome, Parameters, Result
 from isotune.schema.workloads.python import PythonWorkload
 from isotune_runner.check.preparation import PATIENCE_SECONDS
+from isotune_runner.check.problem_cache import ProblemCache
 from isotune_runner.devices import monitor_of
 from isotune_runner.errors import CandidateError, WorkloadError
 from isotune_runner.measure.executor import ExecutorContext
+from isotune_runner.measure.loader import BuiltCandidate
 from isotune_runner.measure.measurer import Measurer
 from isotune_runner.measure.pipeline import Pipeline
 from isotune_runner.workloads.adapter import WorkloadAdapter
@@ -28,6 +30,8 @@ class PythonExecutor(Pipeline):
         """`shaping` names the parameters on which the inputs depend."""
         workload = context.definition.workload.of(PythonWorkload)
         super().__init__(context, measurer, _checked_against(workload))
+        # A user's reference may be slow, however large its outputs.
+        self.problems = ProblemCache(context.folder, fewest=4)
         self._shaping, self._turn = shaping, asyncio.Lock()
         self._standard: Parameters | None = context.default.parameters
 
@@ -46,6 +50,15 @@ class PythonExecutor(Pipeline):
             if self._standard is None and result.outcome in _WORKED:
                 self._standard = candidate.parameters
             return result
+
+    async def checked(
+        self, held: contextlib.ExitStack, limits: Limits, candidate: Candidate
+    ) -> BuiltCandidate:
+        async with self._turn:
+            built = await super().checked(held, limits, candidate)
+            if self._standard is None:
+                self._standard = candidate.parameters
+            return built
 
     async def prepare(self) -> None:
         """Finds the mistakes in the user's files that would fail every trial."""

@@ -101,6 +101,8 @@ class LoadedFunction:
         self._in_place: dict[str, Any] | None = None
         """The inputs that its first call changed, once that is known."""
         self.last_launch = 0.0
+        with problems.blaming():
+            libraries.release_cached_memory()
 
     def set_up(self) -> None:
         problems = self._problems
@@ -109,8 +111,6 @@ class LoadedFunction:
             with problems.blaming(f"{field}: copying them for check raised "):
                 self._for_check = copy.deepcopy(self._inputs)
         with problems.blaming():
-            if not self._draw:
-                libraries.release_cached_memory()
             libraries.poison(problems.output_blocks)
             problems.wait()
 
@@ -147,7 +147,7 @@ class LoadedFunction:
 
     def check_again(self, *, alone: bool = True) -> None:
         problems = self._problems
-        self._end_timing()
+        self.end_timing()
         with problems.blaming():
             if self._in_place == {} and (changed := self._changed()):
                 message = f"{next(iter(changed))} was changed, which the first call did not do"
@@ -164,7 +164,9 @@ class LoadedFunction:
     @functools.cached_property
     def timed_call(self) -> TimedCall:
         if self._flusher:
-            return TimedCall(self._runner(self._held.enter_context(self._flusher())), shortest=0)
+            with self._problems.blaming():
+                flush = self._held.enter_context(self._flusher())
+            return TimedCall(self._runner(flush), shortest=0)
         timed_call = TimedCall(self._warm_runner)
         if self.last_launch < _LONGEST_WARMED:
             timed_call.run(1)  # Checking has filled the caches with other things.
@@ -174,11 +176,10 @@ class LoadedFunction:
         return self._warm_runner(repeats)
 
     def close(self) -> None:
-        self._end_timing()
+        self.end_timing()
         self._inputs, self._in_place, self._returned = (), None, None
 
-    def _end_timing(self) -> None:
-        """Gives back the memory that timing took."""
+    def end_timing(self) -> None:
         self._held.close()
         for name in ("timed_call", "_warm_runner"):
             vars(self).pop(name, None)
@@ -192,12 +193,12 @@ class LoadedFunction:
         problems, call, given = self._problems, self._function.call, self._given
         wait, clock = problems.wait, time.perf_counter
         self._returned = None
-        if self._in_place is None:
-            with problems.blaming():
+        with problems.blaming():
+            if self._in_place is None:
                 self._in_place = self._changed()
-        changed = self._in_place
-        # Unless it is needed, its memory is the candidate's to use.
-        before = problems.stored_inputs(self._call, 0) if changed else {}
+            changed = self._in_place
+            # Unless it is needed, its memory is the candidate's to use.
+            before = problems.stored_inputs(self._call, 0) if changed else {}
 
         def in_a_row(repeats: int) -> float:
             inputs, start = self._inputs, clock()

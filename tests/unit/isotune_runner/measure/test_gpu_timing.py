@@ -113,19 +113,24 @@ def wakings(monkeypatch):
     return wake.call_args_list
 
 
-def woken_after(first_run, later_runs, interpreted):
+def woken_after(first_run, later_runs, interpreted, allowance=12):
     loaded = SimpleNamespace(last_launch=first_run, timed_call=TimedCall(lambda _: later_runs))
     loader = MagicMock(interpreted=interpreted, load=lambda _: loaded)
     setting = Setting(INFO, SAMPLING, Path(os.devnull), loader)
     session = DeviceSession(None, setting, MagicMock())
     session.load(CANDIDATE, None)
-    session.wake(CANDIDATE, 12)
+    session.wake(CANDIDATE, allowance)
 
 
 @pytest.mark.parametrize(("launch", "woken"), [(1e-4, 1), (0.6, 0)])
 def test_only_the_kernels_own_time_spares_an_idle_gpu_its_warm_up(wakings, launch, woken):
     woken_after(launch, launch, interpreted=False)
     assert len(wakings) == woken
+
+
+def test_a_warm_up_never_takes_the_time_that_a_sample_needs(wakings):
+    woken_after(0.45, 0.45, interpreted=False, allowance=0.2)
+    assert wakings == []
 
 
 @pytest.mark.parametrize(("second_call", "woken"), [(1e-4, 1), (0.6, 0)])

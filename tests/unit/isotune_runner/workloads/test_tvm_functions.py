@@ -2,7 +2,6 @@
 
 import dataclasses
 import sys
-import sysconfig
 
 import numpy as np
 import pytest
@@ -76,7 +75,7 @@ def test_a_file_may_import_its_neighbour(tmp_path):
     (tmp_path / "op.py").write_text(f"{IMPORTS}from tvm_test_sizes import SIZE\n{body}")
     workload = cases.load(cases.CPU, tmp_path, function="op.py:op")
     assert workload.problem(0).arguments[0].initial.shape == (12,)
-    assert sys.path.index(str(tmp_path)) > sys.path.index(sysconfig.get_path("purelib"))
+    assert str(tmp_path) not in sys.path
 
 
 MISTAKES = {

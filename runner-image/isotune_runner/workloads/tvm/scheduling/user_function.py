@@ -43,10 +43,11 @@ def _evaluate(folder: Path, file: str, name: str) -> Any:
     if not path.is_file():
         raise _mistake(f"the run has no file {file}; put it beside the manifest or in spec.files")
     try:
-        names = vars(user_modules.load(path, folder))
-        value = names.get(name)
-        if callable(value) and not isinstance(value, tvm.runtime.Object | te.Tensor):
-            value = value()
+        with user_modules.ahead_of_libraries(path, folder):
+            names = vars(user_modules.load(path, folder))
+            value = names.get(name)
+            if callable(value) and not isinstance(value, tvm.runtime.Object | te.Tensor):
+                value = value()
     except (Exception, SystemExit) as error:
         place = user_modules.location(error, folder)
         raised = f"raised {type(error).__name__}: {summarize(error)}"
