@@ -31,7 +31,7 @@ from tests.support.shell import PROGRAM, Shell
 NOBODY = 65534
 # It imports first, since another user may not be able to read this checkout.
 HOLDER = """
-import os, sys
+import os, sys, psutil
 from isotune.local import queueing
 user, size, title, *keys = sys.argv[1:]
 if user:

@@ -138,7 +138,9 @@ def test_tvm_candidates_share_one_gpu_through_four_contexts(isotune, gpu):
     printed = isotune("interference", isotune.write(manifest()), *QUICK, "2")[0]
     assert ("2 candidates" in printed, "Should I time in parallel? " in printed) == (True, True)
     [after] = gpu_driver.read_state(state)
-    assert (len(after.contexts), after.live_contexts, after.refusals) == (4, (), 0)
+    assert len(after.contexts) == 1 + 4  # The first checked the candidates, and then closed.
+    assert after.live_contexts == ()
+    assert after.refusals == 0
 
 
 def test_functions_that_cant_share_are_reported_and_ctrl_c_leaves_nothing(isotune):

@@ -232,8 +232,8 @@ def test_a_cuda_kernel_has_every_launch_worked_out(tuned):
         ("second", ("xs",), (1, 1, 1), (64, 1, 1), 0, None, False),
     ]
     path, names = folder / "k.cu", [each.kernel for each in found]
-    cubin, lowered = compile_named(path.read_text(), "sm_80", [], str(path), {}, names)
-    assert all(f".text.{lowered[name]}".encode() in cubin for name in names)
+    built = compile_named(path.read_text(), "sm_80", [], str(path), {}, names)
+    assert all(f".text.{built.lowered[name]}".encode() in built.cubin for name in names)
 
 
 def test_a_command_has_its_arguments_filled_in(tuned):

@@ -30,7 +30,7 @@ class Plugin(services.DevicePluginServicer):
         grant = json.loads(drivers.GRANT.read_text())
         return messages.Grants(
             containers=[
-                messages.DeviceAllocation(
+                messages.Grant(
                     environment=grant["environment"]
                     | {"NVIDIA_VISIBLE_DEVICES": ",".join(container.ids)},
                     mounts=grant["mounts"],
