@@ -1,7 +1,7 @@
 """Who works for a run, on which device, and under what lease."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +12,13 @@ from isotune.ledger import candidates, runs, stopping, verdicts
 from isotune.ledger.database import Refused, Transaction
 from isotune.ledger.tables import claims, finals, runners
 from isotune.protocol.messages import Announcement, Departure, Empty, Registration, Stage, Wait
+from isotune.protocol.warning_codes import MOST_WARNINGS, CodedWarning, foremost
 from isotune.schema.reasons import Reason
 from isotune.schema.time_spent import TimeSpent
 from isotune.schema.trial import Device, Result
 
 LEASE_SECONDS = 30
-_LONGEST_WARNING = 400
+_LONGEST_WARNING = 1000
 _LONGEST_SIGHTING = 600
 
 _ONE = runners.c.run == bindparam("of"), runners.c.uid == bindparam("who")
@@ -98,19 +99,13 @@ def announce(db: Transaction, who: Identity, announcement: Announcement) -> Empt
     _registered(db, who)
     fixed, model = runs.get(db, who.run).device_model, announcement.device.model
     if fixed is None:
-        warnings = [(each[:_LONGEST_WARNING], each.code) for each in announcement.coded_warnings()]
-        runs.update(
-            db,
-            who.run,
-            device_model=model,
-            checked_against=announcement.checked_against,
-            warnings=json.dumps(warnings),
-        )
+        runs.update(db, who.run, device_model=model, checked_against=announcement.checked_against)
     elif fixed != model:
         raise Refused(
             f"this run's timings are from {fixed}, but this runner has {model}; "
             "keep its runners on one model, or start a new run"
         )
+    warn(db, who.run, announcement.coded_warnings())
     working = select(runners.c.uid).where(
         runners.c.run == who.run, runners.c.device.is_not(None), runners.c.leased_until > db.now
     )
@@ -124,6 +119,14 @@ def announce(db: Transaction, who: Identity, announcement: Announcement) -> Empt
         versions=json.dumps(announcement.versions),
     )
     return Empty()
+
+
+def warn(db: Transaction, run: str, warnings: Iterable[CodedWarning]) -> None:
+    """Adds those that the run doesn't have yet."""
+    known = [CodedWarning(*each) for each in json.loads(runs.get(db, run).warnings)]
+    new = [CodedWarning(each[:_LONGEST_WARNING], each.code) for each in warnings]
+    if (kept := foremost([*known, *new], MOST_WARNINGS)) != known:
+        runs.update(db, run, warnings=json.dumps([(each, each.code) for each in kept]))
 
 
 def leave(db: Transaction, who: Identity, departure: Departure) -> Empty:

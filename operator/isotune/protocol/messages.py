@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from isotune.protocol.warning_codes import CodedWarning, code_from_old_text
+from isotune.protocol.warning_codes import MOST_WARNINGS, CodedWarning, code_from_old_text
 from isotune.schema.device_values import device_values, substitute
 from isotune.schema.duration import seconds
 from isotune.schema.model import FieldError, Model
@@ -186,13 +186,13 @@ class Registration(Model):
 
 
 class Announcement(Model):
-    """A runner is ready for work."""
+    """A runner is ready for work. It says so again when it has new warnings."""
 
     device: Device
     node: str
     checked_against: CheckedAgainst
     versions: Annotated[dict[str, str], Field(max_length=16)] = {}
-    warnings: Annotated[list[str], Field(max_length=8)] = []
+    warnings: Annotated[list[str], Field(max_length=MOST_WARNINGS)] = []
     warning_codes: list[Annotated[str, Field(max_length=64)] | None] | None = None
     """One for each warning. A runner of release a43e74e sends no list."""
 

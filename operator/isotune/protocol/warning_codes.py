@@ -3,7 +3,12 @@
 import re
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import Self
+from typing import Self, TypeVar
+
+MOST_WARNINGS = 256
+"""How many a runner sends, and a run keeps. Status has room for fewer, and counts the rest."""
+
+_Warning = TypeVar("_Warning", bound=str)
 
 
 class WarningCode(StrEnum):
@@ -27,6 +32,14 @@ class CodedWarning(str):
 
 def codes_of(warnings: Iterable[str]) -> list[str | None]:
     return [each.code if isinstance(each, CodedWarning) else None for each in warnings]
+
+
+def foremost(warnings: Iterable[_Warning], most: int) -> list[_Warning]:
+    """Each once, in order. If some must go, the first of each code is the last to."""
+    distinct = list(dict.fromkeys(warnings))
+    codes = codes_of(distinct)
+    places = sorted(range(len(distinct)), key=lambda at: codes.index(codes[at]) != at)
+    return [distinct[at] for at in sorted(places[:most])]
 
 
 _UNCODED_OPENINGS = {

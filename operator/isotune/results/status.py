@@ -8,7 +8,7 @@ from datetime import datetime
 from isotune.ledger.activity import busy_share
 from isotune.ledger.summary import Summary
 from isotune.protocol.messages import Stage
-from isotune.protocol.warning_codes import WarningCode
+from isotune.protocol.warning_codes import MOST_WARNINGS, CodedWarning, WarningCode, foremost
 from isotune.results.isolation import isolated
 from isotune.results.units import counted, significant, value_text
 from isotune.schema.objective import ENERGY, TIME
@@ -30,6 +30,7 @@ from isotune.schema.trial import Outcome, Result, Trial
 _LARGEST_STATUS = 31 * 1024
 _MOST_DEVICES = 32
 _LARGEST_PARAMETERS = 4096
+_LARGEST_WARNINGS = 12 * 1024
 _SOMETHING_STANDS_IN = (WarningCode.BASELINE_UNUSABLE, WarningCode.DEFAULT_UNUSABLE)
 _STOPPED = (Reason.Interrupted.name, Reason.Suspended.name, Reason.Deleted.name)
 # A short run waits for its first builds however many cores it has.
@@ -204,10 +205,10 @@ def _baseline(summary: Summary) -> Baseline | None:
 
 
 def _warnings(summary: Summary, failure: Cause | None) -> list[str]:
-    found, given, placings = [*map(str, summary.warnings)], summary.given, summary.placings
+    found, given, placings = _that_fit(summary.warnings), summary.given, summary.placings
     if failure and failure.reason == Reason.NoValidCandidate.name:
         # Nothing stood in for anything, and the failure has the error already.
-        found = [str(each) for each in summary.warnings if each.code not in _SOMETHING_STANDS_IN]
+        found = _that_fit([e for e in summary.warnings if e.code not in _SOMETHING_STANDS_IN])
     elif given and given.outcome is not Outcome.MEASURED:
         said = f"{given.outcome}: {given.message[:400]}"
         other = "the first candidate that works" if summary.default_failed else "the default"
@@ -232,6 +233,16 @@ def _warnings(summary: Summary, failure: Cause | None) -> list[str]:
             "which may be lucky."
         )
     return found
+
+
+def _that_fit(warnings: list[CodedWarning]) -> list[str]:
+    shown = warnings
+    while len(json.dumps(shown)) > _LARGEST_WARNINGS:
+        shown = foremost(shown, len(shown) - 1)
+    left_out = counted(len(warnings) - len(shown), "more warning")
+    at_least = "at least " * (len(warnings) == MOST_WARNINGS)
+    last = f"There is no room here for {at_least}{left_out}. Mend those above to see them."
+    return [*map(str, shown), *[last] * (shown != warnings)]
 
 
 def _by_verdict(summary: Summary) -> dict[str, int]:

@@ -17,6 +17,7 @@ from isotune.protocol.messages import (
     Stage,
 )
 from isotune.schema.trial import Candidate
+from isotune_runner.app.announcer import Announcer
 from isotune_runner.app.derived_metrics import DerivedMetrics
 from isotune_runner.app.search_process import Searcher
 from isotune_runner.app.wait_reporter import WaitReporter
@@ -39,9 +40,10 @@ class Loop:
         first: Sequence[Candidate],
         limits: Limits,
         waiting: WaitReporter,
+        announcer: Announcer,
         time_account: TimeAccount,
     ) -> None:
-        self._time_account = time_account
+        self._announcer, self._time_account = announcer, time_account
         self._ledger, self._searcher, self._waiting = ledger, searcher, waiting
         self._executor, self._derived, self._limits = executor, derived, limits
         self._offers = {candidate.key: candidate for candidate in first}
@@ -71,6 +73,7 @@ class Loop:
     async def _turn(self, tasks: asyncio.TaskGroup) -> bool:
         self._news.clear()
         await self._waiting.pass_on()
+        await self._announcer.pass_on()
         may_ask = not (self._asking or self._exhausted)
         reply = await self._claim(may_ask)
         if reply.lineup and reply.lineup.number != self._last_lineup and not self._is_busy():
@@ -140,6 +143,7 @@ class Loop:
         result = await self._executor.try_out(candidate, self._limits)
         result = self._derived(result, candidate.parameters)
         await asyncio.sleep(0)  # The next trial's mark goes first, as the device waits for it.
+        await self._announcer.pass_on()
         receipt = await self._ledger.report(Report(key=candidate.key, result=result))
         self._reported.add(candidate.key)
         if receipt.superseded:
@@ -157,6 +161,7 @@ class Loop:
         with self._time_account.doing("timing"):
             timed = await self._executor.finals(lineup.candidates, self._limits)
         standings = self._derived.standings(timed, lineup.candidates)
+        await self._announcer.pass_on()
         await self._ledger.report_finals(FinalsReport(number=lineup.number, standings=standings))
         self._finals = None
         self._news.set()

@@ -14,8 +14,8 @@ from typing import Any
 
 from isotune.protocol.client import LedgerClient
 from isotune.protocol.messages import Announcement, Definition, Departure, Registration, Stage
-from isotune.protocol.warning_codes import codes_of
 from isotune.schema.trial import Candidate
+from isotune_runner.app.announcer import Announcer
 from isotune_runner.app.derived_metrics import DerivedMetrics
 from isotune_runner.app.device_marks import DeviceMarks
 from isotune_runner.app.loop import Loop
@@ -125,17 +125,17 @@ class Runner:
             self.time_account,
         )
         executor = await adapter.start_executor(context)
-        warnings = [*doubts, *warnings, *executor.warnings][:8]
-        await self.ledger.announce(
+        announcer = Announcer(
+            self.ledger,
             Announcement(
                 device=executor.device if isinstance(executor, Recorded) else device.public(),
                 node=self.node,
                 versions=_versions(),
                 checked_against=executor.checked_against,
-                warnings=warnings,
-                warning_codes=codes_of(warnings),
-            )
+            ),
+            lambda: [*doubts, *warnings, *executor.warnings],
         )
+        await announcer.pass_on()
         threads = min(len(placements), len(placements[0].cores))
         searcher = Searcher(builders, placements[0], adapter, registration, threads)
         first = [default]
@@ -143,7 +143,15 @@ class Runner:
             first.insert(0, Candidate(key="baseline", parameters=default.parameters, baseline=True))
         derived, limits = DerivedMetrics(definition), registration.limits
         return Loop(
-            self.ledger, searcher, executor, derived, first, limits, waiting, self.time_account
+            self.ledger,
+            searcher,
+            executor,
+            derived,
+            first,
+            limits,
+            waiting,
+            announcer,
+            self.time_account,
         )
 
     async def _default(

@@ -26,8 +26,6 @@ from isotune_runner.workloads.kernel.workload import SourceWorkload
 
 _log = logging.getLogger(__name__)
 
-_MOST_WARNINGS = 8
-
 
 class KernelExecutor(Pipeline):
     def __init__(self, context: ExecutorContext, measurer: Measurer) -> None:
@@ -151,7 +149,7 @@ class KernelExecutor(Pipeline):
 
     def _warn(self, warnings: Iterable[str]) -> None:
         for warning in warnings:
-            if warning not in self.warnings and len(self.warnings) < _MOST_WARNINGS:
+            if warning not in self.warnings:
                 _log.warning("%s", warning)
                 self.warnings.append(warning)
 

@@ -4,9 +4,11 @@ import asyncio
 import io
 from types import SimpleNamespace
 
-from isotune.ledger import backup, claims, trials
-from isotune.protocol.messages import Limits
-from isotune.schema.trial import Candidate
+from isotune.ledger import backup, claims, finals, runners, trials
+from isotune.protocol.messages import Announcement, Definition, Limits, Stage
+from isotune.schema.trial import Candidate, Device, Standing
+from isotune_runner.app.announcer import Announcer
+from isotune_runner.app.derived_metrics import DerivedMetrics
 from isotune_runner.app.loop import Loop
 from isotune_runner.processes.time_account import TimeAccount
 from tests.support.runs import Scene, result
@@ -17,9 +19,12 @@ class Rig:
 
     window, tell = 2, len
 
-    def __init__(self, folder):
-        self.scene, self.file = Scene(folder, budget=2), folder / "ledger.db"
-        self.who, self.tried = self.scene.join("a"), []
+    def __init__(self, folder, **spec):
+        self.scene, self.file = Scene(folder, budget=2, **spec), folder / "ledger.db"
+        self.who, self.tried, self.warnings = self.scene.join("a"), [], []
+
+    async def announce(self, announcement):
+        return self.scene.ledger.do(runners.announce, self.who, announcement)
 
     async def claim(self, request):
         return self.scene.ledger.do(claims.claim, self.who, request)
@@ -38,7 +43,11 @@ class Rig:
         searcher = SimpleNamespace(batch=1, ask=nothing, tell=len)
         first, limits = [Candidate(key=key) for key in "pq"], Limits.of(self.scene.run.spec)
         waiting, sheet = SimpleNamespace(pass_on=nothing), TimeAccount()
-        loop = Loop(self, searcher, self, lambda found, _: found, first, limits, waiting, sheet)
+        device = Device(id="d", kind="cpu", model="model")
+        ready = Announcement(device=device, node="node", checked_against="NumPy")
+        announcer = Announcer(self, ready, lambda: self.warnings)
+        derived = DerivedMetrics(Definition.of(self.scene.run.spec, {}, "cpu"))
+        loop = Loop(self, searcher, self, derived, first, limits, waiting, announcer, sheet)
         await asyncio.wait_for(loop.run(), 10)
 
 
@@ -77,3 +86,24 @@ async def test_one_reported_while_a_reply_was_on_its_way_is_not(tmp_path):
 
     await (rig := Slow(tmp_path)).run()
     assert rig.tried == ["p", "q"]
+
+
+async def test_warnings_from_trials_and_finals_are_there_when_the_run_ends(tmp_path):
+    at_the_end = []
+
+    class Doubting(Rig):
+        async def try_out(self, candidate, limits):
+            self.warnings.append(f"about {candidate.key}")
+            return await super().try_out(candidate, limits)
+
+        async def finals(self, candidates, _):
+            self.warnings.append("about the finals")
+            return [Standing(key=each.key, result=result(1.0)) for each in candidates]
+
+        async def report_finals(self, report):
+            self.scene.ledger.do(finals.report, self.who, report)
+            at_the_end.append(self.scene.summary())
+
+    await Doubting(tmp_path, finalists=2).run()
+    assert at_the_end[0].stage is Stage.FINISHED
+    assert at_the_end[0].warnings == ["about p", "about q", "about the finals"]
