@@ -222,22 +222,35 @@ spec:
                               pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                               type: string
                             dtype:
-                              enum:
-                              - bool
-                              - int8
-                              - int16
-                              - int32
-                              - int64
-                              - uint8
-                              - uint16
-                              - uint32
-                              - uint64
-                              - float16
-                              - bfloat16
-                              - float32
-                              - float64
+                              oneOf:
+                              - enum:
+                                - bool
+                                - int8
+                                - int16
+                                - int32
+                                - int64
+                                - uint8
+                                - uint16
+                                - uint32
+                                - uint64
+                                - float16
+                                - bfloat16
+                                - float32
+                                - float64
+                                - complex64
+                                - complex128
+                                - float8_e4m3fn
+                                - float8_e5m2
+                                - float8_e4m3fnuz
+                                - float8_e5m2fnuz
+                                - float8_e4m3b11fnuz
+                                - float8_e4m3
+                                - float8_e3m4
+                                - float8_e8m0fnu
+                              - pattern: ^\{([A-Za-z_][A-Za-z0-9_]*)\}$
                               type: string
-                              description: A scalar's type, or that of an array's elements.
+                              description: A scalar's type, or that of an array's elements. With `"{PARAMETER}"`,
+                                that parameter's values are the types.
                             shape:
                               items:
                                 x-kubernetes-int-or-string: true
@@ -247,7 +260,8 @@ spec:
                               description: 'An array''s extents in row-major order: numbers, or expressions
                                 over the parameters.'
                             value:
-                              description: 'A scalar''s value: a number, or an expression over the parameters.'
+                              description: 'A scalar''s value: a number, or an expression over the parameters.
+                                A complex one may also be text such as `1-2j`.'
                               x-kubernetes-preserve-unknown-fields: true
                             role:
                               description: An `input` must stay as it is. An `output` must be written

@@ -59,7 +59,8 @@ def _rows(node: dict[str, Any], prefix: str) -> Iterator[str]:
     rules = node.get("x-kubernetes-validations", [])
     fixed = [rule["fieldPath"][1:] for rule in rules if "oldSelf" in rule["rule"]]
     for name, field in node.get("properties", {}).items():
-        kind = ", ".join(f"`{each}`" for each in field.get("enum", [])) or field.get("type")
+        listed = [each for choice in field.get("oneOf", [field]) for each in choice.get("enum", [])]
+        kind = ", ".join(f"`{each}`" for each in listed) or field.get("type")
         notes = [field["description"]]
         notes += [f"Default `{field['default']}`."] if field.get("default", {}) != {} else []
         notes += ["*Fixed.*"] if name in fixed else []

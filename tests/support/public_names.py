@@ -30,7 +30,8 @@ _MODULES = ("isotune.controller", "isotune.ledger", "isotune_runner")
 def fields(schema, path=""):
     for name, inner in schema.get("properties", {}).items():
         yield f"{path}{name}"
-        yield from (f"{path}{name}={value}" for value in inner.get("enum", ()))
+        for choice in inner.get("oneOf", [inner]):
+            yield from (f"{path}{name}={value}" for value in choice.get("enum", ()))
         yield from fields(inner.get("items", inner), f"{path}{name}.")
 
 

@@ -205,6 +205,7 @@ class Spec(Input):
                 raise FieldError(f"space.constraints[{index}]", advice)
         try:
             workload.chosen.check_names(self.space.names())
+            workload.chosen.check_values(self.space)
             if self.objective.metric in (TIME, *(each.name for each in self.metrics)):
                 workload.chosen.check_timed(self.objective.metric)
         except FieldError as error:

@@ -194,7 +194,8 @@ class LoadedProgram:
         for each in arguments:
             if not each.constant:
                 continue
-            bits = f"u{each.initial.itemsize}"  # As floats, a NaN would differ from itself.
+            # As floats, a NaN would differ from itself. No integer is as wide as a complex128.
+            bits = f"u{size}" if (size := each.initial.itemsize) <= 8 else f"V{size}"
             changed = self.contents(each).view(bits) != each.initial.view(bits)
             if changed.any():
                 place = [int(n) for n in np.unravel_index(changed.argmax(), changed.shape)]

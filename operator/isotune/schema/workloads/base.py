@@ -7,6 +7,7 @@ from pydantic import JsonValue
 
 from isotune.schema.model import Input
 from isotune.schema.registry import DeviceKind
+from isotune.schema.space import Space
 
 
 class WorkloadModel(Input):
@@ -48,6 +49,9 @@ class WorkloadModel(Input):
 
     def check_names(self, parameters: Collection[str]) -> None:
         """Raises `FieldError` if it refers to a parameter that is not among these."""
+
+    def check_values(self, space: Space) -> None:
+        """Raises `FieldError` if a parameter that it refers to has a value that it can't use."""
 
     def check_timed(self, objective: str) -> None:
         """Raises `FieldError` if it can't have this objective, which is a timing."""

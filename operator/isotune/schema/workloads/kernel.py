@@ -2,7 +2,7 @@
 
 import ast
 import keyword
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -11,25 +11,18 @@ from isotune.schema import device_values
 from isotune.schema.expressions import Expression, ExpressionError, template_names
 from isotune.schema.model import FieldError, Input
 from isotune.schema.registry import DeviceKind
+from isotune.schema.space import Space
 from isotune.schema.workloads.base import WorkloadModel
+from isotune.schema.workloads.kernel_dtypes import (
+    DTYPES,
+    Dtype,
+    GivenDtype,
+    complex_literal,
+    parameter_in,
+)
 from isotune.schema.yaml_scalars import unquoted
 
 Language = Literal["cuda", "opencl", "c"]
-Dtype = Literal[
-    "bool",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=128)]
 Template = Annotated[str, Field(min_length=1, max_length=1024)]
 Code = Annotated[str, Field(min_length=1, max_length=16384)]
@@ -65,12 +58,14 @@ class KernelArgument(Input):
 
     name: Name
     """What `expect`, `fill`, `check` and further launches call it."""
-    given_dtype: Annotated[Dtype | None, Field(alias="dtype")] = None
-    """A scalar's type, or that of an array's elements."""
+    given_dtype: Annotated[GivenDtype | None, Field(alias="dtype")] = None
+    """A scalar's type, or that of an array's elements. With `"{PARAMETER}"`, that parameter's
+    values are the types."""
     shape: Annotated[list[int | str], Field(min_length=1, max_length=8)] | None = None
     """An array's extents in row-major order: numbers, or expressions over the parameters."""
     value: bool | int | float | str | None = None
-    """A scalar's value: a number, or an expression over the parameters."""
+    """A scalar's value: a number, or an expression over the parameters. A complex one may also be
+    text such as `1-2j`."""
     role: Literal["input", "output", "inout", "scratch"] = "input"
     """An `input` must stay as it is. An `output` must be written in full. An `inout` is restored
     before every launch. A `scratch` is never checked."""
@@ -95,9 +90,13 @@ class KernelArgument(Input):
 
     @property
     def dtype(self) -> Dtype:
-        """Only an array or a scalar has one."""
-        assert self.given_dtype
+        """Only an array or a scalar has one, and a parameter's is known only in `with_dtypes`."""
+        assert self.given_dtype in DTYPES
         return self.given_dtype
+
+    @property
+    def dtype_parameter(self) -> str | None:
+        return parameter_in(self.given_dtype)
 
     @property
     def is_scalar(self) -> bool:
@@ -205,6 +204,16 @@ class KernelWorkload(_Geometry, WorkloadModel):
     def argument(self, name: str) -> KernelArgument:
         return next(each for each in self.arguments if each.name == name)
 
+    def with_dtypes(self, parameters: Mapping[str, object]) -> Self:
+        """With each dtype that names a parameter filled in."""
+        arguments = [
+            each.model_copy(update={"given_dtype": parameters[name]})
+            if (name := each.dtype_parameter)
+            else each
+            for each in self.arguments
+        ]
+        return self.model_copy(update={"arguments": arguments})
+
     def has_baseline(self) -> bool:
         return self.baseline is not None
 
@@ -227,8 +236,22 @@ class KernelWorkload(_Geometry, WorkloadModel):
             if argument.name in parameters and argument.value != argument.name:
                 advice = f"{argument.name} is also a parameter; rename one of them"
                 raise FieldError(f"arguments[{index}].name", advice)
-            if isinstance(argument.value, bool) and argument.dtype != "bool":
+            if isinstance(argument.value, bool) and argument.given_dtype != "bool":
                 _check_not_a_name(f"arguments[{index}].value", argument.value, parameters)
+
+    def check_values(self, space: Space) -> None:
+        listed = {each.name: each.values or [each.min] for each in space.parameters}
+        for index, argument in enumerate(self.arguments):
+            typed = self.argument(argument.tensor_map.of) if argument.tensor_map else argument
+            name = typed.dtype_parameter
+            for dtype in listed[name] if name else [typed.given_dtype]:
+                if name and dtype not in DTYPES:
+                    raise FieldError(
+                        f"arguments[{self.arguments.index(typed)}].dtype",
+                        f"{name} may be {dtype!r}, which is no dtype; give it values such as "
+                        "float32, and the source a line such as `typedef float float32;`",
+                    )
+                _check_dtype(f"arguments[{index}].", argument, str(dtype))
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -269,8 +292,6 @@ class KernelWorkload(_Geometry, WorkloadModel):
             raise FieldError(f"{prefix}box", f"needs an extent for each of the {axes} axes")
         if given.strides and len(given.strides) != axes - 1:
             raise FieldError(f"{prefix}strides", f"needs {axes - 1}, as the last axis has none")
-        if given.out_of_bounds == "nan" and "float" not in array.dtype:
-            raise FieldError(f"{prefix}outOfBounds", f"{array.dtype} has no NaN; remove it")
 
     def _check_geometry(self, prefix: str, launch: KernelLaunch) -> None:
         self._check_cuda_only(prefix, launch, "cluster", "cooperative")
@@ -297,7 +318,9 @@ class KernelWorkload(_Geometry, WorkloadModel):
         for index, argument in enumerate(self.arguments):
             templates[f"arguments[{index}].symbol"] = argument.symbol or ""
             sizes[f"arguments[{index}].shape"] = argument.shape
-            expressions[f"arguments[{index}].value"] = argument.value
+            templates[f"arguments[{index}].dtype"] = argument.given_dtype or ""
+            if complex_literal(argument.value) is None:
+                expressions[f"arguments[{index}].value"] = argument.value
             if tensor := argument.tensor_map:
                 start = f"arguments[{index}].tensorMap."
                 sizes |= {f"{start}box": tensor.box, f"{start}shape": tensor.shape}
@@ -317,6 +340,19 @@ class KernelWorkload(_Geometry, WorkloadModel):
                     yield field, Expression(value).names
         except ExpressionError as error:
             raise FieldError(field, str(error)) from None
+
+
+def _check_dtype(prefix: str, argument: KernelArgument, dtype: str) -> None:
+    """`dtype` is one that the argument may have, or the array of its tensor map."""
+    if complex_literal(argument.value) is not None and "complex" not in dtype:
+        raise FieldError(f"{prefix}value", f"does not fit {dtype}; make the dtype complex")
+    if not argument.tensor_map:
+        return
+    if dtype == "complex128":
+        advice = "make the array float64, with its last extent doubled"
+        raise FieldError(f"{prefix}tensorMap.of", f"TMA has no elements of 16 bytes; {advice}")
+    if argument.tensor_map.out_of_bounds == "nan" and ("float" not in dtype or "float8" in dtype):
+        raise FieldError(f"{prefix}tensorMap.outOfBounds", f"TMA has no NaN of {dtype}; remove it")
 
 
 def _check_code(field: str, code: object) -> None:

@@ -10,7 +10,7 @@ from isotune_runner.build.program import TENSOR_MAP_SIZE, TensorMap
 from isotune_runner.devices.cuda.driver import checked
 
 # TMA copies bits, so where the driver lacks a type, an unsigned one of its size serves.
-_STORED_AS = {"bool": "uint8", "int8": "uint8", "int16": "uint16"}
+_STORED_AS = {"bool": "uint8", "int8": "uint8", "int16": "uint16", "complex64": "uint64"}
 _ALIGNMENT = 128
 
 
@@ -24,7 +24,8 @@ def encode(driver: Any, described: TensorMap, address: int) -> NDArray[np.uint8]
         # With one to spare, since the driver wants an array of strides even where there are none.
         return (kind * (len(values) + 1))(*reversed(values))
 
-    dtype, rank = _STORED_AS.get(described.dtype, described.dtype).upper(), len(described.shape)
+    dtype = "uint8" if described.dtype.startswith("float8") else described.dtype
+    dtype, rank = _STORED_AS.get(dtype, dtype).upper(), len(described.shape)
     swizzle = f"{described.swizzle}B" if described.swizzle else "NONE"
     promotion = f"L2_{described.l2_promotion}B" if described.l2_promotion else "NONE"
     fill = "NAN_REQUEST_ZERO_FMA" if described.fills_with_nan else "NONE"

@@ -8,19 +8,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from isotune.schema.workloads.kernel import Dtype, KernelArgument
+from isotune.schema.workloads.kernel import KernelArgument
+from isotune.schema.workloads.kernel_dtypes import Dtype
 from isotune_runner.build.cc import compile_library
 from isotune_runner.build.program import Launch, Program
 from isotune_runner.workloads.kernel.configuration import Configuration
 from isotune_runner.workloads.kernel.preamble import configured, line_one
 
-# Compilers that have a bfloat16 are rare, so a function gets its bits.
+# Compilers that have a bfloat16 or a float8 are rare, so a function gets its bits.
 _TYPES: dict[Dtype, str] = {
     "bool": "__UINT8_TYPE__",
     "float16": "_Float16",
     "bfloat16": "__UINT16_TYPE__",
     "float32": "float",
     "float64": "double",
+    "complex64": "float _Complex",
+    "complex128": "double _Complex",
 }
 _CXX_SUFFIXES = (".cc", ".cpp", ".cxx")
 _C_START = """\
@@ -74,4 +77,4 @@ def _entry(name: str, function: str, arguments: Sequence[KernelArgument]) -> str
 
 
 def _type(dtype: Dtype) -> str:
-    return _TYPES.get(dtype, f"__{dtype.upper()}_TYPE__")
+    return _TYPES.get(dtype, "__UINT8_TYPE__" if "float8" in dtype else f"__{dtype.upper()}_TYPE__")

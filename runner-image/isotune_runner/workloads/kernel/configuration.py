@@ -1,5 +1,6 @@
 """The manifest's expressions and templates, worked out for one set of parameters."""
 
+import cmath
 import functools
 import math
 from collections.abc import Mapping, Sequence
@@ -13,6 +14,7 @@ from isotune.protocol.messages import Definition
 from isotune.schema.expressions import Expression, ExpressionError, Scalar, fill_in
 from isotune.schema.trial import Outcome
 from isotune.schema.workloads.kernel import KernelArgument, KernelLaunch, KernelWorkload
+from isotune.schema.workloads.kernel_dtypes import complex_literal
 from isotune_runner.build.program import Extents, Launch
 from isotune_runner.errors import CandidateError, WorkloadError
 from isotune_runner.workloads.kernel import dtypes
@@ -28,12 +30,14 @@ def mistake(field: str, message: str) -> WorkloadError:
 @dataclass(frozen=True)
 class Configuration:
     spec: KernelWorkload
+    """With every dtype filled in."""
     parameters: Mapping[str, Any]
     device_values: Mapping[str, int]
 
     @classmethod
     def of(cls, definition: Definition, parameters: Mapping[str, Any]) -> Self:
-        return cls(definition.workload.of(KernelWorkload), parameters, definition.device_values)
+        spec = definition.workload.of(KernelWorkload).with_dtypes(parameters)
+        return cls(spec, parameters, definition.device_values)
 
     def field(self, argument: KernelArgument, name: str) -> str:
         return f"arguments[{self.spec.arguments.index(argument)}].{name}"
@@ -92,10 +96,11 @@ class Configuration:
         field, stored = self.field(argument, "value"), dtypes.stored(argument.dtype)
         assert argument.value is not None
         if dtypes.is_float(argument.dtype):
-            value = self._number(field, argument.value)
+            literal = complex_literal(argument.value)
+            value = float(self._number(field, argument.value)) if literal is None else literal
             with np.errstate(over="ignore"):
-                scalar = np.array(float(value)).astype(stored)
-            fits = math.isfinite(scalar.item())
+                scalar = np.array(value).astype(stored)
+            fits = cmath.isfinite(scalar.item())
         else:
             value, limits = self.whole(field, argument.value), np.iinfo(stored)
             fits = limits.min <= value <= (1 if argument.dtype == "bool" else limits.max)

@@ -31,7 +31,7 @@ class Contents:
     folder: Path
     seed: int
     draw: int
-    """0 for the inputs that are timed, and 1 for the fresh ones that follow."""
+    """Each number gives other random contents."""
 
     def initial(self, argument: KernelArgument, earlier: Arrays) -> NDArray[Any]:
         shape, fill = self.configuration.shape(argument), argument.fill
@@ -98,12 +98,13 @@ class Contents:
         rng = generator(self.seed, self.draw, code.field)
         given = code.run(configuration.numbers() | copies, rng)
         try:
-            values = np.asarray(given)
+            values = dtypes.widened(np.asarray(given))
         except (TypeError, ValueError, RuntimeError) as error:
             raise code.mistake(f"gave no array ({error}); make it give one") from None
-        if values.dtype.name == "bfloat16":
-            values = values.astype(np.float32)
-        if values.dtype.kind not in "biuf":
+        if values.dtype.kind == "c" and not dtypes.is_complex(argument.dtype):
+            advice = "take their .real or np.abs, or make its dtype complex"
+            raise code.mistake(f"gave complex numbers for an array of {argument.dtype}; {advice}")
+        if values.dtype.kind not in "biufc":
             raise code.mistake(f"gave {given!r:.60}; make it give an array of real numbers")
         return _shaped(values, configuration.shape(argument), code)
 

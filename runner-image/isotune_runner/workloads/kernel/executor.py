@@ -108,7 +108,8 @@ class KernelExecutor(Pipeline):
         limits: Limits,
         claimed: Candidate | None = None,
     ) -> None:
-        adopt = AdoptReference(self._spec, self.context.definition.sampling, file.path)
+        spec = self._spec.with_dtypes(built.candidate.parameters)
+        adopt = AdoptReference(spec, self.context.definition.sampling, file.path)
         self._warn(await self.measurer.ask_candidate(built, limits, adopt, claimed))
         file.answered = True
 

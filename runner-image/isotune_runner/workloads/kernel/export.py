@@ -10,7 +10,7 @@ from isotune.protocol.messages import Definition
 from isotune.protocol.subcommands import ExportResult
 from isotune.schema.files import check_names
 from isotune.schema.trial import Candidate
-from isotune.schema.workloads.kernel import KernelArgument, KernelWorkload
+from isotune.schema.workloads.kernel import KernelArgument
 from isotune_runner.errors import WorkloadError
 from isotune_runner.workloads import exported_launches
 from isotune_runner.workloads.kernel import by_value, dtypes
@@ -21,8 +21,8 @@ _COMPUTED_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]+\w", re.M)
 
 
 def export_winner(definition: Definition, winner: Candidate, folder: Path) -> ExportResult:
-    spec = definition.workload.of(KernelWorkload)
     configuration = Configuration.of(definition, winner.parameters)
+    spec = configuration.spec
     main = spec.file.removeprefix("./")
     files = definition.files | {main: configured(definition.files[main], configuration)}
     try:
@@ -83,7 +83,8 @@ def _argument(argument: KernelArgument, configuration: Configuration) -> JsonVal
         if argument.fill is not None:
             found["fill"] = argument.fill
     else:
-        found["value"] = configuration.numbers()[argument.name]
+        value = configuration.numbers()[argument.name]
+        found["value"] = str(value).strip("()") if isinstance(value, complex) else value
     if argument.symbol:
         found["symbol"] = configuration.filled_in(argument.symbol)
     return found

@@ -26,7 +26,7 @@ def names_in(code: str) -> frozenset[str]:
 
 def generator(seed: int, draw: int, purpose: str) -> np.random.Generator:
     """One for each purpose, so that one array's shape has no bearing on another's contents."""
-    return default_rng([seed, draw, zlib.crc32(purpose.encode())])
+    return default_rng([seed, draw % 2**64, zlib.crc32(purpose.encode())])
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from isotune.protocol.messages import Sampling
 from isotune.schema.expressions import Expression
 from isotune.schema.trial import CheckedAgainst
 from isotune.schema.workloads.kernel import KernelArgument, KernelWorkload
+from isotune.schema.workloads.kernel_dtypes import complex_literal
 from isotune_runner.check import tolerances
 from isotune_runner.check.problem import GUARD_ZONE, Argument, Problem
 from isotune_runner.workloads.kernel import dtypes
@@ -32,7 +33,7 @@ def identity(configuration: Configuration) -> Hashable:
     """Equal for configurations with the same problem."""
     numbers, spec = configuration.numbers(), configuration.spec
     read = tuple(numbers[name] for name in sorted(_read_by_code(spec)) if name in numbers)
-    return tuple(configuration.shape(each) for each in _arrays(spec)), read
+    return tuple((configuration.shape(each), each.dtype) for each in _arrays(spec)), read
 
 
 def deciding_names(spec: KernelWorkload) -> set[str]:
@@ -40,6 +41,9 @@ def deciding_names(spec: KernelWorkload) -> set[str]:
     read = _read_by_code(spec)
     given = [each.value for each in spec.arguments if each.name in read]
     given += [extent for each in _arrays(spec) for extent in each.shape or ()]
+    typed = [*_arrays(spec), *(each for each in spec.arguments if each.name in read)]
+    read |= {each.dtype_parameter for each in typed if each.dtype_parameter}
+    given = [each for each in given if complex_literal(each) is None]
     return read.union(*(Expression(each).names for each in given if isinstance(each, str)))
 
 

@@ -26,7 +26,7 @@ class SourceWorkload:
         configuration = Configuration.of(self._definition, candidate.parameters)
         seed = self._definition.seed
         program = self._compile(configuration, configuration.launches(baseline=candidate.baseline))
-        scratch = [each for each in self._spec.arguments if each.role == "scratch"]
+        scratch = [each for each in configuration.spec.arguments if each.role == "scratch"]
         contents = Contents(configuration, self._folder, seed, draw=0)
         with _within_memory():
             filled = {
@@ -45,7 +45,9 @@ class SourceWorkload:
         with _within_memory():
             problem = problems.make(configuration, self._folder, self._definition.seed)
             sampling = self._definition.sampling
-            problem_cache.save(problems.with_tolerances(problem, self._spec, sampling), file)
+            problem_cache.save(
+                problems.with_tolerances(problem, configuration.spec, sampling), file
+            )
             return problems.doubts(problem)
 
     def _compile(self, configuration: Configuration, launches: list[Launch]) -> Program:

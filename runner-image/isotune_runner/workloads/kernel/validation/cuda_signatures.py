@@ -99,6 +99,8 @@ def _suited(argument: KernelArgument) -> tuple[str, Sequence[str]]:
     """What it is, and the kinds of parameter that may take it."""
     if not argument.given_dtype:
         return "a struct", ()
+    if "complex" in argument.dtype or "float8" in argument.dtype:
+        return argument.dtype, [*_KINDS]
     name = _FLOATS.get(argument.dtype)
     if argument.shape:
         own = ["a pointer", f"a {name}*" if name else "an int*"]
