@@ -180,17 +180,21 @@ def compare(
         str | None,
         typer.Option(metavar="N%", help="Exit 3 if B is slower by more, and 4 if that is unclear."),
     ] = None,
+    retime: Annotated[
+        bool, typer.Option("--retime", help="Build both winners, and time them by turns, here.")
+    ] = False,
     cluster: Cluster = False,
     namespace: Namespace = None,
     context: Context = None,
     output: Output = "text",
 ) -> None:
     """Say whether run B is faster than A, slower, or the same."""
+    cores.step_aside()
     from isotune.cli.compare import compare_runs
     from isotune.runs.sources import open_source
 
     source = partial(open_source, cluster, namespace, context)
-    code = compare_runs(source, (a, b), fail_if_slower, as_json=output == "json")
+    code = compare_runs(source, (a, b), fail_if_slower, retime=retime, as_json=output == "json")
     raise typer.Exit(code)
 
 

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 
 from isotune.results import screens
-from isotune.results.comparison import Comparison, Gate, Incomparable, compare
+from isotune.results.comparison import Comparison, Gate
+from isotune.runs.comparing import comparison_of
 from isotune.runs.errors import CommandError
 from isotune.runs.sources import Source, source_of
 from isotune.schema.objective import TIME
@@ -19,14 +20,17 @@ _GATES: dict[Gate, str] = {
 
 
 def compare_runs(
-    source: Callable[[], Source], names: tuple[str, str], limit: str | None, *, as_json: bool
+    source: Callable[[], Source],
+    names: tuple[str, str],
+    limit: str | None,
+    *,
+    retime: bool = False,
+    as_json: bool,
 ) -> int:
     allowed = None if limit is None else _share(limit)
-    runs = [source_of(name, source).run(name) for name in names]
-    try:
-        found = compare(*runs)
-    except Incomparable as error:
-        raise CommandError(str(error)) from None
+    sources = [source_of(name, source) for name in names]
+    runs = [each.run(name) for each, name in zip(sources, names, strict=True)]
+    found = comparison_of(sources, runs, allowed, printing.say, retime=retime)
     gate = None if allowed is None else found.gate(allowed)
     if as_json:
         data = found.model_dump(mode="json")
@@ -48,13 +52,15 @@ def compare_runs(
 
 def _sentence(found: Comparison) -> str:
     words = ("faster", "slower") if found.a.metric == TIME else ("better", "worse")
-    verdict = f"{words[found.verdict == 'Slower']} than A"
+    verdict = f"B is {words[found.verdict == 'Slower']} than A"
     if found.verdict == "Same":
-        verdict = "the same as A, within noise"
+        same = "B is the same as A"
+        verdict = f"{same}, within noise" if found.conclusive else f"Can't tell whether {same}"
     interval = ""
     if found.low is not None and found.high is not None:
         interval = f" (95% interval {found.low:+.1%} to {found.high:+.1%})"
-    return f"B is {verdict}: {found.change:+.1%}{interval}."
+    rounds = f"\nThey were timed by turns, in {found.rounds} rounds." if found.rounds else ""
+    return f"{verdict}: {found.change:+.1%}{interval}.{rounds}"
 
 
 def _share(text: str) -> float:

@@ -9,7 +9,7 @@ from isotune.protocol.messages import Definition, Limits
 from isotune.schema.model import Model
 from isotune.schema.reasons import Cause, Reason
 from isotune.schema.registry import DeviceKind
-from isotune.schema.trial import Candidate, Device, Parameters
+from isotune.schema.trial import Candidate, CheckedAgainst, Device, Parameters
 
 EXIT_UNAVAILABLE = os.EX_UNAVAILABLE
 
@@ -136,6 +136,49 @@ class InterferenceResults(Model):
     """Why so many at once did not work, such as for lack of memory."""
     busy: str | None = None
     """Who else was seen on the device, before or after."""
+
+
+class Winner(Model):
+    """A run's best candidate, with all that it takes to build and check it."""
+
+    definition: Definition
+    limits: Limits
+    candidate: Candidate
+    variables: dict[str, str]
+    """For its environment."""
+
+
+class Retiming(Model):
+    """The input of `retime`."""
+
+    a: Winner
+    b: Winner
+    allocation: DeviceAllocation
+    limit: float | None
+    """It may stop once it knows on which side of this B's change lies."""
+
+
+class RetimedWinner(Model):
+    value: float
+    low: float
+    high: float
+    disturbed: int
+    """How many of its turns were."""
+    seen: str
+    checked_against: CheckedAgainst
+    warnings: list[str]
+
+
+class Retimed(Model):
+    """The output of `retime`."""
+
+    a: RetimedWinner
+    b: RetimedWinner
+    rounds: int
+    change: float
+    """How much worse B is, by the median of its ratios to A within each round."""
+    low: float
+    high: float
 
 
 class BuildQuery(Model):

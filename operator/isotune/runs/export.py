@@ -8,7 +8,7 @@ from isotune.formats.t4 import t4_heading, t4_results
 from isotune.formats.trial_table import trial_table
 from isotune.runs.errors import CommandError
 from isotune.runs.output_files import write
-from isotune.runs.sources import Source, public_json, run_named
+from isotune.runs.sources import Source, public_json, run_named, winner_of
 from isotune.schema.run import TuningRun
 from isotune.schema.trial import Trial
 
@@ -23,11 +23,16 @@ def _json(heading: Mapping[str, object], field: str, items: Iterable[object]) ->
     yield "]}\n"
 
 
-def _whole_run(run: TuningRun, trials: Iterable[Trial]) -> Iterator[str]:
-    return _json(public_json(run), "trials", (each.model_dump(mode="json") for each in trials))
+def _whole_run(source: Source, run: TuningRun, trials: Iterable[Trial]) -> Iterator[str]:
+    heading = public_json(run)
+    if run.status and run.status.best and not run.spec.workload.chosen.is_recorded:
+        # For `compare --retime`. The spec only names the files that lay beside the manifest.
+        heading["definition"] = source.definition(run).to_json()
+        heading["winner"] = winner_of(source, run).to_json()
+    return _json(heading, "trials", (each.model_dump(mode="json") for each in trials))
 
 
-def _table(run: TuningRun, trials: Iterable[Trial]) -> Iterator[str]:
+def _table(_: Source, run: TuningRun, trials: Iterable[Trial]) -> Iterator[str]:
     return trial_table(trials, run.status.best.trial if run.status and run.status.best else None)
 
 
@@ -37,10 +42,10 @@ def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
     yield packer.flush()
 
 
-_WRITERS: dict[str, Callable[[TuningRun, Iterable[Trial]], Iterator[str]]] = {
+_WRITERS: dict[str, Callable[[Source, TuningRun, Iterable[Trial]], Iterator[str]]] = {
     "json": _whole_run,
     "csv": _table,
-    "t4": lambda run, trials: _json(t4_heading(run), "results", t4_results(run, trials)),
+    "t4": lambda _, run, trials: _json(t4_heading(run), "results", t4_results(run, trials)),
 }
 
 
@@ -68,6 +73,6 @@ def export(source: Source, name: str, format: str | None, out: str) -> int:
             count += 1
             yield trial
 
-    content = (text.encode(errors="replace") for text in _WRITERS[format](run, trials()))
+    content = (text.encode(errors="replace") for text in _WRITERS[format](source, run, trials()))
     write(out, _gzipped(content) if out.endswith(".gz") else content)
     return count

@@ -12,7 +12,7 @@ from isotune.results import screens
 from isotune.results.next_steps import command_for
 from isotune.runs.errors import BAD_INPUT, FAILED, CommandError
 from isotune.runs.output_files import add_files, unwritable
-from isotune.runs.sources import Source, run_named
+from isotune.runs.sources import Source, run_named, winner_of
 from isotune.schema.run import TuningRun
 from isotune.schema.status import Best, Status
 from isotune.schema.trial import Candidate
@@ -46,11 +46,7 @@ def export_folder(source: Source, name: str, format: FolderFormat, out: str) -> 
         raise CommandError(
             f"{name} has no winner, since {why}; see {command_for(run, 'show')}", FAILED
         )
-    winner = next(source.candidates(run, status.best.trial - 1), None)
-    if not winner or winner.number != status.best.trial:
-        raise CommandError(
-            f"the ledger has lost trial {status.best.trial} of {name}; tune again", FAILED
-        )
+    winner = winner_of(source, run)
 
     try:
         # Made aside, so that a failure leaves the user's folder as it was.

@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from isotune.protocol.messages import Definition
 from isotune.runs.errors import CommandError
 from isotune.schema.run import TuningRun
 from isotune.schema.text import open_text, unzipped
-from isotune.schema.trial import Trial
+from isotune.schema.trial import Candidate, Trial
 
 _CHUNK = 2**20
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
@@ -28,6 +29,7 @@ class ExportSource:
             self._piped = None if self._path.is_file() else self._path.read_bytes()
             fields = {name: value for name, value in self._fields() if name != "trials"}
             self._run = TuningRun.model_validate(fields, extra="ignore")
+        self._definition, self._winner = fields.get("definition"), fields.get("winner")
 
     def run(self, name: str) -> TuningRun:
         return self._run
@@ -35,6 +37,33 @@ class ExportSource:
     def trials(self, run: TuningRun) -> Iterator[Trial]:
         with self._explained():
             yield from (Trial.model_validate(v) for name, v in self._fields() if name == "trials")
+
+    def candidates(self, run: TuningRun, after: int = 0) -> Iterator[Candidate]:
+        if self._winner is None:
+            if run.spec.workload.chosen.own_strategy:
+                raise self._lacks("the winner's recipe")
+            for trial in self.trials(run):
+                if trial.number > after:
+                    yield Candidate(key=trial.key, parameters=trial.parameters, number=trial.number)
+        else:
+            with self._explained():
+                yield Candidate.model_validate(self._winner)
+
+    def definition(self, run: TuningRun) -> Definition:
+        if self._definition is not None:
+            with self._explained():
+                return Definition.model_validate(self._definition)
+        # An export of an older release. Its spec may still have all the files.
+        spec, devices = run.spec, run.status.devices if run.status else []
+        if spec.files_from or not spec.files.keys() >= {*spec.workload.named_files().values()}:
+            raise self._lacks("the run's files")
+        if not devices or devices[-1].is_recorded:
+            raise self._lacks("the run's device")
+        return Definition.of(spec, spec.files, devices[-1].kind)
+
+    def _lacks(self, what: str) -> CommandError:
+        advice = "export the run again with this release of isotune, or give the run's name"
+        return CommandError(f"{self._file} lacks {what}, which a build needs; {advice}")
 
     def _fields(self) -> Iterator[tuple[str, Any]]:
         """The top-level fields, with `trials` repeated for each trial."""

@@ -34,14 +34,18 @@ def read_manifests(file: str) -> list[Manifest]:
 
 def environment_of(run: TuningRun, *, complete: bool = True) -> dict[str, str]:
     """If it need not be `complete`, it may lack what only a cluster can look up."""
+    return os.environ | variables_of(run, complete=complete)
+
+
+def variables_of(run: TuningRun, *, complete: bool = True) -> dict[str, str]:
+    """What the run adds to this process's environment."""
     for index, variable in enumerate(run.spec.runner.env):
         if complete and variable.value_from and variable.name not in os.environ:
             raise CommandError(
                 f"spec.runner.env[{index}].valueFrom: only a cluster can look this up; "
                 f"set {variable.name} in your shell"
             )
-    given = {each.name: each.value or "" for each in run.spec.runner.env if not each.value_from}
-    return os.environ | given
+    return {each.name: each.value or "" for each in run.spec.runner.env if not each.value_from}
 
 
 def exact_size(manifest: Manifest) -> int | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from isotune.protocol.messages import Definition
-from isotune.runs.errors import BAD_INPUT, CommandError
+from isotune.runs.errors import BAD_INPUT, FAILED, CommandError
 from isotune.schema.run import TuningRun
 from isotune.schema.trial import Candidate, Trial
 
@@ -19,14 +19,15 @@ class Results(Protocol):
 
     def trials(self, run: TuningRun) -> Iterator[Trial]: ...
 
+    def candidates(self, run: TuningRun, after: int = 0) -> Iterator[Candidate]:
+        """An export has only its winner."""
+
+    def definition(self, run: TuningRun) -> Definition: ...
+
 
 class Source(Results, Protocol):
     def runs(self, on_invalid: Callable[[str], None]) -> list[TuningRun]:
         """A run that can't be read is left out, and `on_invalid` is told why."""
-
-    def candidates(self, run: TuningRun, after: int = 0) -> Iterator[Candidate]: ...
-
-    def definition(self, run: TuningRun) -> Definition: ...
 
     def close(self) -> None: ...
 
@@ -70,6 +71,17 @@ def run_named(source: Results, name: str) -> TuningRun:
             raise
         advice = "only report and compare take an exported file, so give a run's name"
         raise CommandError(f"there is no run {name}; {advice}") from None
+
+
+def winner_of(source: Results, run: TuningRun) -> Candidate:
+    """Of a run that has a best."""
+    assert run.status and run.status.best
+    number = run.status.best.trial
+    winner = next(source.candidates(run, number - 1), None)
+    if not winner or winner.number != number:
+        lost = f"the ledger has lost trial {number} of {run.metadata.name}; tune again"
+        raise CommandError(lost, FAILED)
+    return winner
 
 
 def is_file(name: str) -> bool:

@@ -3,8 +3,9 @@
 Each imports its own code, since every run first looks for devices and should not pay for more.
 """
 
-from collections.abc import Coroutine
-from typing import Any
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from isotune.protocol.subcommands import (
     BuildQuery,
@@ -14,15 +15,22 @@ from isotune.protocol.subcommands import (
     Experiment,
     ExportRequest,
     Refusal,
+    Retiming,
 )
 from isotune.schema.model import Model
 from isotune_runner.errors import Unavailable, WorkloadError
+
+if TYPE_CHECKING:
+    from isotune_runner.devices.assignment import Assignment
+
+_Request = TypeVar("_Request", Experiment, Retiming)
 
 SUBCOMMANDS = {
     "survey": "rank this machine's devices",
     "versions": "compare the NVIDIA driver's version with NVRTC's",
     "examine": "check a device's timer and guard",
     "interference": "time candidates alone and together",
+    "retime": "time two runs' winners by turns",
     "build": "build a run's default configuration, with no GPU",
     "ship": "write a run's winner into a folder",
 }
@@ -62,18 +70,26 @@ def _examine(question: str) -> Model:
 
 
 def _interference(question: str) -> Model:
-    import tempfile
-    from pathlib import Path
-
     from isotune_runner.app.interference.experiment import run_experiment
+
+    return _in_a_folder(run_experiment, Experiment.model_validate_json(question))
+
+
+def _retime(question: str) -> Model:
+    from isotune_runner.app.retiming import retime
+
+    return _in_a_folder(retime, Retiming.model_validate_json(question))
+
+
+def _in_a_folder(
+    work: Callable[[_Request, "Assignment", Path], Coroutine[Any, Any, Model]], request: _Request
+) -> Model:
+    import tempfile
+
     from isotune_runner.devices.assignment import allocated
 
-    experiment = Experiment.model_validate_json(question)
     with tempfile.TemporaryDirectory(prefix="isotune-") as folder:
-        return _on(
-            experiment.allocation,
-            run_experiment(experiment, allocated(experiment.allocation), Path(folder)),
-        )
+        return _on(request.allocation, work(request, allocated(request.allocation), Path(folder)))
 
 
 def _build(question: str) -> Model:
@@ -121,6 +137,7 @@ _ANSWERS = {
     "versions": _versions,
     "examine": _examine,
     "interference": _interference,
+    "retime": _retime,
     "build": _build,
     "ship": _export,
 }

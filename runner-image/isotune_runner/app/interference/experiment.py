@@ -15,20 +15,17 @@ from isotune.schema.trial import Candidate
 from isotune_runner.app.interference import concurrent_worker
 from isotune_runner.app.interference.concurrent_worker import Competitor
 from isotune_runner.app.search_process import Searcher
-from isotune_runner.build.builders import Builders
-from isotune_runner.check import preparation
+from isotune_runner.app.standalone_executor import executor_context
 from isotune_runner.check.preparation import PATIENCE_SECONDS
 from isotune_runner.devices import confinement, guard_for
 from isotune_runner.devices.assignment import Assignment
 from isotune_runner.devices.base import Backend, DeviceInfo
-from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
-from isotune_runner.measure.executor import ExecutorContext
+from isotune_runner.errors import CandidateError, Unavailable
 from isotune_runner.measure.loader import BuiltCandidate
 from isotune_runner.measure.pipeline import Pipeline
 from isotune_runner.measure.worker import start_worker
 from isotune_runner.processes.channel import ProcessLost
-from isotune_runner.processes.fork_server import Child, ForkServer, ForkServerLost, fork_server
-from isotune_runner.processes.pauses import PausableProcesses
+from isotune_runner.processes.fork_server import Child, ForkServer
 from isotune_runner.workloads.adapter import adapter_for
 
 # 1 comes twice: the second time shows how far timings differ with no company at all.
@@ -39,35 +36,12 @@ _TRIES_FOR_EACH = 4
 async def run_experiment(
     experiment: Experiment, assignment: Assignment, folder: Path
 ) -> InterferenceResults:
-    device = assignment.device
-    definition = experiment.definition.on(device.public())
-    sampling = definition.sampling.model_copy(update={"require_device": False})
-    definition = definition.model_copy(update={"sampling": sampling})
-    preparation.write_files(definition.files, files := folder / "files")
-    adapter, placements = adapter_for(definition), assignment.placements(PausableProcesses())
-    async with fork_server() as for_workers, fork_server() as for_builders:
-        workers = await for_workers.prepare(adapter.load_backend, definition)
-        try:
-            builders = await for_builders.prepare(adapter.load_workload, definition, files, device)
-        except (ProcessLost, ForkServerLost):
-            raise WorkloadError("spec.workload: loading its files crashed") from None
+    sampling = experiment.definition.sampling.model_copy(update={"require_device": False})
+    definition = experiment.definition.model_copy(update={"sampling": sampling})
+    async with executor_context(definition, experiment.limits, assignment, folder) as context:
+        workers = context.workers
         busy = await _look(workers, assignment)
-        default, _ = await Builders(builders, placements).call(
-            PATIENCE_SECONDS, adapter.default, definition
-        )
-        context = ExecutorContext(
-            definition,
-            experiment.limits,
-            default,
-            files,
-            folder,
-            assignment,
-            placements,
-            PausableProcesses(),
-            workers,
-            builders,
-        )
-        pipeline = await adapter.start_executor(context)
+        pipeline = await adapter_for(definition).start_executor(context)
         assert isinstance(pipeline, Pipeline)
         with contextlib.ExitStack() as held:
             results = await _Session(experiment, pipeline, held).observe()

@@ -1,5 +1,6 @@
 import gzip
 import json
+import uuid
 
 import pytest
 
@@ -25,7 +26,7 @@ def run(value, margin=0.005, model="H100", goal="minimize", metric="time", **sta
     device = DeviceUse(id="d", kind="cuda", model=model, trials=1)
     status = Status(**{"phase": "Succeeded", "best": best, "devices": [device]} | status)
     spec = {"workload": COMMAND, "objective": {"metric": metric, "goal": goal}}
-    return tuning_run(**spec).model_copy(update={"status": status})
+    return tuning_run(uid=str(uuid.uuid4()), **spec).model_copy(update={"status": status})
 
 
 def compared(a, b, limit="3%", names=("a", "b"), as_json=True):
@@ -55,6 +56,30 @@ def test_the_gate_passes_or_fails_only_on_clear_evidence(capsys, b, verdict, cod
     assert compared(run(1.0), b, limit=None) == 0
 
 
+@pytest.mark.parametrize(
+    ("margin", "words"),
+    [(0.01, "B is the same as A"), (0.17, "Can't tell whether"), (None, "Can't tell whether")],
+)
+def test_only_a_narrow_interval_shows_sameness(capsys, margin, words):
+    a, b = run(1.0, margin), run(0.99, margin)
+    compared(a, b, as_json=False)
+    assert f"\n{words}" in capsys.readouterr().out
+    compared(a, b)
+    found = json.loads(capsys.readouterr().out)
+    assert (found["verdict"], found["conclusive"]) == ("Same", margin == 0.01)
+
+
+def test_a_run_cant_pass_against_itself_or_its_own_export(tmp_path, capsys):
+    (path := tmp_path / "a.json").write_text(json.dumps(public_json(same := run(1.0))))
+    for names in (("a", "b"), (str(path), "b")):
+        assert compared(same, same, names=names) == 4
+        assert "the same run" in json.loads(capsys.readouterr().out)["doubts"][0]
+    best = same.status.best.model_copy(update={"trial": 2})
+    later = same.model_copy(update={"status": same.status.model_copy(update={"best": best})})
+    assert compared(same, later) == 0
+    assert "the same run" in json.loads(capsys.readouterr().out)["notes"][0]
+
+
 def test_less_of_what_is_maximized_is_worse(capsys):
     a, b = (run(value, goal="maximize", metric="gflops") for value in (200.0, 100.0))
     assert compared(a, b, as_json=False) == 3
@@ -63,9 +88,11 @@ def test_less_of_what_is_maximized_is_worse(capsys):
 
 def test_other_devices_and_versions_are_named(capsys):
     a, b = run(1.0, versions={"triton": "3"}), run(1.0, model="T4", versions={"triton": "4"})
+    b.status.versions["cc"] = "gcc 14"
     compared(a, b, as_json=False)
     said = capsys.readouterr().out
     assert "A ran on H100, and B on T4" in said and "triton was 3 in A, and 4 in B" in said
+    assert "cc was not recorded in A, and gcc 14 in B" in said
 
 
 @pytest.mark.parametrize(
@@ -97,7 +124,9 @@ def test_what_cant_be_compared_is_bad_input(b, limit, words):
 
 
 def of(name="matmul", **spec):
-    return tuning_run(name, **spec).model_copy(update={"status": run(1.0).status})
+    return tuning_run(name, uid=str(uuid.uuid4()), **spec).model_copy(
+        update={"status": run(1.0).status}
+    )
 
 
 def softmax(**fields):

@@ -1,0 +1,155 @@
+"""Times two runs' winners by turns on one device, so that its drift cancels within each round.
+
+The two may share no file, library or variable, so each has an executor of its own. A turn is a
+short trial in a new worker: it is checked as any trial is, it has the device's memory to itself,
+and the luck of one process's layout counts as noise.
+"""
+
+import contextlib
+import itertools
+import math
+import os
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from isotune.protocol.subcommands import Retimed, RetimedWinner, Retiming, Winner
+from isotune.schema.trial import Result
+from isotune_runner.app.derived_metrics import DerivedMetrics
+from isotune_runner.app.standalone_executor import executor_context
+from isotune_runner.devices import device_requirements
+from isotune_runner.devices.assignment import Assignment
+from isotune_runner.errors import Unavailable, WorkloadError
+from isotune_runner.measure.executor import Executor
+from isotune_runner.measure.pipeline import Pipeline
+from isotune_runner.measure.statistics import FEWEST_FOR_AN_INTERVAL, MedianEstimate, estimate
+from isotune_runner.workloads.adapter import adapter_for
+
+# Each look is a chance to stop on a lucky streak, so they grow apart.
+_LOOKS = (10, 16, 24, 36, 54, 80, 120, 180, 270, 400, 600)
+_ENOUGH_SECONDS = 120.0
+# An interval this narrow that still holds the limit would hold it for many more rounds.
+_SHARP = math.log(1.02)
+# Short turns keep the two of a round close in time.
+_SAMPLES_IN_A_TURN = 10
+
+
+@dataclass(frozen=True)
+class _Side:
+    name: str
+    winner: Winner
+    executor: Executor
+    metrics: DerivedMetrics
+    warnings: Sequence[str]
+
+    async def turn(self) -> Result:
+        candidate, limits = self.winner.candidate, self.winner.limits
+        with _as(self.name, self.winner.variables):
+            result = self.metrics(
+                await self.executor.try_out(candidate, limits), candidate.parameters
+            )
+            await self.release_device()
+            if result.value is None:
+                raise Unavailable(f"its winner is now {result.outcome}: {result.message.strip()}")
+            if result.value <= 0:
+                raise Unavailable(f"its winner now gives {result.value:g}; a ratio needs over 0")
+        return result
+
+    async def release_device(self) -> None:
+        if isinstance(self.executor, Pipeline):
+            await self.executor.measurer.release_device()
+
+    def summary(self, turns: Sequence[Result]) -> RetimedWinner:
+        found = estimate([each.value for each in turns if each.value])
+        assert found.interval
+        disturbed = [each.isolation for each in turns if each.isolation.verdict == "Disturbed"]
+        return RetimedWinner(
+            value=found.median,
+            low=found.interval[0],
+            high=found.interval[1],
+            disturbed=len(disturbed),
+            seen=disturbed[-1].reason if disturbed else "",
+            checked_against=self.executor.checked_against,
+            warnings=[*self.warnings, *self.executor.warnings],
+        )
+
+
+async def retime(request: Retiming, assignment: Assignment, folder: Path) -> Retimed:
+    sign = 1 if request.a.definition.objective.goal == "minimize" else -1
+    async with contextlib.AsyncExitStack() as stack:
+        a = await _start("A", request.a, assignment, folder, stack)
+        b = await _start("B", request.b, assignment, folder, stack)
+        turns: dict[str, list[Result]] = {"A": [], "B": []}
+        ratios, end = list[float](), time.monotonic() + _ENOUGH_SECONDS
+        for played in itertools.count(1):
+            for side in (a, b) if played % 2 else (b, a):
+                turns[side.name].append(await side.turn())
+            first, second = (each[-1].value or 0 for each in turns.values())
+            ratios.append(sign * math.log(second / first))
+            if played >= FEWEST_FOR_AN_INTERVAL and time.monotonic() > end:
+                break
+            if played in _LOOKS:
+                if played == _LOOKS[-1] or _is_decided(estimate(ratios), request.limit):
+                    break
+                _say(f"No answer yet after {played} rounds")
+    ratio = estimate(ratios)
+    assert ratio.interval
+    return Retimed(
+        a=a.summary(turns["A"]),
+        b=b.summary(turns["B"]),
+        rounds=len(ratios),
+        change=math.expm1(ratio.median),
+        low=math.expm1(ratio.interval[0]),
+        high=math.expm1(ratio.interval[1]),
+    )
+
+
+def _is_decided(ratio: MedianEstimate, limit: float | None) -> bool:
+    assert ratio.interval
+    low, high = ratio.interval
+    return high - low <= _SHARP or (limit is not None and not low <= math.log1p(limit) < high)
+
+
+async def _start(
+    name: str,
+    winner: Winner,
+    assignment: Assignment,
+    folder: Path,
+    stack: contextlib.AsyncExitStack,
+) -> _Side:
+    _say(f"Building {name}")
+    definition, limits = winner.definition, winner.limits
+    # Whatever else uses the device slows both alike, or widens the interval. So nothing waits.
+    turn = {"policy": "Report", "prune": False, "max_samples": _SAMPLES_IN_A_TURN}
+    sampling = definition.sampling.model_copy(update=turn)
+    (own := folder / name).mkdir()
+    with _as(name, winner.variables):
+        warnings = device_requirements.check(assignment.device, definition, limits)
+        definition = definition.model_copy(update={"sampling": sampling})
+        context = await stack.enter_async_context(
+            executor_context(definition, limits, assignment, own)
+        )
+        executor = await adapter_for(definition).start_executor(context)
+    side = _Side(name, winner, executor, DerivedMetrics(context.definition), warnings)
+    await side.turn()  # It compiles, and fills caches, so it doesn't count.
+    return side
+
+
+@contextlib.contextmanager
+def _as(name: str, variables: Mapping[str, str]) -> Iterator[None]:
+    """Gives new processes that run's `runner.env`, and errors its name."""
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    except (WorkloadError, Unavailable) as error:
+        raise type(error)(f"{name} can't be timed again: {error}") from None
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def _say(progress: str) -> None:
+    print(progress, file=sys.stderr, flush=True)
