@@ -3,7 +3,6 @@
 import contextlib
 import os
 import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
@@ -14,20 +13,26 @@ from isotune.protocol.subcommands import RunnerConfig
 
 _STOPPING_SECONDS = 10
 _OUTPUT_KEPT = 4096
+# More than a pipe holds, so that one read empties it.
+_CHUNK = 2**20
 
 
 class RunnerProcess:
     def __init__(self, environment: Mapping[str, str], pass_fds: Sequence[int] = ()) -> None:
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed on exit)
+        self._printed = b""
         self._process = subprocess.Popen(
             [*RUNNER, "run", "--granted"],
             pass_fds=pass_fds,
             env=environment,
             stdin=subprocess.PIPE,
-            stdout=self._output,
-            stderr=self._output,
+            # Not a file, or a full disk would lose the words that say so.
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             start_new_session=True,
         )
+        assert self._process.stdout
+        self._output = self._process.stdout
+        os.set_blocking(self._output.fileno(), False)
 
     def __enter__(self) -> Self:
         return self
@@ -55,10 +60,24 @@ class RunnerProcess:
         waiter = ThreadPoolExecutor(1)
         ended = asyncio.wrap_future(waiter.submit(process.wait))
         waiter.shutdown(wait=False)
+        loop = asyncio.get_running_loop()
+        loop.add_reader(self._output, lambda: self._read() or loop.remove_reader(self._output))
         try:
             code = await asyncio.shield(ended)
         finally:
             process.terminate()
-            await asyncio.wait([ended], timeout=_STOPPING_SECONDS)
-        self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - _OUTPUT_KEPT))
-        return code, self._output.read().decode(errors="replace")
+            try:
+                await asyncio.wait([ended], timeout=_STOPPING_SECONDS)
+            finally:
+                loop.remove_reader(self._output)
+        self._read()
+        return code, self._printed.decode(errors="replace")
+
+    def _read(self) -> bool:
+        """Returns whether more may come."""
+        try:
+            chunk = os.read(self._output.fileno(), _CHUNK)
+        except BlockingIOError:
+            return True
+        self._printed = (self._printed + chunk)[-_OUTPUT_KEPT:]
+        return bool(chunk)

@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 import select
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from aiohttp import web
 
 from isotune.host import cores
+from isotune.host.temporary_folders import temporary_folder
 from isotune.ledger import crashes, runners, runs, trials
 from isotune.ledger.database import Ledger, StorageError, Transaction
 from isotune.ledger.health import Health
@@ -76,8 +76,8 @@ class LocalSupervisor:
         with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(gate)) as loop:
             try:
                 loop.run(self._run(on_trial, say))
-            except (StorageError, ExceptionGroup) as error:
-                if not isinstance(cause := _first(error), StorageError):
+            except (StorageError, OSError, ExceptionGroup) as error:
+                if not isinstance(cause := _first(error), StorageError | OSError):
                     raise
                 advice = "Once that is mended, the same command carries on."
                 raise StorageError(f"{cause}. {advice}") from None
@@ -90,18 +90,18 @@ class LocalSupervisor:
         server = web.AppRunner(application, access_log=None, shutdown_timeout=1)
         await server.setup()
         with (
-            tempfile.TemporaryDirectory(prefix="isotune-") as folder,
+            temporary_folder() as folder,
             # A socket's path may have only 107 bytes, which TMPDIR alone can exceed.
-            tempfile.TemporaryDirectory(prefix="isotune-", dir="/tmp") as near,
+            temporary_folder("/tmp") as near,
         ):
-            socket = Path(near, "socket")
+            socket = near / "socket"
             await web.UnixSite(server, socket).start()
             try:
                 async with asyncio.TaskGroup() as tasks:
                     chores = (self._watch(on_trial, say), self._give_way(), self._mind_the_disk())
                     aside = [tasks.create_task(chore) for chore in (*chores, self._keep_posted())]
                     while (await self._summary()).stage is not Stage.FINISHED:
-                        await self._round(Path(folder), socket)
+                        await self._round(folder, socket)
                     for task in aside:
                         task.cancel()
             finally:
