@@ -16,6 +16,10 @@ class WarningCode(StrEnum):
     """The baseline gives no right outputs to compare with, so the default's are used."""
     DEFAULT_UNUSABLE = "DefaultUnusable"
     """The default failed or breaks a constraint, so another configuration stands in."""
+    LEFT_RUNNING = "LeftRunning"
+    """A command that prints its value exited before some process that it had started."""
+    SEARCH_GAVE_UP = "SearchGaveUp"
+    """The search ended without knowing that its space was used up."""
 
 
 class CodedWarning(str):

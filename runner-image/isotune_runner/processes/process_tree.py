@@ -61,6 +61,21 @@ def has_children() -> bool:
     return True
 
 
+def reap_ended() -> bool:
+    """Waits for this process's children that have ended. Returns whether any is left."""
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
+
+
+def names_below(head: int) -> list[str]:
+    """Of its descendants, each once."""
+    return sorted({_status(pid).get("Name", "") for pid in members(head)[1:]} - {""})
+
+
 def has_ended(pid: int) -> bool:
     """True too of one that its parent has yet to wait for."""
     return _status(pid).get("State", "Z").startswith(("Z", "X"))

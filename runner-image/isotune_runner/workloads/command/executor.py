@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from isotune.protocol.messages import Limits, Observation
+from isotune.protocol.warning_codes import CodedWarning, WarningCode
 from isotune.schema.objective import TIME
 from isotune.schema.spec import IsolationPolicy
 from isotune.schema.trial import (
@@ -33,7 +34,7 @@ from isotune.schema.workloads.command import CommandWorkload
 from isotune_runner.devices import confinement, monitor_of
 from isotune_runner.devices.guard import Guard
 from isotune_runner.devices.polling import polling
-from isotune_runner.errors import CandidateError
+from isotune_runner.errors import CandidateError, Unavailable
 from isotune_runner.measure.executor import ExecutorContext
 from isotune_runner.measure.idle_waiter import IdleWaiter, retry_until_clean
 from isotune_runner.measure.memory.error_messages import speaks_of_no_memory
@@ -113,6 +114,7 @@ class CommandExecutor:
 
         async def turn(candidate: Candidate, round: int) -> Timing:
             repeat, peaks = round % self._template.workload.repeats, Peaks(self._gpu)
+            self._require_program()
             run = await self._undisturbed(candidate, repeat, peaks, limits.timeout, limits)
             return Timing([run.value], run.watch)
 
@@ -141,12 +143,17 @@ class CommandExecutor:
                 else:
                     result, place.typical = _averaged(runs, started, watch), True
             except CandidateError as error:
+                self._require_program()
                 result = failed(error.outcome, str(error), started)
         if result.value is None:
             self._untold.pop(candidate.key, None)
         metrics = result.metrics | place.peaks.metrics()
         labels = {"metrics": metrics, "concurrency": place.concurrency}
         return result.model_copy(update=labels), place
+
+    def _require_program(self) -> None:
+        if program := self._template.missing_program():
+            raise Unavailable(f"the program {program!r} has gone since the run began; put it back")
 
     def _is_void(self, watch: GuardReport) -> bool:
         return watch.spoiled and self._policy == "Strict"
@@ -227,6 +234,8 @@ class CommandExecutor:
                 "the program never touched its GPU; if that is meant, set "
                 f"measurement.requireDevice: false{_last_words(progress)}",
             )
+        if progress.left_running:
+            self._judge_leftovers(progress)
         readings = progress.readings
         metrics = readings.metrics | {TIME: progress.seconds}
         if self._timed:
@@ -234,6 +243,24 @@ class CommandExecutor:
         value = self._printed_value(progress)
         metrics |= {self._objective.metric: value}
         return _Run(value, metrics, readings.curve, verdict, watch)
+
+    def _judge_leftovers(self, progress: CommandState) -> None:
+        """They void a time. A printed value may be whole, and they a server or a logger."""
+        remedy = "make it wait for its background work (`wait` in a shell), and stop any server"
+        if self._timed:
+            raise CandidateError(
+                Outcome.WRONG_RESULT,
+                f"the program exited while {', '.join(progress.left_running):.200} was still "
+                f"running in the background, so its time leaves work out; {remedy}"
+                f"{_last_words(progress)}",
+            )
+        warning = CodedWarning(
+            "The program exited with processes still running in the background, which were "
+            f"killed. If the value that it prints depends on them, {remedy}.",
+            WarningCode.LEFT_RUNNING,
+        )
+        if warning not in self.warnings:
+            self.warnings.append(warning)
 
     def _post_guard(self, supervisor: int) -> Guard:
         guard = self._monitor.guard(supervisor)

@@ -31,17 +31,21 @@ class Template:
         for file in self.files.rglob("*"):
             if file.is_file() and file.read_bytes().startswith(b"#!"):
                 file.chmod(0o755)
-        if template_names(self.workload.args[0]):
-            return
-        program = fill_in(self.workload.args[0], {})
-        place = str(self.files / program) if "/" in program else program
-        if not shutil.which(place, path=self.environment.get("PATH")):
+        if program := self.missing_program():
             advice = "put it on the runner's PATH, or give a script in spec.files as ./NAME with #!"
             if " " in program:
                 advice = "no shell splits it, so give each argument as an item of its own"
             raise WorkloadError(
                 f"spec.workload.command.args[0]: there is no program {program!r}; {advice}"
             )
+
+    def missing_program(self) -> str | None:
+        """The program that every trial runs, if there is one such, and it is not there."""
+        if template_names(self.workload.args[0]):
+            return None
+        program = fill_in(self.workload.args[0], {})
+        place = str(self.files / program) if "/" in program else program
+        return None if shutil.which(place, path=self.environment.get("PATH")) else program
 
     def fill(self, candidate: Candidate, repeat: int, own_folder: Path) -> Invocation:
         # Every trial gets the same seeds, so that trials differ only in their parameters.

@@ -14,12 +14,16 @@ from isotune.schema.trial import Outcome
 from isotune_runner.devices import monitor_of
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import CandidateError
+from isotune_runner.processes import process_tree
 from isotune_runner.workloads.command.invocation import Invocation
 from isotune_runner.workloads.command.printed import MetricLines, Readings
 
 _TAIL = 1500
 # More than a pipe holds, so that one read empties it.
 _CHUNK = 2**20
+# How long a program's helpers may outlast it: this share of its own time, within these seconds.
+_GRACE_SHARE, _LEAST_GRACE, _MOST_GRACE = 0.25, 0.08, 2.0
+_LOOK_SECONDS = 0.001
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class CommandState:
     """The ends of its standard output and standard error."""
     shunned_gpu: bool = False
     """Whether it has ended, and is known never to have touched the GPU that it had to use."""
+    left_running: Sequence[str] = ()
+    """The names of the processes that it started, and that outlasted it by more than a moment."""
 
 
 def preload() -> None:
@@ -50,6 +56,7 @@ class CommandSupervisor:
         self._use = monitor_of(required).use_detector() if required else None
         self._started = time.perf_counter()
         self._ended: float | None = None
+        self._left_running: list[str] = []
         try:
             self._process = subprocess.Popen(
                 invocation.arguments,
@@ -87,15 +94,25 @@ class CommandSupervisor:
                 output,
                 errors,
                 done and self._use is not None and self._use.touched() is False,
+                self._left_running,
             )
 
     def _wait(self) -> None:
+        """The time runs until its last process ends, so that work in the background saves none."""
         self._process.wait()
-        self._ended = time.perf_counter()
+        exited = last_seen = time.perf_counter()
+        grace = min(max(_GRACE_SHARE * (exited - self._started), _LEAST_GRACE), _MOST_GRACE)
+        while process_tree.reap_ended():
+            if (last_seen := time.perf_counter()) > exited + grace:
+                self._left_running = process_tree.names_below(os.getpid()) or ["a process"]
+                last_seen = exited
+                break
+            time.sleep(_LOOK_SECONDS)
+        self._ended = last_seen
         os.close(self._announce_exit)
 
     def _read(self) -> None:
-        """Until the program exits. What it left running may hold the pipes open for ever."""
+        """Until the program has ended. What it left running may hold the pipes open for ever."""
         pipes = list(self._tails)
         while True:
             ready = select.select([self._exit, *pipes], [], [])[0]
