@@ -36,7 +36,7 @@ class TvmAdapter(WorkloadAdapter):
     ) -> Strategy:
         from isotune_runner.workloads.tvm.scheduling.evolutionary import Evolutionary
 
-        return Evolutionary(workload, seed, threads)
+        return Evolutionary(workload, seed, threads, registration.definition.objective.goal)
 
     def batch(self, definition: Definition) -> int:
         return 2 if is_host(definition.kind) else 8

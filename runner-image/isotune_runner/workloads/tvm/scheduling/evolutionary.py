@@ -7,6 +7,7 @@ and this class remembers what has been seen.
 
 import functools
 import logging
+import math
 import random
 from collections import deque
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from typing import Any
 from tvm.s_tir import meta_schedule as ms
 
 from isotune.host.startup import lasting
+from isotune.schema.objective import Goal
 from isotune.schema.trial import Candidate
 from isotune_runner.workloads.tvm.scheduling import ScheduledWorkload, recipes
 from isotune_runner.workloads.tvm.scheduling.decision_search import Planned
@@ -38,11 +40,18 @@ _PATIENCE = 256
 # Up to this many trials, a tiled CPU schedule is chosen by its decisions alone.
 _PLANNED_TRIALS = 128
 _SHORTEST = 1e-9
+# MetaSchedule keeps costs as float32, and takes 1e10 for a failure.
+_LEAST_COST, _MOST_COST = 1e-36, 1e9
 
 
 class Evolutionary:
-    def __init__(self, workload: ScheduledWorkload, seed: int, threads: int) -> None:
-        self._space = workload.space
+    gave_up = True
+    """It only ever draws schedules, so it can't know that it has met them all."""
+
+    def __init__(
+        self, workload: ScheduledWorkload, seed: int, threads: int, goal: Goal = "minimize"
+    ) -> None:
+        self._space, self._goal = workload.space, goal
         self._random = random.Random(seed)
         self._threads = max(threads, 1)
         self._database = ms.database.MemoryDatabase()
@@ -81,14 +90,15 @@ class Evolutionary:
         return found
 
     def tell(self, results: Sequence[tuple[Candidate, float | None]]) -> None:
-        for candidate, seconds in results:
+        for candidate, value in results:
             if candidate.key not in self._told:
+                cost = None if value is None else _cost(value, self._goal)
                 self._told.add(candidate.key)
                 self._seen.add(candidate.key)
-                self._timed += seconds is not None
-                self._unlearned.append((candidate, seconds))
+                self._timed += cost is not None
+                self._unlearned.append((candidate, cost))
                 if self._planned and len(self._told) < _PLANNED_TRIALS:
-                    self._planned.tell(candidate, seconds and max(seconds, _SHORTEST))
+                    self._planned.tell(candidate, cost)
 
     def _choose(self, wanted: int) -> bool:
         """Queues new candidates, if there are any."""
@@ -105,14 +115,13 @@ class Evolutionary:
     def _learn(self) -> None:
         """Training waits for the round that needs it, which keeps a tell free."""
         schedules, results = [], []
-        for candidate, seconds in self._unlearned:
+        for candidate, cost in self._unlearned:
             try:
                 schedule = recipes.replay(candidate, self._space.module)
             except Exception as error:
                 _log.warning("can't learn from candidate %s: %s", candidate.key, summarize(error))
                 continue
-            # The model scores by ratios of times, so a clock that read zero would void them all.
-            times = None if seconds is None else [max(seconds, _SHORTEST)]
+            times = None if cost is None else [cost]
             # The default holds no decision to mutate.
             if times and not candidate.default:
                 record = ms.database.TuningRecord(schedule.trace, self._entry, times)
@@ -161,3 +170,13 @@ class Evolutionary:
 
     def _seed(self) -> int:
         return self._random.randrange(1, 2**31 - 1)
+
+
+def _cost(value: float, goal: Goal) -> float:
+    """Positive, and lower where the objective is better, since both models score by ratios.
+
+    It is a time itself, and in proportion to the inverse of a rate that is maximized.
+    """
+    loss = value if goal == "minimize" else -value
+    cost = math.exp(min(math.asinh(loss / _SHORTEST), 100)) * _SHORTEST / 2
+    return min(max(cost, _LEAST_COST), _MOST_COST)
