@@ -46,7 +46,8 @@ def _run(allocated: bool) -> int:
         if allocated:
             runner_config = RunnerConfig.model_validate_json(sys.stdin.readline())
             os.environ.update(runner_config.variables)
-            allocation, tempfile.tempdir = runner_config.allocation, None
+            # Left to choose, `tempfile` would pass over a full folder, which compilers do not.
+            allocation, tempfile.tempdir = runner_config.allocation, os.environ.get("TMPDIR")
         started = parents.forked(), parents.forked()
     return work(allocation, started)
 

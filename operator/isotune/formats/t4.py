@@ -34,7 +34,7 @@ def t4_results(run: TuningRun, trials: Iterable[Trial]) -> Iterator[dict[str, An
 
 
 def _result(run: TuningRun, trial: Trial) -> dict[str, Any]:
-    objective = run.spec.objective.metric
+    objective, trial = run.spec.objective.metric, trial.model_copy(update=dict(trial.conclusion))
     values = trial.metrics | ({} if trial.value is None else {objective: trial.value})
     is_timed = objective in (TIME, *(metric.name for metric in run.spec.metrics))
     runtimes = [sample * _MILLISECONDS for sample in trial.samples if is_timed]

@@ -1,10 +1,11 @@
 """Reads back the candidates that were tried, with their recipes: for exports, and for searches."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from sqlalchemy import bindparam, select
 
+from isotune.ledger import runs, standings
 from isotune.ledger.database import Ledger, Transaction
 from isotune.ledger.tables import trials
 from isotune.protocol.messages import Observation
@@ -15,7 +16,7 @@ _PAGE_CHARACTERS = 2 * 2**20
 _OBSERVATIONS_IN_A_REPLY = 500
 _MOST_OBSERVATIONS = 5000
 _AFTER = (
-    select(trials.c.arrival, trials.c.candidate, trials.c.value, trials.c.curve)
+    select(trials.c.arrival, trials.c.key, trials.c.candidate, trials.c.value, trials.c.curve)
     .where(trials.c.run == bindparam("of"), trials.c.arrival > bindparam("cursor"))
     .order_by(trials.c.arrival)
     .limit(bindparam("most"))
@@ -43,13 +44,18 @@ def read(ledger: Ledger, run: str, after: int = 0) -> Iterator[Candidate]:
 
 
 def observations(
-    db: Transaction, run: str, cursor: int, most: int = _OBSERVATIONS_IN_A_REPLY
+    db: Transaction,
+    run: str,
+    cursor: int,
+    disqualified: Collection[str],
+    most: int = _OBSERVATIONS_IN_A_REPLY,
 ) -> list[Observation]:
+    """A trial whose key is among the `disqualified` is told as a failure."""
     return [
         Observation(
             arrival=row.arrival,
             candidate=Candidate.model_validate_json(row.candidate),
-            value=row.value,
+            value=None if row.key in disqualified else row.value,
             curve=json.loads(row.curve),
         )
         for row in db.sql.execute(_AFTER, {"of": run, "cursor": cursor, "most": most})
@@ -57,7 +63,8 @@ def observations(
 
 
 def for_warm_start(db: Transaction, run: str) -> list[tuple[Parameters, float | None]]:
+    disqualified = standings.disqualified_keys(db, runs.get(db, run))
     return [
         (each.candidate.parameters, each.value)
-        for each in observations(db, run, 0, _MOST_OBSERVATIONS)
+        for each in observations(db, run, 0, disqualified, _MOST_OBSERVATIONS)
     ]

@@ -9,16 +9,21 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, select, union
 
-from isotune.ledger import candidates, finals, runners, runs, stopping, tables
+from isotune.ledger import candidates, finals, runners, runs, standings, stopping, tables
 from isotune.ledger.database import Transaction
 from isotune.ledger.runners import Identity
 from isotune.ledger.tables import claims
 from isotune.protocol.messages import ClaimReply, ClaimRequest, Stage
+from isotune.protocol.warning_codes import CodedWarning, WarningCode
 from isotune.schema.trial import Candidate
 
 _MOST_PENDING = 256
 _LONGEST_KEPT = 8192
 _BY_NUMBER = attrgetter("number")
+_GAVE_UP = CodedWarning(
+    "The search could not list its space, and sampling found no more, so some may be untried.",
+    WarningCode.SEARCH_GAVE_UP,
+)
 
 _OPEN = select(claims.c.candidate).where(claims.c.run == bindparam("of"))
 _HELD = _OPEN.where(claims.c.runner == bindparam("who"))
@@ -47,6 +52,8 @@ def claim(db: Transaction, who: Identity, request: ClaimRequest) -> ClaimReply:
     record = runs.get(db, who.run)
     if _searches(record):
         is_last = {"exhausted": True} if request.exhausted and not request.offers else {}
+        if is_last and request.gave_up:
+            runners.warn(db, who.run, [_GAVE_UP])
         record = runs.update(db, who.run, **runners.time_counted(db, record), **is_last)
 
     limits = stopping.limits(record)
@@ -71,6 +78,7 @@ def claim(db: Transaction, who: Identity, request: ClaimRequest) -> ClaimReply:
             record = runs.update(db, who.run)
 
     unclaimed = max(0, remainder - record.open_claims) if searching and not record.exhausted else 0
+    disqualified = standings.disqualified_keys(db, record)
     return ClaimReply(
         stage=Stage(record.stage),
         limits=limits,
@@ -78,7 +86,8 @@ def claim(db: Transaction, who: Identity, request: ClaimRequest) -> ClaimReply:
         pending=_pending(db, who.run) if request.wants_pending else [],
         duplicates=sorted(taken - {candidate.key for candidate in held}),
         unclaimed=unclaimed,
-        observations=candidates.observations(db, who.run, request.cursor),
+        observations=candidates.observations(db, who.run, request.cursor, disqualified),
+        disqualified=disqualified,
         lineup=finals.claim(db, who) if record.stage == Stage.FINALS else None,
         stand_by=runners.another_may_give_up(db, who),
     )

@@ -9,7 +9,7 @@ from isotune.ledger.database import Transaction
 from isotune.ledger.runners import Identity
 from isotune.ledger.tables import claims
 from isotune.protocol.messages import Empty, Marks, Report
-from isotune.schema.reasons import Cause
+from isotune.schema.reasons import Cause, Reason
 from isotune.schema.trial import Candidate, Isolation, Outcome, Result
 
 
@@ -28,7 +28,8 @@ def record_crash(db: Transaction, run: str, runner: str, cause: Cause) -> bool:
     marked = db.sql.scalar(
         select(runner_rows.on_device).where(runner_rows.run == run, runner_rows.uid == runner)
     )
-    if marked is None:
+    # One that lacked something has said so, and no candidate took it down.
+    if marked is None or cause.reason == Reason.Unavailable.name:
         return False
     runners.update(db, who, on_device=None, leased_until=None)
     open_and_marked = claims.c.run == run, claims.c.key.in_(json.loads(marked))

@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, func, select
 
-from isotune.ledger import stopping
+from isotune.ledger import standings, stopping
 from isotune.ledger.database import Refused, Transaction
-from isotune.ledger.tables import claims, finals, manifests, runners, runs, standings
+from isotune.ledger.tables import claims, finals, manifests, runners, runs
 from isotune.protocol.messages import Definition, Limits, Stage
 from isotune.schema.model import FieldError
 from isotune.schema.objective import is_better
@@ -93,9 +93,10 @@ def revise(db: Transaction, run: TuningRun) -> None:
         return
     given_up = runners.update().where(runners.c.run == uid, runners.c.gave_up)
     db.sql.execute(given_up.values(gave_up=False, busy=None))
-    reopened = update(db, uid, **revised, failure=None, stage=Stage.SEARCHING.value)
+    best = standings.best_columns(db, record)
+    reopened = update(db, uid, **revised, **best, failure=None, stage=Stage.SEARCHING.value)
     if not reopened.ended_by:
-        _void_finals(db, uid)
+        void_finals(db, uid)
     elif record.stage == reopened.stage == Stage.FINISHED:
         # For a run that stays finished, `updated_at` is when it ended, which its TTL counts from.
         update(db, uid, updated_at=record.updated_at)
@@ -110,9 +111,9 @@ def _only_puts_away(before: Spec, after: Spec) -> bool:
     return after != before and after.model_copy(update=same) == before
 
 
-def _void_finals(db: Transaction, uid: str) -> None:
-    for table in (finals, standings):
-        db.sql.execute(table.delete().where(table.c.run == uid))
+def void_finals(db: Transaction, uid: str) -> None:
+    db.sql.execute(finals.delete().where(finals.c.run == uid))
+    standings.void(db, uid)
     update(db, uid, finals_over=False)
 
 

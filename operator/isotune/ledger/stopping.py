@@ -1,10 +1,12 @@
 """When a run's search ends, and which stage comes next. `runs` stores the answers."""
 
+import json
 from typing import Any
 
 from sqlalchemy import Row
 
 from isotune.protocol.messages import Limits, Stage
+from isotune.protocol.warning_codes import WarningCode
 from isotune.schema.objective import Objective, is_better
 from isotune.schema.reasons import Reason
 
@@ -29,7 +31,9 @@ def next_stage(record: Row[Any]) -> tuple[Stage, Reason | None]:
     if not ending:
         full = record.trial_count + record.open_claims >= rules.max_trials
         return Stage.DRAINING if record.exhausted or full else Stage.SEARCHING, None
-    if record.finals_over or not record.finalist_count or record.best_trial is None:
+    # Where every measured trial has been disqualified, pruned ones may be left.
+    has_contenders = record.best_trial is not None or record.lineup_count
+    if record.finals_over or not record.finalist_count or not has_contenders:
         return Stage.FINISHED, ending
     # A trial in flight may belong in the finals, so here they are not dropped.
     return Stage.DRAINING if record.open_claims else Stage.FINALS, ending
@@ -41,7 +45,8 @@ def _ending(record: Row[Any], rules: Limits) -> Reason | None:
     if rules.target is not None and not is_better(rules.target, best, objective(record).goal):
         return Reason.TargetReached
     if record.exhausted and not record.open_claims:
-        return Reason.SpaceExhausted
+        gave_up = any(code == WarningCode.SEARCH_GAVE_UP for _, code in json.loads(record.warnings))
+        return Reason.SearchGaveUp if gave_up else Reason.SpaceExhausted
     if record.trial_count >= rules.max_trials:
         return Reason.BudgetSpent
     if patience and record.trial_count - record.best_arrival >= patience:

@@ -6,10 +6,10 @@ from typing import Any
 
 from sqlalchemy import Row, Select, and_, bindparam, select
 
-from isotune.ledger import runners, runs, stopping, verdicts
+from isotune.ledger import runners, runs, standings, tables, verdicts
 from isotune.ledger.database import Ledger, Refused, Transaction
 from isotune.ledger.runners import Identity
-from isotune.ledger.tables import claims, standings, tallies, trials
+from isotune.ledger.tables import claims, tallies, trials
 from isotune.protocol.messages import Receipt, Report
 from isotune.schema.trial import Candidate, Device, Final, Outcome, Result, Trial
 
@@ -17,8 +17,9 @@ _PAGE = 500
 _PAGE_CHARACTERS = 4 * 2**20
 # A trial that had company for a twentieth of its time or less counts as having run alone.
 _ALONE = 1.05
-_WITH_FINALS = select(trials, standings.c.final).outerjoin(
-    standings, and_(standings.c.run == trials.c.run, standings.c.number == trials.c.number)
+_STANDING = tables.standings.c
+_WITH_FINALS = select(trials, _STANDING.final).outerjoin(
+    tables.standings, and_(_STANDING.run == trials.c.run, _STANDING.number == trials.c.number)
 )
 _ARRIVED = _WITH_FINALS.where(
     trials.c.run == bindparam("of"), trials.c.arrival > bindparam("count")
@@ -110,31 +111,32 @@ def find(db: Transaction, run: str, number: int | None) -> Trial | None:
 def default(db: Transaction, record: Row[Any]) -> Trial | None:
     """The default's trial, or if that failed the first that worked."""
     found = find(db, record.uid, record.default_trial)
-    if found is None or found.outcome is Outcome.MEASURED:
+    if found is None or found.conclusion.outcome is Outcome.MEASURED:
         return found
     if record.best_trial is None:
         return None
-    measured = _after(record.uid, 0).where(trials.c.outcome == Outcome.MEASURED.value)
-    return _trial(db.sql.execute(measured.limit(1)).one())
+    worked = _after(record.uid, 0).where(
+        trials.c.outcome == Outcome.MEASURED.value,
+        trials.c.number.not_in(standings.disqualified(db, record.uid)),
+    )
+    return _trial(row) if (row := db.sql.execute(worked.limit(1)).first()) else None
 
 
 def retimed(db: Transaction, run: str) -> list[Trial]:
     """The trials that have been in the finals."""
-    numbers = db.sql.scalars(select(standings.c.number).where(standings.c.run == run)).all()
+    numbers = db.sql.scalars(select(_STANDING.number).where(_STANDING.run == run)).all()
     query = _WITH_FINALS.where(trials.c.run == run, trials.c.number.in_(numbers))
     return [_trial(row) for row in db.sql.execute(query.order_by(trials.c.number))]
 
 
 def leading(db: Transaction, run: str, count: int, without: Collection[int]) -> list[int]:
-    """The numbers of the best trials by their first values, the best first."""
-    goal = stopping.objective(runs.get(db, run)).goal
-    query = select(trials.c.number).where(
-        trials.c.run == run,
-        trials.c.outcome == Outcome.MEASURED.value,
-        trials.c.number.not_in([0, *without]),
-    )
-    order = trials.c.value if goal == "minimize" else trials.c.value.desc()
-    return list(db.sql.scalars(query.order_by(order, trials.c.arrival).limit(count)))
+    """The numbers of the best trials by their first full timings, the best first."""
+    return [each.number for each in standings.leading(db, runs.get(db, run), count, without)]
+
+
+def numbers_of(db: Transaction, run: str, keys: Collection[str]) -> dict[str, int]:
+    query = select(trials.c.key, trials.c.number).where(trials.c.run == run, trials.c.key.in_(keys))
+    return {row.key: row.number for row in db.sql.execute(query)}
 
 
 def candidate_of(db: Transaction, run: str, number: int) -> Candidate:

@@ -217,6 +217,8 @@ class ClaimRequest(Model):
     """The `arrival` of the last observation that it has had."""
     exhausted: bool = False
     """Whether its search has no candidate left that is not claimed or tried."""
+    gave_up: bool = False
+    """If so, whether it only failed to find one, in a space that it can't list."""
     wants_pending: bool = True
     """False from a runner that won't search on this reply."""
     spent: TimeSpent | None = None
@@ -254,6 +256,8 @@ class ClaimReply(Model):
     unclaimed: int
     """How much of the budget is neither spent nor reserved."""
     observations: Annotated[list[Observation], Field(alias="lessons")]
+    disqualified: list[str] = []
+    """The keys of all trials that failed in the finals. An earlier reply may have had a value."""
     lineup: Lineup | None = None
     """Set for the one runner that holds the finals."""
     stand_by: bool = False

@@ -75,7 +75,7 @@ class Digest:
         self.values.append(trial.value)
         self.pruned.append(pruned)
         self.disturbed.append(trial.isolation.verdict == "Disturbed")
-        self.could_win.append(not pruned and not (final and final.value is None))
+        self.could_win.append(final.value is not None if final else not pruned)
         if len(self.sample) < MOST_SAMPLED:
             self.sample.append(Sampled(trial.number, trial.value, parameters))
         elif (place := self._chance.randrange(len(self.values))) < MOST_SAMPLED:

@@ -176,7 +176,9 @@ def _finalists(summary: Summary) -> list[Finalist]:
 def _numbers(summary: Summary, trial: Trial) -> Result:
     """Those of the finals, once they have a winner. The least of many first values is lucky."""
     final = trial.finals
-    return final if summary.placings.finalists and final and final.value is not None else trial
+    if not final or final.value is None:
+        return trial
+    return final if summary.placings.finalists else trial.conclusion
 
 
 def _seconds(result: Result, metric: str) -> float | None:

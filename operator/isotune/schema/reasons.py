@@ -63,6 +63,9 @@ class Reason(Enum):
     RunFailed = "The run failed; the Failed condition says why."
     BudgetSpent = "Tried {detail}. Raise search.maxTrials to continue."
     SpaceExhausted = "Tried {detail}, and the search found no others."
+    SearchGaveUp = (
+        "Tried {detail}. The space can't be listed and may hold more, but sampling missed them."
+    )
     TargetReached = "Tried {detail}, and the best meets search.target."
     PatienceSpent = "Tried {detail}, the latest without a gain. Raise search.patience to continue."
     TimeSpent = "Tried {detail} in the time allowed. Raise search.maxDuration to continue."

@@ -154,6 +154,11 @@ class Final(Result):
     device: str
     tied_with_best: bool = False
 
+    @property
+    def failed(self) -> bool:
+        """If so, its trial is disqualified for good. A disturbance is the device's fault."""
+        return self.value is None and self.outcome is not Outcome.DISTURBED
+
 
 class _Heading(Model):
     """A base of its own, so that these fields come first in JSON."""
@@ -170,3 +175,11 @@ class Trial(Result, _Heading):
     """The `id` of the device."""
     finals: Final | None = None
     """Set if it was timed again in the finals."""
+
+    @property
+    def conclusion(self) -> Result:
+        """Its own result, unless the finals disqualified it, or gave it its only full timing."""
+        final = self.finals
+        if final and (final.failed or (self.outcome is Outcome.PRUNED and final.value is not None)):
+            return final
+        return self

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 
 from isotune.protocol.client import LedgerClient
@@ -13,10 +14,12 @@ from isotune.protocol.messages import (
     FinalsReport,
     Limits,
     Lineup,
+    Observation,
     Report,
     Stage,
 )
 from isotune.schema.trial import Candidate
+from isotune_runner.app import machine_faults
 from isotune_runner.app.announcer import Announcer
 from isotune_runner.app.derived_metrics import DerivedMetrics
 from isotune_runner.app.search_process import Searcher
@@ -49,11 +52,12 @@ class Loop:
         self._offers = {candidate.key: candidate for candidate in first}
         self._begun: set[str] = set()
         self._reported: set[str] = set()
+        self._disqualified: set[str] = set()
         self._trials: set[asyncio.Task[None]] = set()
         self._asking: asyncio.Task[None] | None = None
         self._finals: asyncio.Task[None] | None = None
         self._last_lineup = 0
-        self._exhausted = False
+        self._exhausted = self._gave_up = False
         self._cursor = 0
         self._news = asyncio.Event()
 
@@ -110,6 +114,7 @@ class Loop:
             window=window,
             cursor=self._cursor,
             exhausted=self._exhausted and not self._offers,
+            gave_up=self._gave_up,
             wants_pending=may_ask,
             spent=self._time_account.totals(),
         )
@@ -127,6 +132,10 @@ class Loop:
             self._searcher.tell(reply.observations)
             self._executor.tell(reply.observations)
             self._cursor = reply.observations[-1].arrival
+        if keys := set(reply.disqualified) - self._disqualified:
+            self._disqualified |= keys
+            self._searcher.retract(keys)
+            self._executor.tell([Observation(arrival=0, candidate=Candidate(key=k)) for k in keys])
         return reply
 
     async def _ask(self, count: int, pending: Sequence[Candidate]) -> None:
@@ -134,13 +143,15 @@ class Loop:
             found = await self._searcher.ask(count, pending)
         self._offers |= {candidate.key: candidate for candidate in found}
         self._exhausted, self._asking = not found, None
+        self._gave_up = not found and self._searcher.gave_up
         self._news.set()
 
     async def _try(self, candidate: Candidate) -> None:
         if self._finals:
             # A raised budget has voided them, but they have the device until they end.
             await asyncio.wait([self._finals])
-        result = await self._executor.try_out(candidate, self._limits)
+        attempt = partial(self._executor.try_out, candidate, self._limits)
+        result = await machine_faults.trial(candidate, attempt)
         result = self._derived(result, candidate.parameters)
         await asyncio.sleep(0)  # The next trial's mark goes first, as the device waits for it.
         await self._announcer.pass_on()
@@ -159,7 +170,8 @@ class Loop:
         if not isinstance(self._executor, HoldsFinals):
             raise WorkloadError("spec.measurement.finalists: this workload has no finals; set 0")
         with self._time_account.doing("timing"):
-            timed = await self._executor.finals(lineup.candidates, self._limits)
+            hold, limits = self._executor.finals, self._limits
+            timed = await machine_faults.finals(lineup.candidates, lambda each: hold(each, limits))
         standings = self._derived.standings(timed, lineup.candidates)
         await self._announcer.pass_on()
         await self._ledger.report_finals(FinalsReport(number=lineup.number, standings=standings))

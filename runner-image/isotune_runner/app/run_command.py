@@ -15,9 +15,10 @@ from isotune.protocol.messages import Departure
 from isotune.protocol.subcommands import EXIT_UNAVAILABLE, DeviceAllocation
 from isotune.schema.names import LEDGER_VARIABLE, NODE_VARIABLE, TOKEN_FILE_VARIABLE
 from isotune.schema.reasons import Reason
+from isotune_runner.app import machine_faults
 from isotune_runner.app.runner import Runner
 from isotune_runner.app.search_process import SearchFailed
-from isotune_runner.devices.assignment import allocated
+from isotune_runner.devices.assignment import Assignment, allocated
 from isotune_runner.errors import Unavailable, WorkloadError
 from isotune_runner.processes.cpu_affinity import give_way
 from isotune_runner.processes.fork_server import ForkServerLost
@@ -39,15 +40,14 @@ async def _run(allocation: DeviceAllocation | None, parents: tuple[Parent, Paren
     assignment = allocated(allocation) if allocation else None
     giving_way = asyncio.create_task(give_way(allocation)) if allocation else None
     try:
-        with tempfile.TemporaryDirectory(prefix="isotune-") as folder:
-            try:
-                await Runner(ledger, node, Path(folder), assignment, parents=parents).run()
-            except WorkloadError as error:
-                # No other runner would do better, so this one ends the run, and ends well.
-                words = str(error)
-                await ledger.leave(Departure(failure=Reason.InvalidSpec(words)))
+        try:
+            await _work_in_a_folder(ledger, node, assignment, parents)
+        except WorkloadError as error:
+            # No other runner would do better, so this one ends the run, and ends well.
+            words = str(error)
+            await ledger.leave(Departure(failure=Reason.InvalidSpec(words)))
         code = 0
-    except Unavailable as error:
+    except (Unavailable, OSError) as error:  # No candidate's code runs in this process.
         code, words = EXIT_UNAVAILABLE, str(error)
     except (LedgerError, ForkServerLost, SearchFailed) as error:
         code, words = 1, str(error)
@@ -59,10 +59,24 @@ async def _run(allocation: DeviceAllocation | None, parents: tuple[Parent, Paren
         # A courtesy, which frees its claims before its lease would end. After a failure they must
         # not pass on until whoever started this runner has laid the blame.
         if code != 1:
-            with contextlib.suppress(LedgerError, TimeoutError, asyncio.CancelledError):
+            with contextlib.suppress(LedgerError, OSError, asyncio.CancelledError):
                 await asyncio.wait_for(ledger.leave(Departure()), 2)
         await ledger.close()
     if words:
         # Whoever started it takes the last line as the cause.
         print(" ".join(words.split()), file=sys.stderr)
     return code
+
+
+async def _work_in_a_folder(
+    ledger: LedgerClient, node: str, assignment: Assignment | None, parents: tuple[Parent, Parent]
+) -> None:
+    with tempfile.TemporaryDirectory(prefix="isotune-", ignore_cleanup_errors=True) as folder:
+        tempfile.tempdir = folder  # So that a probe misses it, if it goes.
+        try:
+            await Runner(ledger, node, Path(folder), assignment, parents=parents).run()
+        except Unavailable:
+            raise
+        except Exception:
+            machine_faults.probe()  # Or else the manifest, or a candidate, would take the blame.
+            raise

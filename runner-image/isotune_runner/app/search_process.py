@@ -2,14 +2,14 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from isotune.protocol.messages import Observation, Registration
 from isotune.schema.trial import Candidate
 from isotune_runner.processes.channel import ProcessLost
 from isotune_runner.processes.fork_server import Child, CpuPlacement, ForkServer
-from isotune_runner.search.base import Strategy
+from isotune_runner.search.base import MayGiveUp, Strategy
 from isotune_runner.workloads.adapter import WorkloadAdapter
 
 _log = logging.getLogger(__name__)
@@ -36,23 +36,38 @@ class Searcher:
         self._adapter, self._registration, self._starts = adapter, registration, 0
         self._child: Child[Strategy] | None = None
         self._observations: list[Observation] = []
-        self._told = 0
+        self._told, self._misled = 0, False
+        self.gave_up = False
+        """Once `ask` has given nothing: whether the space may hold more all the same."""
 
     def tell(self, observations: Sequence[Observation]) -> None:
         self._observations += observations
+
+    def retract(self, keys: Collection[str]) -> None:
+        """Makes failures of these trials. No strategy can unlearn, so a new one is told."""
+        for place, each in enumerate(self._observations):
+            if each.candidate.key in keys and each.value is not None:
+                self._observations[place] = each.model_copy(update={"value": None})
+                self._misled = True
 
     async def ask(self, count: int, pending: Sequence[Candidate]) -> list[Candidate]:
         for _ in range(_ATTEMPTS):
             try:
                 child = await self._started()
                 news, self._told = self._observations[self._told :], len(self._observations)
-                return await child.call(_LONGEST_ASK, _tell_and_ask, news, count, pending)
+                found, self.gave_up = await child.call(
+                    _LONGEST_ASK, _tell_and_ask, news, count, pending
+                )
+                return found
             except ProcessLost as error:
                 trouble = f"the search {error}"
                 _log.warning("%s", trouble)
         raise SearchFailed(trouble)
 
     async def _started(self) -> Child[Strategy]:
+        misled, self._misled = self._misled, False
+        if misled and self._child and self._child.alive:
+            await self._child.stop()
         if not (self._child and self._child.alive):
             # Equal seeds would have runners, or a restarted search, propose the same candidates.
             given, ordinal = self._registration.definition.seed, self._registration.ordinal
@@ -68,6 +83,7 @@ class Searcher:
 
 def _tell_and_ask(
     strategy: Strategy, news: Sequence[Observation], count: int, pending: Sequence[Candidate]
-) -> list[Candidate]:
+) -> tuple[list[Candidate], bool]:
     strategy.tell([(observation.candidate, observation.value) for observation in news])
-    return strategy.ask(count, pending)
+    found = strategy.ask(count, pending)
+    return found, not found and isinstance(strategy, MayGiveUp) and strategy.gave_up

@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -39,6 +40,25 @@ def compile_object(files: Mapping[str, bytes], options: Sequence[str], only: str
 
 
 def _compile(files: Mapping[str, bytes], options: Sequence[str], only: str | None) -> bytes:
+    try:
+        return _run_compiler(files, options, only)
+    except (CandidateError, OSError):
+        _require_a_working_compiler()
+        raise
+
+
+def _require_a_working_compiler() -> None:
+    """Its assembler or linker may have gone, or the machine may have no room for them to run."""
+    try:
+        _run_compiler({"probe.c": b"int probe;"}, ["-lm"], None)
+    except (CandidateError, OSError) as error:
+        raise Unavailable(
+            f"the C compiler fails even on a source of one line ({error!s:.400}); mend that, "
+            "or name another in the variable CC"
+        ) from None
+
+
+def _run_compiler(files: Mapping[str, bytes], options: Sequence[str], only: str | None) -> bytes:
     compiler = _compiler()
     names = [only] if only else [n for n in files if PurePosixPath(n).suffix in _INPUT_SUFFIXES]
     # The prefix keeps a name that starts with a hyphen from being read as an option.
@@ -57,8 +77,10 @@ def _compile(files: Mapping[str, bytes], options: Sequence[str], only: str | Non
         )
         if done.returncode != 0 or not library.exists():
             log = done.stdout.decode(errors="replace").strip()
+            if done.returncode < 0:
+                log += f"\n{compiler[0]} was killed ({signal.strsignal(-done.returncode)})"
             silent = f"{compiler[0]} wrote no library and exited with status {done.returncode}"
-            raise CandidateError(Outcome.BUILD_FAILED, with_headline(log) or silent)
+            raise CandidateError(Outcome.BUILD_FAILED, with_headline(log.strip()) or silent)
         return library.read_bytes()
 
 

@@ -66,6 +66,9 @@ class Measurer:
 
     def tell(self, observations: Sequence[Observation]) -> None:
         self._best.tell(observations)
+        failed = {each.candidate.key for each in observations if each.value is None}
+        if self._leader and self._leader[1].candidate.key in failed:
+            self._leader = None
 
     def built(self, candidate: Candidate) -> BuiltCandidate | None:
         """If it has been kept for the finals."""

@@ -38,21 +38,33 @@ class BestTime:
         # A derived metric may rank candidates otherwise than their times do.
         wants_speed = objective.metric == TIME and objective.goal == "minimize"
         self.prunes = definition.sampling.prune and wants_speed
+        self._timed: dict[str, Timed] = {}
+        self._values: dict[str, float] = {}
         self._own: Timed | None = None
         self._told: float | None = None
         self._top_speed = 1.0
 
     def tell(self, observations: Sequence[Observation]) -> None:
-        # The baseline can't win, so a candidate that is slower than it still may.
+        """A trial that is told of again with no value has been disqualified."""
         for each in observations:
+            key = each.candidate.key
+            # The baseline can't win, so a candidate that is slower than it still may.
             if each.value is not None and not each.candidate.baseline:
+                self._values[key] = each.value
                 self._told = min(each.value, self._told or each.value)
+            elif key in self._values or key in self._timed:
+                self._values.pop(key, None)
+                self._timed.pop(key, None)
+                self._told = min(self._values.values(), default=None)
+                self._own = min(self._timed.values(), key=lambda t: t.seconds, default=None)
 
     def note(self, candidate: Candidate, timed: Timed) -> None:
         """Of this runner's own trials."""
         self._top_speed = max(self._top_speed, timed.speed)
-        if not candidate.baseline and not (self._own and self._own.seconds <= timed.seconds):
-            self._own = timed
+        if not candidate.baseline:
+            self._timed[candidate.key] = timed
+            if not (self._own and self._own.seconds <= timed.seconds):
+                self._own = timed
 
     def to_beat(self, candidate: Candidate) -> tuple[Timed, ...]:
         """Empty if this candidate must be timed in full."""

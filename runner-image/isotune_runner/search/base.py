@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from isotune.schema.objective import Goal
 from isotune.schema.trial import Candidate, Parameters
@@ -28,3 +28,12 @@ class Strategy(Protocol):
 
     def tell(self, results: Sequence[tuple[Candidate, float | None]]) -> None:
         """Learns from any runner's trials, the default's included. None marks a failure."""
+
+
+@runtime_checkable
+class MayGiveUp(Protocol):
+    """A strategy that draws candidates, and so may fail to find some that are there."""
+
+    @property
+    def gave_up(self) -> bool:
+        """Once `ask` has given none: whether the space may hold more all the same."""

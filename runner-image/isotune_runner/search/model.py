@@ -14,7 +14,7 @@ from isotune_runner.search.base import SearchSetting
 from isotune_runner.search.evidence import Evidence
 from isotune_runner.search.features import FeatureKind, Features
 from isotune_runner.search.gaussian_process import GaussianProcess, expected_gain
-from isotune_runner.search.random import shuffled
+from isotune_runner.search.random import Shuffled
 from isotune_runner.search.seen import Seen
 from isotune_runner.search.warm_start import EarlierRun, History, translate
 
@@ -45,7 +45,7 @@ class ModelSearch:
     ) -> None:
         self._points, self._seen = configurations.points, Seen(configurations)
         self._rng = np.random.default_rng(seed)
-        self._shuffled = shuffled(self._points, self._seen, self._rng)
+        self._shuffled = Shuffled(self._points, self._seen, self._rng)
         self._features = Features(self._points.axes)
         self._earlier: list[EarlierRun] = []
         for at, history in enumerate(earlier):
@@ -68,6 +68,10 @@ class ModelSearch:
         self._favourites = np.vstack(
             [self._runners_up, *(point for _, point in sorted(ranked, key=lambda each: each[0]))]
         )
+
+    @property
+    def gave_up(self) -> bool:
+        return not self._shuffled.met_all
 
     def ask(self, count: int, pending: Sequence[Candidate] = ()) -> list[Candidate]:
         claimed = [self._seen.add(each) for each in pending if each.key not in self._told]

@@ -22,7 +22,11 @@ _BLOCKS = 2**12
 class Random:
     def __init__(self, configurations: Configurations, seed: int) -> None:
         self._seen = Seen(configurations)
-        self._ahead = shuffled(configurations.points, self._seen, np.random.default_rng(seed))
+        self._ahead = Shuffled(configurations.points, self._seen, np.random.default_rng(seed))
+
+    @property
+    def gave_up(self) -> bool:
+        return not self._ahead.met_all
 
     def ask(self, count: int, pending: Sequence[Candidate] = ()) -> list[Candidate]:
         for candidate in pending:
@@ -34,19 +38,29 @@ class Random:
             self._seen.add(candidate)
 
 
-def shuffled(points: Points, seen: Seen, rng: np.random.Generator) -> Iterator[Array]:
-    """Points not yet seen, until there are none. The caller adds each to `seen`."""
-    in_vain = 0
-    while in_vain < _PATIENCE:
-        in_vain += 1
-        for point in seen.each_new(points.draw(rng, _BATCH)):
-            in_vain = 0
-            yield point
-    # The last few points of a space are quicker found by looking at them all.
-    if all(axis.count for axis in points.axes):
-        _, is_listed = points.size()
-        for block in islice(points.walk(), None if is_listed else _BLOCKS):
-            yield from seen.each_new(rng.permutation(block))
+class Shuffled(Iterator[Array]):
+    """Points not yet seen, until it finds none. The caller adds each to `seen`."""
+
+    def __init__(self, points: Points, seen: Seen, rng: np.random.Generator) -> None:
+        self.met_all = False
+        self._ahead = self._each(points, seen, rng)
+
+    def __next__(self) -> Array:
+        return next(self._ahead)
+
+    def _each(self, points: Points, seen: Seen, rng: np.random.Generator) -> Iterator[Array]:
+        in_vain = 0
+        while in_vain < _PATIENCE:
+            in_vain += 1
+            for point in seen.each_new(points.draw(rng, _BATCH)):
+                in_vain = 0
+                yield point
+        # The last few points of a space are quicker found by looking at them all.
+        if all(axis.count for axis in points.axes):
+            (_, is_listed), blocks = points.size(), points.walk()
+            for block in islice(blocks, None if is_listed else _BLOCKS):
+                yield from seen.each_new(rng.permutation(block))
+            self.met_all = next(blocks, None) is None
 
 
 def make(search: SearchSetting) -> Random:

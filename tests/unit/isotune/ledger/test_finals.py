@@ -155,14 +155,13 @@ def test_if_all_finalists_fail_the_next_best_are_tried(database):
     assert (failed.reason, "out[3] is off" in failed.message) == ("NoValidCandidate", True)
 
 
-@pytest.mark.parametrize(("failure", "best"), [(WRONG, MOST_BARREN_LINEUPS + 1), (DISTURBED, 1)])
-def test_lineups_without_a_winner_are_bounded(database, failure, best):
+def test_lineups_that_are_all_disturbed_are_bounded(database):
     scene, a = searched(database, {f"k{n}": float(n) for n in range(1, 9)}, finalists=1)
     for _ in range(MOST_BARREN_LINEUPS):
         lineup = scene.claim(a).lineup
-        scene.report_finals(a, lineup, **dict.fromkeys(keys(lineup), failure))
+        scene.report_finals(a, lineup, **dict.fromkeys(keys(lineup), DISTURBED))
     found = status(scene)
-    assert (found.phase, found.best.trial, found.finalists) == ("Succeeded", best, [])
+    assert (found.phase, found.best.trial, found.finalists) == ("Succeeded", 1, [])
     assert "given up" in found.warnings[-1]
 
 
