@@ -676,11 +676,16 @@ spec:
                           - integer
                           - real
                           type: string
-                          description: A range is of integers when its bounds and step are whole, unless
-                            this is `real`.
+                          description: 'With `real`, whole numbers too reach the workload as floats: `2.0`,
+                            not `2`. They also do if any value is not whole. A real range without a `step`
+                            is continuous.'
                         default:
                           description: The value to try first. If absent, the first of `values`, or `min`.
                           x-kubernetes-preserve-unknown-fields: true
+                        define:
+                          type: boolean
+                          description: With `false`, a kernel's source gets no `#define` line for it.
+                            Expressions, templates and NumPy code can still use it.
                       required:
                       - name
                       type: object

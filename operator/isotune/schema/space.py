@@ -21,6 +21,11 @@ def whole(value: Any) -> Any:
     return int(value) if is_whole else value
 
 
+def real(value: Any) -> Any:
+    """An integer as a float, if one holds it exactly."""
+    return float(value) if type(value) is int and float(value) == value else value
+
+
 def same(one: object, other: object) -> bool:
     """Equality under which true is not 1."""
     return one == other and isinstance(one, bool) == isinstance(other, bool)
@@ -65,9 +70,18 @@ class Parameter(Input):
     scale: Literal["linear", "log"] = "linear"
     """With `log`, a range is searched evenly over its orders of magnitude."""
     type: Literal["integer", "real"] | None = None
-    """A range is of integers when its bounds and step are whole, unless this is `real`."""
+    """With `real`, whole numbers too reach the workload as floats: `2.0`, not `2`. They also do
+    if any value is not whole. A real range without a `step` is continuous."""
     default: Value | None = None
     """The value to try first. If absent, the first of `values`, or `min`."""
+    define: bool | None = None
+    """With `false`, a kernel's source gets no `#define` line for it. Expressions, templates and
+    NumPy code can still use it."""
+
+    def is_real(self) -> bool:
+        """Judged by values and never by spelling, since Kubernetes turns 2.0 into 2."""
+        given = self.values or (self.min, self.step)
+        return self.type == "real" or float in map(type, given) or self.is_continuous()
 
     def is_continuous(self) -> bool:
         is_real = self.type == "real" or float in (type(self.min), type(self.max))
@@ -106,7 +120,10 @@ class Parameter(Input):
 
     def first(self) -> Scalar:
         """Its value in the default configuration."""
-        return self.value(0) if self.default is None else self.default
+        value: Scalar = self.value(0) if self.default is None else self.default
+        if self.is_real():
+            value = real(value)
+        return value
 
     def _spans(self, value: Any) -> bool:
         return type(value) in (int, float) and bool(self.min <= value <= self.max)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from isotune.schema.expressions import Expression, ExpressionError
 from isotune.schema.model import FieldError
-from isotune.schema.space import Parameter, Space, whole
+from isotune.schema.space import Parameter, Space, real, whole
 from isotune.schema.trial import Candidate, Parameters
 from isotune.schema.workloads.union import Workload
 from isotune.space.recordings import RecordingError, read_recording
@@ -113,9 +113,16 @@ class Configurations:
         return self.candidate(parameters).model_copy(update={"default": True})
 
     def candidate(self, parameters: Parameters) -> Candidate:
+        """Its key is the same for 2 and 2.0."""
         plain = {name: whole(value) for name, value in parameters.items()}
         digest = hashlib.sha256(json.dumps(plain, sort_keys=True).encode())
-        return Candidate(key=digest.hexdigest()[:32], parameters=plain)
+        typed = {name: real(each) if name in self._reals else each for name, each in plain.items()}
+        return Candidate(key=digest.hexdigest()[:32], parameters=typed)
+
+    @cached_property
+    def _reals(self) -> set[str]:
+        """A recording's values reach no program, and stay as they were read."""
+        return {each.name for each in self.space.parameters if each.is_real() and not self._rows}
 
 
 def space_of(workload: Workload, space: Space, files: Mapping[str, str]) -> Configurations:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from isotune_runner.build.macro_clashes import Macros
+
 Extents = tuple[int, int, int]
 TENSOR_MAP_SIZE, TENSOR_MAP_ALIGNMENT = 128, 64
 
@@ -77,3 +79,5 @@ class Program:
     """What a cubin calls a kernel or symbol, where that may not be its name in the source."""
     filled: Mapping[str, bytes] = field(default_factory=dict)
     """What some of the scratch buffers must hold before every run."""
+    macros: Macros | None = None
+    """Those of a source that is yet to be compiled."""

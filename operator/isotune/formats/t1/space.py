@@ -27,6 +27,7 @@ class ImportedSpace:
         self.warnings = warnings
         self.values: dict[str, list[Scalar]] = {}
         self.default: dict[str, Scalar] = {}
+        self._reals: set[str] = set()
         evaluator = Evaluator()
         extents = problem.kernel_specification.problem_extents
         plain = Rewriter(evaluator, {}, {})
@@ -50,6 +51,7 @@ class ImportedSpace:
         parameters = [
             {"name": name}
             | _listed(values)
+            | ({"type": "real"} if name in self._reals else {})
             | ({} if same(self.default[name], values[0]) else {"default": self.default[name]})
             for name, values in self.values.items()
         ]
@@ -89,6 +91,9 @@ class ImportedSpace:
         if not (isinstance(listed, list) and listed and all(isinstance(v, Scalar) for v in listed)):
             raise T1Error(f'{field}: must list numbers, texts or booleans, as in "[1, 2, 4]"')
         values = list({(v, isinstance(v, bool)): v for v in map(whole, listed)}.values())
+        is_whole = float not in map(type, values)
+        if parameter.type == "float" and is_whole and float in map(type, listed):
+            self._reals.add(parameter.name)
         if len(values) < len(listed):
             self.warnings.append(f"{field}: {parameter.name} repeats values; each is kept once")
         kinds = _KINDS.get(parameter.type, (bool, int, float, str))

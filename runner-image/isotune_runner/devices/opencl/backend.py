@@ -180,7 +180,9 @@ class OpenClExecutable:
                 built = cl.Program(queue.context, program.binary.decode(errors="replace"))
                 built.build(options=list(program.options), cache_dir=False)
         except CandidateError as error:
-            raise CandidateError(error.outcome, with_headline(str(error))) from None
+            log = with_headline(str(error))
+            log = program.macros.explained(log) if program.macros else log
+            raise CandidateError(error.outcome, log) from None
         self._launches = [self._bind(built, launch) for launch in program.launches]
 
     def _bind(self, built: Any, launch: Launch) -> tuple[Launch, Any, tuple[int, ...]]:

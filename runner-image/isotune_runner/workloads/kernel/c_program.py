@@ -71,7 +71,7 @@ def _entry(name: str, function: str, arguments: Sequence[KernelArgument]) -> str
     )
     # Without the parentheses, C would take an unknown name for a function defined elsewhere.
     return (
-        f'ISOTUNE_ENTRY __attribute__((visibility("default"))) void {name}({formal}) '
+        f'ISOTUNE_ENTRY __attribute__((__visibility__("default"))) void {name}({formal}) '
         f"{{ ({function})({actual}); }}\n"
     )
 

@@ -3,7 +3,7 @@
 import cmath
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -33,11 +33,14 @@ class Configuration:
     """With every dtype filled in."""
     parameters: Mapping[str, Any]
     device_values: Mapping[str, int]
+    undefined: Collection[str] = ()
+    """The parameters that have no `#define` line."""
 
     @classmethod
     def of(cls, definition: Definition, parameters: Mapping[str, Any]) -> Self:
         spec = definition.workload.of(KernelWorkload).with_dtypes(parameters)
-        return cls(spec, parameters, definition.device_values)
+        undefined = [each.name for each in definition.space.parameters if each.define is False]
+        return cls(spec, parameters, definition.device_values, undefined)
 
     def field(self, argument: KernelArgument, name: str) -> str:
         return f"arguments[{self.spec.arguments.index(argument)}].{name}"
@@ -71,9 +74,12 @@ class Configuration:
         return [text for each in self.spec.compiler_options if (text := self.filled_in(each))]
 
     def filled_in(self, template: str) -> str:
-        return fill_in(template, {**self.device_values, **self.macros()})
+        return fill_in(template, {**self.device_values, **self._in_c()})
 
     def macros(self) -> dict[str, Any]:
+        return {name: value for name, value in self._in_c().items() if name not in self.undefined}
+
+    def _in_c(self) -> dict[str, Any]:
         return {n: int(v) if isinstance(v, bool) else v for n, v in self.parameters.items()}
 
     def launches(self, *, baseline: bool) -> list[Launch]:

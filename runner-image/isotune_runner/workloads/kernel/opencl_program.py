@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from isotune_runner.build.macro_clashes import Macros
 from isotune_runner.build.program import Launch, Program
 from isotune_runner.workloads.kernel.configuration import Configuration
 from isotune_runner.workloads.kernel.preamble import configured, rooted
@@ -13,4 +14,5 @@ def build(
 ) -> Program:
     beside = (folder / configuration.spec.file).parent
     options = (f"-I{beside}", *rooted(configuration.options(), folder), f"-I{folder}")
-    return Program(configured(source, configuration).encode(), tuple(launches), options=options)
+    text, macros = configured(source, configuration), Macros(configuration.macros(), folder)
+    return Program(text.encode(), tuple(launches), options=options, macros=macros)

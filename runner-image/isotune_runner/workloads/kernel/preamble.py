@@ -9,16 +9,21 @@ from isotune.schema.text import without_bom
 from isotune_runner.workloads.kernel.configuration import Configuration
 
 _INCLUDE = re.compile(r"(?:-I|--include-path=?) *(.*)")
+# ??/ is the trigraph for a backslash.
+_MAY_RUN_ON = re.compile(r"\\|\?\?/|/\*")
 
 
 def configured(source: str, configuration: Configuration) -> str:
     """With macros ahead of it. As -D options, some names break NVRTC's own header."""
-    defines = [
-        f"#define {name} {' '.join(str(value).splitlines())}\n"
-        for name, value in configuration.macros().items()
-    ]
+    defines = [_define(name, value) for name, value in configuration.macros().items()]
     # A byte order mark is allowed only at the very start.
     return "".join([*defines, line_one(configuration.spec.file), without_bom(source)])
+
+
+def _define(name: str, value: object) -> str:
+    text = " ".join(str(value).splitlines())
+    # An empty comment comes between a backslash and the end of the line, and closes an open one.
+    return f"#define {name} {text}{' /**/' if _MAY_RUN_ON.search(text) else ''}\n"
 
 
 def line_one(name: str) -> str:

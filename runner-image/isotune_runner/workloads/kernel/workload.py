@@ -8,6 +8,7 @@ from pathlib import Path
 from isotune.protocol.messages import Definition
 from isotune.schema.trial import Candidate, Outcome, Parameters
 from isotune.schema.workloads.kernel import KernelWorkload
+from isotune_runner.build.macro_clashes import Macros
 from isotune_runner.build.program import Launch, Program
 from isotune_runner.check import problem_cache
 from isotune_runner.devices.base import DeviceInfo
@@ -25,7 +26,12 @@ class SourceWorkload:
     def build(self, candidate: Candidate) -> Program:
         configuration = Configuration.of(self._definition, candidate.parameters)
         seed = self._definition.seed
-        program = self._compile(configuration, configuration.launches(baseline=candidate.baseline))
+        launches = configuration.launches(baseline=candidate.baseline)
+        try:
+            program = self._compile(configuration, launches)
+        except CandidateError as error:
+            log = Macros(configuration.macros(), self._folder).explained(str(error))
+            raise CandidateError(error.outcome, log) from None
         scratch = [each for each in configuration.spec.arguments if each.role == "scratch"]
         contents = Contents(configuration, self._folder, seed, draw=0)
         with _within_memory():
