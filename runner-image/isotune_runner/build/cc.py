@@ -6,7 +6,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from isotune.schema.trial import Outcome
@@ -24,14 +24,17 @@ _FAST_MATH_START = "crtfastmath.o"
 
 
 def compile_library(
-    files: Mapping[str, bytes], options: Sequence[str] = (), only: str | None = None
+    files: Mapping[str, bytes],
+    options: Sequence[str] = (),
+    only: str | None = None,
+    read: Callable[[str], str] = str,
 ) -> bytes:
     """Compiles and links sources and objects into a shared library, with `$CC` or `cc`.
 
     Files of other kinds, such as headers, lie beside them, as do all others if `only` names one.
-    `options` override our own.
+    `options` override our own. `read` gets the log, and returns what to show if the build failed.
     """
-    return _compile(files, [*options, "-lm"], only)
+    return _compile(files, [*options, "-lm"], only, read)
 
 
 def compile_object(files: Mapping[str, bytes], options: Sequence[str], only: str) -> bytes:
@@ -39,9 +42,14 @@ def compile_object(files: Mapping[str, bytes], options: Sequence[str], only: str
     return _compile(files, [*options, "-c"], only)
 
 
-def _compile(files: Mapping[str, bytes], options: Sequence[str], only: str | None) -> bytes:
+def _compile(
+    files: Mapping[str, bytes],
+    options: Sequence[str],
+    only: str | None,
+    read: Callable[[str], str] = str,
+) -> bytes:
     try:
-        return _run_compiler(files, options, only)
+        return _run_compiler(files, options, only, read)
     except (CandidateError, OSError):
         _require_a_working_compiler()
         raise
@@ -58,7 +66,12 @@ def _require_a_working_compiler() -> None:
         ) from None
 
 
-def _run_compiler(files: Mapping[str, bytes], options: Sequence[str], only: str | None) -> bytes:
+def _run_compiler(
+    files: Mapping[str, bytes],
+    options: Sequence[str],
+    only: str | None,
+    read: Callable[[str], str] = str,
+) -> bytes:
     compiler = _compiler()
     names = [only] if only else [n for n in files if PurePosixPath(n).suffix in _INPUT_SUFFIXES]
     # The prefix keeps a name that starts with a hyphen from being read as an option.
@@ -75,8 +88,8 @@ def _run_compiler(files: Mapping[str, bytes], options: Sequence[str], only: str 
             stderr=subprocess.STDOUT,
             check=False,
         )
+        log = read(done.stdout.decode(errors="replace")).strip()
         if done.returncode != 0 or not library.exists():
-            log = done.stdout.decode(errors="replace").strip()
             if done.returncode < 0:
                 log += f"\n{compiler[0]} was killed ({signal.strsignal(-done.returncode)})"
             silent = f"{compiler[0]} wrote no library and exited with status {done.returncode}"

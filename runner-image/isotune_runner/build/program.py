@@ -59,6 +59,19 @@ class Symbol:
 
 
 @dataclass(frozen=True)
+class ArgumentType:
+    """What is held against a kernel's signature."""
+
+    dtype: str | None
+    """None for a struct or a tensor map."""
+    is_array: bool = False
+    is_scratch: bool = False
+    """Scratch is only room, for values of any type."""
+    value: complex = 0
+    """A scalar's."""
+
+
+@dataclass(frozen=True)
 class Program:
     """A built candidate. Its launches run in order and are timed together."""
 
@@ -80,4 +93,5 @@ class Program:
     filled: Mapping[str, bytes] = field(default_factory=dict)
     """What some of the scratch buffers must hold before every run."""
     macros: Macros | None = None
-    """Those of a source that is yet to be compiled."""
+    types: Mapping[str, ArgumentType] = field(default_factory=dict)
+    """With `macros`, for checking a source that is yet to be compiled."""

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from isotune.schema.trial import Outcome
 from isotune_runner.build.diagnostics import with_headline
 from isotune_runner.build.program import Launch, Program
-from isotune_runner.devices import checks, host
+from isotune_runner.devices import checks, host, signatures
 from isotune_runner.devices.base import Buffer, DeviceInfo, SpinBinary
+from isotune_runner.devices.opencl.compiler import Compiler
 from isotune_runner.devices.opencl.pocl_cpu_name import correct_cpu_name
 from isotune_runner.devices.opencl.runtime import device_uuid, limit_pocl_threads, pyopencl
 from isotune_runner.errors import CandidateError, Unavailable
@@ -168,6 +169,7 @@ class OpenClExecutable:
         cl: Any,
         queue: Any,
         info: DeviceInfo,
+        compiler: Compiler,
         program: Program,
         buffers: Mapping[str, OpenClBuffer],
     ) -> None:
@@ -177,12 +179,16 @@ class OpenClExecutable:
         self._memory |= program.scalars
         try:
             with _failing_as(cl, Outcome.BUILD_FAILED, "compiling"):
-                built = cl.Program(queue.context, program.binary.decode(errors="replace"))
-                built.build(options=list(program.options), cache_dir=False)
+                built, parameters = compiler.build(program, queue)
         except CandidateError as error:
             log = with_headline(str(error))
             log = program.macros.explained(log) if program.macros else log
             raise CandidateError(error.outcome, log) from None
+        for launch in program.launches:
+            taken = parameters.get(launch.kernel, [])
+            # With a wrong count, the places mean nothing, and binding says so.
+            if len(taken) == len(launch.arguments) + bool(launch.shared_memory):
+                signatures.check(launch, taken, program.types)
         self._launches = [self._bind(built, launch) for launch in program.launches]
 
     def _bind(self, built: Any, launch: Launch) -> tuple[Launch, Any, tuple[int, ...]]:
@@ -247,6 +253,7 @@ class OpenClDevice:
             )
         except cl.Error as error:
             raise Unavailable(f"the OpenCL device {info.model} does not open: {error}") from None
+        self._compiler = Compiler(cl)
         self._evictor = host.Evictor()
         self._filler: OpenClBuffer | None = None
 
@@ -255,7 +262,7 @@ class OpenClDevice:
 
     def load(self, program: Program, buffers: Mapping[str, Buffer]) -> OpenClExecutable:
         ours = cast(Mapping[str, OpenClBuffer], buffers)
-        return OpenClExecutable(self._cl, self._queue, self._info, program, ours)
+        return OpenClExecutable(self._cl, self._queue, self._info, self._compiler, program, ours)
 
     def tick(self) -> float:
         return 1e-9 * int(self._queue.device.profiling_timer_resolution)

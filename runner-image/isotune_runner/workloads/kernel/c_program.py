@@ -4,19 +4,21 @@ A CPU device passes only pointers, so each launch goes through a small function 
 with the source. The compiler then sees the call, and refuses a wrong name or count of arguments.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from isotune.schema.workloads.kernel import KernelArgument
-from isotune.schema.workloads.kernel_dtypes import Dtype
 from isotune_runner.build.cc import compile_library
-from isotune_runner.build.program import Launch, Program
+from isotune_runner.build.program import ArgumentType, Launch, Program
+from isotune_runner.devices import signatures
+from isotune_runner.errors import CandidateError
+from isotune_runner.workloads.kernel import c_signatures, cxx_signatures
 from isotune_runner.workloads.kernel.configuration import Configuration
 from isotune_runner.workloads.kernel.preamble import configured, line_one
 
 # Compilers that have a bfloat16 or a float8 are rare, so a function gets its bits.
-_TYPES: dict[Dtype, str] = {
+_TYPES = {
     "bool": "__UINT8_TYPE__",
     "float16": "_Float16",
     "bfloat16": "__UINT16_TYPE__",
@@ -26,11 +28,7 @@ _TYPES: dict[Dtype, str] = {
     "complex128": "double _Complex",
 }
 _CXX_SUFFIXES = (".cc", ".cpp", ".cxx")
-_C_START = """\
-#pragma GCC diagnostic error "-Wint-conversion"
-#define ISOTUNE_ENTRY
-#define ISOTUNE_ARRAY(address) address
-"""
+_C_START = '#pragma GCC diagnostic error "-Wint-conversion"\n#define ISOTUNE_ENTRY\n'
 _CXX_START = """\
 struct isotune_array {
     void *isotune_address;
@@ -39,42 +37,65 @@ struct isotune_array {
     }
 };
 #define ISOTUNE_ENTRY extern "C"
-#define ISOTUNE_ARRAY(address) isotune_array{address}
 """
+# The compiler takes this for a file's name, so an error there begins with it.
+_ARGUMENT = "the manifest's argument "
 
 
 def build(
     configuration: Configuration, launches: Sequence[Launch], files: Mapping[str, str]
 ) -> Program:
     spec, path = configuration.spec, PurePosixPath(configuration.spec.file)
-    is_cxx = path.suffix in _CXX_SUFFIXES
-    declared = {each.name: each for each in spec.arguments}
+    is_cxx, types = path.suffix in _CXX_SUFFIXES, configuration.types()
     entries = [replace(each, kernel=f"isotune_launch_{n}") for n, each in enumerate(launches)]
-    text = configured(files[spec.file], configuration) + "\n\n"
+    text = configured(files[spec.file], configuration) + "\n\n#undef float\n#undef double\n"
     text += _CXX_START if is_cxx else _C_START
     for entry, launch in zip(entries, launches, strict=True):
-        text += line_one(f"the manifest's call of {launch.kernel}")
-        text += _entry(entry.kernel, launch.kernel, [declared[name] for name in launch.arguments])
+        text += _entry(entry.kernel, launch, types, is_cxx)
+    probe = cxx_signatures.Probe(launches) if is_cxx else c_signatures.Probe(launches, types)
 
     # Beside the original, which stays as it is for the compiler to quote from.
     unit = str(path.with_name("isotune-configured.cc" if is_cxx else "isotune-configured.c"))
-    contents = {name: each.encode() for name, each in {**files, unit: text}.items()}
-    options = [*configuration.options(), *(["-lstdc++"] if is_cxx else [])]
-    return Program(compile_library(contents, options, only=unit), tuple(entries))
+    contents = {name: each.encode() for name, each in {**files, unit: text + probe.source}.items()}
+    # The probe needs its warnings, and nobody sees the others.
+    options = ["-Wno-error" if each == "-w" else each for each in configuration.options()]
+    try:
+        library = compile_library(contents, options + ["-lstdc++"] * is_cxx, unit, probe.read)
+    except CandidateError as error:
+        raise _explained(error, configuration) from None
+    for launch, taken in zip(launches, probe.parameters(library), strict=True):
+        signatures.check(launch, taken, types, converted=True)
+    return Program(library, tuple(entries))
 
 
-def _entry(name: str, function: str, arguments: Sequence[KernelArgument]) -> str:
-    formal = ", ".join(f"void *isotune_{n}" for n in range(len(arguments))) or "void"
-    actual = ", ".join(
-        f"ISOTUNE_ARRAY(isotune_{n})" if each.shape else f"*({_type(each.dtype)} *)isotune_{n}"
-        for n, each in enumerate(arguments)
+def _entry(name: str, launch: Launch, types: Mapping[str, ArgumentType], is_cxx: bool) -> str:
+    formal = ", ".join(f"void *isotune_{n}" for n in range(len(launch.arguments))) or "void"
+    actual = ",".join(
+        f"\n{line_one(_ARGUMENT + each)}{_passed(f'isotune_{n}', types[each], is_cxx)}"
+        for n, each in enumerate(launch.arguments)
     )
+    here = line_one(f"the manifest's call of {launch.kernel}")
     # Without the parentheses, C would take an unknown name for a function defined elsewhere.
     return (
-        f'ISOTUNE_ENTRY __attribute__((__visibility__("default"))) void {name}({formal}) '
-        f"{{ ({function})({actual}); }}\n"
+        f'{here}ISOTUNE_ENTRY __attribute__((__visibility__("default"))) void {name}({formal}) '
+        f"{{ ({launch.kernel})({actual}\n{here}); }}\n"
     )
 
 
-def _type(dtype: Dtype) -> str:
+def _passed(address: str, argument: ArgumentType, is_cxx: bool) -> str:
+    if argument.is_array:
+        return f"isotune_array{{{address}}}" if is_cxx else address
+    return f"__extension__ *({_type(str(argument.dtype))} *){address}"
+
+
+def _explained(error: CandidateError, configuration: Configuration) -> CandidateError:
+    if not (blamed := re.match(rf"{_ARGUMENT}(\w+):", str(error))):
+        return error
+    argument = configuration.spec.argument(blamed[1])
+    what = f"{'an array' if argument.shape else 'a scalar'} of {argument.dtype}"
+    reason = f"the function can't take {argument.name}, which is {what}; check its type and place"
+    return CandidateError(error.outcome, f"{reason}\n{error}")
+
+
+def _type(dtype: str) -> str:
     return _TYPES.get(dtype, "__UINT8_TYPE__" if "float8" in dtype else f"__{dtype.upper()}_TYPE__")

@@ -15,7 +15,7 @@ from isotune.schema.expressions import Expression, ExpressionError, Scalar, fill
 from isotune.schema.trial import Outcome
 from isotune.schema.workloads.kernel import KernelArgument, KernelLaunch, KernelWorkload
 from isotune.schema.workloads.kernel_dtypes import complex_literal
-from isotune_runner.build.program import Extents, Launch
+from isotune_runner.build.program import ArgumentType, Extents, Launch
 from isotune_runner.errors import CandidateError, WorkloadError
 from isotune_runner.workloads.kernel import dtypes
 
@@ -68,6 +68,15 @@ class Configuration:
         """The parameters and scalars. As Python's numbers they widen no array and never wrap."""
         scalars = {name: value.item() for name, value in self.scalars().items()}
         return {**self.device_values, **self.parameters, **scalars}
+
+    def types(self) -> dict[str, ArgumentType]:
+        values = {name: value.item() for name, value in self.scalars().items()}
+        return {
+            e.name: ArgumentType(
+                e.given_dtype, bool(e.shape), e.role == "scratch", values.get(e.name, 0)
+            )
+            for e in self.spec.arguments
+        }
 
     def options(self) -> list[str]:
         """A parameter that is empty text leaves its option out."""

@@ -7,8 +7,9 @@ from pathlib import Path
 from isotune_runner.build.nvrtc import Compilation, compile_named
 from isotune_runner.build.program import Launch, Program, Symbol
 from isotune_runner.build.standard_headers import IMPLICIT, STANDARD_HEADERS
+from isotune_runner.devices import checks, signatures
 from isotune_runner.errors import CandidateError
-from isotune_runner.workloads.kernel import by_value
+from isotune_runner.workloads.kernel import by_value, cxx_signatures
 from isotune_runner.workloads.kernel.configuration import Configuration
 from isotune_runner.workloads.kernel.preamble import configured, rooted
 
@@ -38,7 +39,14 @@ def build(
     )
     expressions = {each.kernel: each.kernel for each in launches}
     expressions |= {each.name: f"&{each.name}" for each in symbols}
-    compiled = compile_source(configuration, source, folder, architecture, [*expressions.values()])
+    asked = [cxx_signatures.of_kernel(each.kernel) for each in launches]
+    names = [*dict.fromkeys([*expressions.values(), *asked])]
+    compiled = compile_source(configuration, source, folder, architecture, names)
+    structs, types = dict(unbuilt.structs), configuration.types()
+    sizes = {each.name: by_value.size_and_alignment(each, structs)[0] for each in spec.arguments}
+    for launch, name in zip(launches, asked, strict=True):
+        checks.check_argument_sizes(launch, cxx_signatures.sizes(compiled.lowered[name]), sizes)
+        signatures.check(launch, cxx_signatures.parameters(compiled.lowered[name]), types)
     mangled = {name: compiled.lowered[expression] for name, expression in expressions.items()}
     return replace(unbuilt, binary=compiled.cubin, mangled=mangled)
 
@@ -54,7 +62,7 @@ def compile_source(
     given = [each for each in configuration.options() if each not in _FOR_HOST_CODE]
     try:
         return compile_named(
-            IMPLICIT + configured(source, configuration),
+            IMPLICIT + configured(source, configuration) + cxx_signatures.PROBE,
             architecture,
             [*rooted(given, folder), f"-I{folder}", *more_options],
             str(folder / configuration.spec.file),

@@ -15,4 +15,6 @@ def build(
     beside = (folder / configuration.spec.file).parent
     options = (f"-I{beside}", *rooted(configuration.options(), folder), f"-I{folder}")
     text, macros = configured(source, configuration), Macros(configuration.macros(), folder)
-    return Program(text.encode(), tuple(launches), options=options, macros=macros)
+    return Program(
+        text.encode(), tuple(launches), options=options, macros=macros, types=configuration.types()
+    )

@@ -11,9 +11,8 @@ from isotune_runner.build.program import Launch, Program
 from isotune_runner.devices import checks
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.devices.cuda import limits
-from isotune_runner.workloads.kernel import by_value, cuda_program
+from isotune_runner.workloads.kernel import cuda_program, cxx_signatures
 from isotune_runner.workloads.kernel.configuration import Configuration
-from isotune_runner.workloads.kernel.validation import cuda_signatures
 
 # Of one multiprocessor, on any GPU that we compile for. A warp gets registers 256 at a time.
 _REGISTERS, _REGISTER_GRAIN = 65536, 256
@@ -37,25 +36,20 @@ def check(
 ) -> list[str]:
     """Raises `CandidateError`, and returns doubts."""
     limits.check_program(program, info)
-    spec, structs, doubts = configuration.spec, dict(program.structs), list[str]()
-    kernels = {each.kernel: cuda_signatures.of_kernel(each.kernel) for each in program.launches}
-    variables = {each.name: cuda_signatures.of_variable(each.name) for each in program.symbols}
+    kernels, doubts = {each.kernel for each in program.launches}, list[str]()
+    variables = {each.name: cxx_signatures.of_variable(each.name) for each in program.symbols}
     probed = cuda_program.compile_source(
         configuration,
-        f"{files[spec.file]}\n{cuda_signatures.PROBE}",
+        files[configuration.spec.file],
         folder,
         info.architecture,
-        [*kernels, *kernels.values(), *variables.values()],
+        [*kernels, *variables.values()],
         ["--ptxas-options=-v"],
     )
     for symbol in program.symbols:
-        [room] = cuda_signatures.numbers(probed.lowered[variables[symbol.name]])
+        [room] = cxx_signatures.numbers(probed.lowered[variables[symbol.name]])
         checks.check_symbol(symbol, room)
-    sizes = {each.name: by_value.size_and_alignment(each, structs)[0] for each in spec.arguments}
     for launch in program.launches:
-        taken = cuda_signatures.parameters(probed.lowered[kernels[launch.kernel]])
-        checks.check_argument_sizes(launch, [each.size for each in taken], sizes)
-        cuda_signatures.check_types(launch, taken, [*map(spec.argument, launch.arguments)])
         entry = probed.lowered[launch.kernel]
         _check_resources(launch, _kernel(probed, entry), info)
         doubts += [
