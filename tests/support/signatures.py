@@ -25,12 +25,13 @@ def _opencl():
     return backend("opencl").open_device(backend("opencl").build_target(None))
 
 
-def refusal(folder, language, *pairs, before="", **fields):
+def refusal(folder, language, *pairs, before="", symbol=None, **fields):
     """Each pair is a parameter's type and an argument: an array's dtype, or (value, dtype)."""
     given = [
         array(f"x{n}", dtype=each) if isinstance(each, str) else scalar(f"x{n}", *each)
         for n, (_, each) in enumerate(pairs)
     ]
+    given[0] |= {"symbol": symbol} if symbol else {}
     taken = [each if "{}" in each else each + " {}" for each, _ in pairs]
     taken = ", ".join(each.format(f"x{n}") for n, each in enumerate(taken))
     if language == "opencl":

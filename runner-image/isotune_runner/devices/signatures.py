@@ -6,10 +6,12 @@ words, and a type that isn't known here, such as a struct, may hold anything.
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from isotune_runner.build.program import ArgumentType, Launch
+from isotune.schema.trial import Outcome
+from isotune_runner.build.program import ArgumentType, Launch, Symbol
 from isotune_runner.devices import checks
+from isotune_runner.errors import CandidateError
 
 _INTEGERS = {"char": 8, "short": 16, "int": 32, "long": 64, "long long": 64}
 _DTYPES = {
@@ -70,6 +72,16 @@ def check(
             raise checks.launch_failure(launch, f"{reason}; {remedy}, or check its place")
 
 
+def check_symbol(symbol: Symbol, variable: ParameterType, given: ArgumentType) -> None:
+    """`variable` is a pointer to it."""
+    if not suits(replace(given, is_array=True), variable):
+        raise CandidateError(
+            Outcome.LAUNCH_FAILED,
+            f"{symbol.source} is {given.dtype}, and its symbol {symbol.name} holds "
+            f"{variable.spelling}; give {symbol.source} dtype: {variable.dtype}",
+        )
+
+
 def suits(argument: ArgumentType, parameter: ParameterType, *, converted: bool = False) -> bool:
     given, taken = argument.dtype, parameter.dtype
     if given is None:
@@ -110,7 +122,7 @@ def _can_read(given: str, taken: str, as_vectors: bool) -> bool:
 
 def _can_convert(given: str, value: complex, taken: str) -> bool:
     if _is_integer(given) and _is_integer(taken):
-        return -(2 ** (_bits(taken) - 1)) <= value.real < 2 ** _bits(taken)
+        return -(1 << (_bits(taken) - 1)) <= value.real < 1 << _bits(taken)
     if given == "bfloat16" or "float8" in given:  # A function gets the bits of these.
         return _is_integer(taken)
     return not _is_integer(given) and not _is_integer(taken)

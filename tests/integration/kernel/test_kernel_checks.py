@@ -91,7 +91,7 @@ def test_a_cxx_template_is_called_by_its_name(rig):
         ("\n\nvoid f(float* out) { *out = absent; }", r"k\.c:3:\d+: error: .*absent"),
         ("void g(float* out) {}", r"the manifest's call of f:.*undeclared"),
         ("void f(float* out, int n) {}", r"the manifest's call of f:.*too few arguments"),
-        ("void f(int n) {}", r"the manifest's call of f:.*integer"),
+        ("void f(int n) {}", r"the function can't take out, which is an array"),
     ],
 )
 def test_a_failed_build_leads_with_its_error(rig, source, words):

@@ -115,10 +115,21 @@ def test_so_does_one_that_is_a_languages_own(refusal, language, taken, given, fi
     assert "give x0 dtype: " in refusal(language, (taken, given), **fields)
 
 
+def test_a_cuda_symbol_has_a_type_too(refusal):
+    def copied_to(declaration):
+        fields = {"before": f"__constant__ {declaration};", "symbol": "kept"}
+        return refusal("cuda", ("float*", "float32"), **fields)
+
+    assert copied_to("float kept[8][8]") is None
+    assert "its symbol kept holds int; give x0 dtype: int32" in copied_to("int kept[64]")
+
+
 def test_a_failed_build_shows_nothing_of_the_probe(refusal):
     before = "void absent(void); void g(void) { absent(); }"
     said = refusal("c", ("float*", "float32"), before=before, compilerOptions=["-Wl,-z,defs"])
-    assert "absent" in said.splitlines()[0] and "isotune_any" not in said and "signature" not in said
+    assert (
+        "absent" in said.splitlines()[0] and "isotune_any" not in said and "signature" not in said
+    )
 
 
 @pytest.mark.parametrize("language", ["c", "opencl"])

@@ -40,13 +40,17 @@ def build(
     expressions = {each.kernel: each.kernel for each in launches}
     expressions |= {each.name: f"&{each.name}" for each in symbols}
     asked = [cxx_signatures.of_kernel(each.kernel) for each in launches]
-    names = [*dict.fromkeys([*expressions.values(), *asked])]
+    held = [cxx_signatures.of_symbol(each.name) for each in symbols]
+    names = [*dict.fromkeys([*expressions.values(), *asked, *held])]
     compiled = compile_source(configuration, source, folder, architecture, names)
     structs, types = dict(unbuilt.structs), configuration.types()
     sizes = {each.name: by_value.size_and_alignment(each, structs)[0] for each in spec.arguments}
     for launch, name in zip(launches, asked, strict=True):
         checks.check_argument_sizes(launch, cxx_signatures.sizes(compiled.lowered[name]), sizes)
         signatures.check(launch, cxx_signatures.parameters(compiled.lowered[name]), types)
+    for symbol, name in zip(symbols, held, strict=True):
+        [variable] = cxx_signatures.parameters(compiled.lowered[name])
+        signatures.check_symbol(symbol, variable, types[symbol.source])
     mangled = {name: compiled.lowered[expression] for name, expression in expressions.items()}
     return replace(unbuilt, binary=compiled.cubin, mangled=mangled)
 

@@ -84,8 +84,12 @@ def of_kernel(name: str) -> str:
     return f"&isotune_ask<decltype(isotune_signature({name}, 0))>"
 
 
-def of_variable(name: str) -> str:
-    """Likewise, for its size."""
+def of_symbol(name: str) -> str:
+    """Likewise, as for a kernel that takes a pointer to that variable."""
+    return of_kernel(f"(void (*)(decltype(&{name})))0")
+
+
+def size_of(name: str) -> str:
     return f"&isotune_ask<isotune_numbers<(int)sizeof({name})>>"
 
 

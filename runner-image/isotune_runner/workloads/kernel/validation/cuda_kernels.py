@@ -37,7 +37,7 @@ def check(
     """Raises `CandidateError`, and returns doubts."""
     limits.check_program(program, info)
     kernels, doubts = {each.kernel for each in program.launches}, list[str]()
-    variables = {each.name: cxx_signatures.of_variable(each.name) for each in program.symbols}
+    variables = {each.name: cxx_signatures.size_of(each.name) for each in program.symbols}
     probed = cuda_program.compile_source(
         configuration,
         files[configuration.spec.file],
