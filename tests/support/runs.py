@@ -95,7 +95,7 @@ class Scene:
         self.ledger.do(runners.announce, who, announcement)
         return who
 
-    def claim(self, who, keys=(), window=100, cursor=0, exhausted=False, parameters=None):
+    def claim(self, who, keys=(), window=100, cursor=0, parameters=None, **more):
         offers = [
             Candidate(
                 key=key,
@@ -106,7 +106,7 @@ class Scene:
             )
             for key in keys
         ]
-        request = ClaimRequest(offers=offers, window=window, cursor=cursor, exhausted=exhausted)
+        request = ClaimRequest(offers=offers, window=window, cursor=cursor, **more)
         return self.ledger.do(claims.claim, who, request)
 
     def mark(self, who, *keys):

@@ -2,14 +2,14 @@
 
 A sweep adds one parameter at a time, and applies each constraint as soon as it can. While the
 combinations fit, it holds them all; after that, a sample. So one method lists a small group, and
-samples and sizes a large one. Effort is counted in operations, never in seconds, so that answers
-are the same on every machine.
+samples and sizes a large one. Where a sample shows that few are valid, bisection may list them.
+Effort is counted in operations, never in seconds, so that answers are the same on every machine.
 """
 
 import ast
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -18,6 +18,8 @@ import numpy as np
 from isotune.schema.expressions import Expression, ExpressionError
 from isotune.schema.model import FieldError
 from isotune.space.axis import Array, Axis, fingerprints
+from isotune.space.bisection import narrow_down
+from isotune.space.interval_eval import may_hold
 from isotune.space.vectorized_eval import sift
 
 # What one sweep may hold, and compute. The groups of a space share these.
@@ -25,6 +27,7 @@ _CELLS = 2**22
 _OPERATIONS = 2**27
 _WIDEST, _WIDEST_SAMPLE = 2**20, 2**17
 _SLOW_OPERATIONS = 2**20
+_FEW_UNSURE = 2**10
 # Sweeps go on until they have found this many points, or there have been this many sweeps.
 _ENOUGH = 64
 _SWEEPS = 24
@@ -40,7 +43,11 @@ class Constraint:
     def sift(self, axes: Sequence[Axis], points: Array) -> Array:
         """1 or 0 for each point, or NaN where it takes `settle` to tell."""
         columns = {axes[at].name: axes[at].values(points[:, at]) for at in self._columns(axes)}
-        return sift(self.expression, columns, len(points))
+        truths = sift(self.expression, columns, len(points))
+        if (unsure := np.isnan(truths)).sum() > _FEW_UNSURE:
+            # Mostly integers too long for a float, which is still near enough to rule many out.
+            truths[unsure & ~may_hold(self.expression, columns, {})] = 0
+        return truths
 
     def cases(self, axes: Sequence[Axis], points: Array) -> tuple[Array, Array]:
         """The points that differ to this constraint, and which of them each point is like."""
@@ -81,6 +88,8 @@ class _Sweep:
     weight: Fraction = Fraction(1)
     """How many valid combinations each point stands for."""
     complete: bool = True
+    settled: int = 0
+    """How many cases had to be evaluated one by one."""
     emptied_by: Constraint | None = None
     fault: FieldError | None = None
 
@@ -163,6 +172,14 @@ class ConstraintGroup:
                 valid[valid] = constraint.holds(self.axes[:depth], points[valid])
         return valid
 
+    def codes(self, at: int) -> Array | None:
+        """Those that an axis has in any valid combination, in order, if all are known."""
+        return None if self.table is None else self._codes[at]
+
+    @cached_property
+    def _codes(self) -> list[Array]:
+        return [np.unique(column) for column in self.known.T]
+
     def draw(self, rng: np.random.Generator, count: int, *, hard: bool) -> Array:
         """`count` valid combinations, perhaps with repeats, or none.
 
@@ -173,13 +190,13 @@ class ConstraintGroup:
             shares = self._running_shares
             rows: Array = np.searchsorted(shares, rng.random(count) * shares[-1])
             return self.table[rows]
-        width = min(max(count, 2048), self._width)
+        width, settled = min(max(count, 2048), self._width), 0
         for _ in range(_SWEEPS if hard else 1):
-            if len(found := self._sweep(self._narrow_first, rng, width, evenly=False).points):
+            sweep = self._sweep(self._narrow_first, rng, width, evenly=False)
+            if len(sweep.points) or (settled := settled + sweep.settled) > self._slow:
                 break
             width = min(width * 4, self._width)
-        else:
-            found = self.known
+        found = sweep.points if len(sweep.points) else self.known
         if len(found) == 0:
             return found
         return found[rng.choice(len(found), count, replace=len(found) < count)]
@@ -194,19 +211,55 @@ class ConstraintGroup:
     def _explore(self, order: Sequence[Constraint]) -> list[_Sweep]:
         rng = np.random.default_rng(0)
         sweeps = [self._sweep(order, rng, self._width, evenly=True)]
+        if narrowed := self._bisect(order, rng, sweeps[0]):
+            return [narrowed]
         while not (sweeps[0].complete or sweeps[-1].fault) and len(sweeps) < _SWEEPS:
             if sum(len(sweep.points) for sweep in sweeps) >= _ENOUGH:
+                break
+            if sum(sweep.settled for sweep in sweeps) > self._slow:
                 break
             sweeps.append(self._sweep(order, rng, self._width, evenly=True))
         return sweeps
 
+    def _bisect(
+        self, order: Sequence[Constraint], rng: np.random.Generator, sample: _Sweep
+    ) -> _Sweep | None:
+        """A sweep of what bisection leaves, if `sample` found few, and this does better."""
+        found, most = len(sample.points), self._width // 4
+        is_sparse = found < _ENOUGH or found * sample.weight <= most
+        if sample.complete or sample.fault or not (is_sparse and all(a.count for a in self.axes)):
+            return None
+        low, high = narrow_down(self.axes, [each.expression for each in order], most)
+        start = _Sweep(low[np.lexsort(low.T[::-1])])
+        if (low != high).any():
+            sides = high - low + 1
+            with np.errstate(over="ignore"):
+                volumes = sides.prod(axis=1)
+                if not np.isfinite(total := volumes.sum()):
+                    return None
+            boxes = rng.choice(len(low), count := min(most, _WIDEST_SAMPLE), p=volumes / total)
+            points = low[boxes] + rng.integers(sides[boxes].astype(np.int64))
+            start = _Sweep(points, Fraction(total) / count, complete=False)
+        sweep = self._sweep(order, rng, self._width, evenly=True, start=start)
+        needed = 1 if sweep.complete or not found else max(found, _ENOUGH)
+        return sweep if len(sweep.points) >= needed else None
+
     def _sweep(
-        self, order: Sequence[Constraint], rng: np.random.Generator, width: int, *, evenly: bool
+        self,
+        order: Sequence[Constraint],
+        rng: np.random.Generator,
+        width: int,
+        *,
+        evenly: bool,
+        start: _Sweep | None = None,
     ) -> _Sweep:
         # An extra column holds the place in `order`, from 1, of a constraint that couldn't be
         # evaluated. That is a fault only if no other constraint rules the point out.
         sweep = _Sweep(np.zeros((1, len(self.axes) + 1)))
         added: set[str] = set()
+        if start:
+            sweep = replace(start, points=np.pad(start.points, [(0, 0), (0, 1)]))
+            added = {axis.name for axis in self.axes}
         for place, constraint in enumerate(order, 1):
             for at, axis in enumerate(self.axes):
                 if axis.name in constraint.names - added:
@@ -247,7 +300,9 @@ class ConstraintGroup:
         truths = constraint.sift(self.axes, sweep.points)
         if not (unsure := np.isnan(truths)).any():
             return truths
-        if len(constraint.cases(self.axes, sweep.points[unsure])[0]) > self._slow:
+        cases = len(constraint.cases(self.axes, sweep.points[unsure])[0])
+        sweep.settled += cases
+        if cases > self._slow:
             # Too many to settle one by one, so go on with a sample.
             held = len(truths)
             kept = rng.choice(held, held * self._slow // int(unsure.sum()), replace=False)

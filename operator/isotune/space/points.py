@@ -92,12 +92,13 @@ class Points:
         if depth == len(self.axes):
             yield starts
             return
-        count = self.axes[depth].count or 1
+        used = next((g.codes(c.index(depth)) for c, g in self._groups if depth in c), None)
+        count = (self.axes[depth].count or 1) if used is None else len(used)
         total = len(starts) * count
         for offset in range(0, total, _BLOCK):
             row, code = divmod(offset, count)
             rows, codes = np.divmod(code + np.arange(min(_BLOCK, total - offset)), count)
-            block = np.column_stack([starts[row + rows], codes])
+            block = np.column_stack([starts[row + rows], codes if used is None else used[codes]])
             for columns, group in self._groups:
                 if depth in columns:
                     block = block[group.contains(block[:, columns[: columns.index(depth) + 1]])]

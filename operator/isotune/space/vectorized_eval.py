@@ -67,8 +67,12 @@ _OPERATIONS: dict[object, Callable[..., Array]] = {
 def sift(expression: Expression, columns: Mapping[str, Array], count: int) -> Array:
     """For each of `count` points: 1 if the expression holds, 0 if not, NaN if this can't tell."""
     with np.errstate(all="ignore"):
-        truth = _choose(_numbers(_value(expression.tree, columns)), 1.0, 0.0)
+        truth = _choose(evaluate(expression.tree, columns), 1.0, 0.0)
     return np.broadcast_to(truth, count).copy()
+
+
+def evaluate(node: ast.expr, columns: Mapping[str, Array]) -> Array:
+    return _numbers(_value(node, columns))
 
 
 def _choose(test: Array, yes: Array | float, no: Array | float) -> Array:
@@ -83,7 +87,7 @@ def _numbers(values: Array) -> Array:
 
 def _value(node: ast.expr, columns: Mapping[str, Array]) -> Array:
     def number(child: ast.expr) -> Array:
-        return _numbers(_value(child, columns))
+        return evaluate(child, columns)
 
     match node:
         case ast.Constant(value=int() | float() as value) if abs(value) < EXACT:
