@@ -1,4 +1,4 @@
-"""The contract of every strategy over a space of parameters, and then what is special to each."""
+"""What strategies over a space of parameters add to the contract, and what is special to each."""
 
 import itertools
 import math
