@@ -18,6 +18,8 @@ _NO_NUMBER = r"""
       | \b(?:char|short|int|long|half|float|double|void|\w+_t)\s*[*&] ) \s* {0}\b
     | \b{0} \s* (?: [(\[] | [-+*/]?=(?!=) )
 """
+# Where no value at all can.
+_TEMPLATE_PARAMETER = r"\b(?:class|typename)\s+{0}\s*[,>=]"
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,9 @@ class Macros:
             is_foreign = not file.resolve().is_relative_to(self.folder.resolve())
             for name in re.findall(r"\w+", code):
                 used.add(name)
-                if (is_foreign and name in self.values) or (
-                    name in numbers and re.search(_NO_NUMBER.format(name), code, re.VERBOSE)
+                misplaced = _NO_NUMBER if name in numbers else _TEMPLATE_PARAMETER
+                if name in self.values and (
+                    is_foreign or re.search(misplaced.format(name), code, re.VERBOSE)
                 ):
                     return name, f"{file.name}, line {line}"
         # At a member's name, g++ blames the #define and gives no other place.

@@ -68,8 +68,7 @@ def check(
             what = argument.dtype or "a struct"
             what = f"an array of {what}" if argument.is_array else what
             reason = f"its parameter {place} is {parameter}, and {name} is {what}"
-            remedy = _remedy(name, argument, parameter)
-            raise checks.launch_failure(launch, f"{reason}; {remedy}, or check its place")
+            raise checks.launch_failure(launch, f"{reason}; {_remedy(name, argument, parameter)}")
 
 
 def check_symbol(symbol: Symbol, variable: ParameterType, given: ArgumentType) -> None:
@@ -130,12 +129,14 @@ def _can_convert(given: str, value: complex, taken: str) -> bool:
 
 def _remedy(name: str, argument: ArgumentType, parameter: ParameterType) -> str:
     if argument.dtype is None or argument.is_array != parameter.is_pointer:
-        return f"make {name} {'an array' if parameter.is_pointer else 'a scalar'}"
+        return (
+            f"make {name} {'an array' if parameter.is_pointer else 'a scalar'}, or check its place"
+        )
     dtype = parameter.dtype
     if parameter.is_vector and (argument.dtype in _PARTS or not argument.is_array):
         dtype = next((whole for whole, part in _PARTS.items() if part == dtype), dtype)
-    cast = ", take a void* and cast it if that is meant" * argument.is_array
-    return f"give {name} dtype: {dtype}{cast}"
+    cast = " (to read it as another type on purpose, take a void*)" * argument.is_array
+    return f"give {name} dtype: {dtype}, or check its place{cast}"
 
 
 def _is_integer(dtype: str) -> bool:

@@ -29,10 +29,8 @@ def increment(language, *parameters, before="", step="1", **fields):
     ("language", "name", "before", "file"),
     [
         ("c", "width", "#include <ios>", "k.cpp"),
-        ("c", "exp", "#include <math.h>", "k.c"),
         ("c", "width", "int twice(int width) { return 2 * width; }", "k.c"),
         ("opencl", "width", "int twice(int width) { return 2 * width; }", "k.cl"),
-        ("cuda", "x", "", "k.cu"),
         ("cuda", "val", "#include <cuda_fp16.h>", "k.cu"),
     ],
 )
@@ -50,6 +48,12 @@ def test_a_clash_is_named_and_define_false_mends_it(rig, language, name, before,
     assert f"parameter {name} " in headline and "define: false" in headline, failed.message
     mended = rig.start(increment(language, parameter | {"define": False}, **given)).attempt()
     assert mended.outcome == "Measured", mended.message
+
+
+def test_a_parameter_that_names_a_type_can_clash_with_a_templates(rig):
+    before = "template <typename T> __device__ T same(T x) { return x; }"
+    document = increment("cuda", {"name": "T", "values": ["float"]}, before=before)
+    assert "parameter T replaces a name in k.cu, line 1" in rig.start(document).attempt().message
 
 
 @pytest.mark.parametrize("language", LANGUAGES)

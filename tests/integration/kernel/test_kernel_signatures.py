@@ -62,6 +62,8 @@ ON_HOSTS += [("float", (0.1, "float64")), ("float {}[][8]", "float32"), ("bool",
             [*ON_GPUS, ("__nv_fp8_e4m3*", "float8_e4m3fn"), ("__nv_fp8_e5m2", (1, "float8_e5m2"))],
             {"before": "#include <cuda_fp8.h>", "compilerOptions": ["-std=c++11"]},
         ),
+        ("cuda", [], {"compilerOptions": ["-std=c++03"]}),
+        ("cuda", [], {"before": "#define bool int\n#define float2 int"}),
         ("cuda", [("__half*", "float16")], {"before": "typedef unsigned short __half;"}),
     ],
 )
@@ -113,6 +115,10 @@ def test_a_mismatch_names_the_argument(refusal, language, taken, given, said):
 )
 def test_so_does_one_that_is_a_languages_own(refusal, language, taken, given, fields):
     assert "give x0 dtype: " in refusal(language, (taken, given), **fields)
+
+
+def test_an_opencl_scalar_of_another_size_than_its_vector_is_named(refusal):
+    assert "check the type and place of x0" in refusal("opencl", ("int4", (1, "int16")))
 
 
 def test_a_cuda_symbol_has_a_type_too(refusal):

@@ -201,10 +201,11 @@ class OpenClExecutable:
             # OpenCL's form of dynamic shared memory is a last, `__local` parameter.
             local = [cl.LocalMemory(launch.shared_memory)] if launch.shared_memory else []
             checks.check_argument_count(launch, kernel.num_args - len(local))
-            for index, value in enumerate(
-                [*map(self._memory.__getitem__, launch.arguments), *local]
-            ):
-                kernel.set_arg(index, value)
+            given = [(name, self._memory[name]) for name in launch.arguments]
+            for index, (name, value) in enumerate(given + [("sharedMemory", e) for e in local]):
+                unfit = f"can't launch {launch.kernel}: check the type and place of {name}"
+                with _failing_as(cl, Outcome.LAUNCH_FAILED, unfit):
+                    kernel.set_arg(index, value)
             used = kernel.get_work_group_info(
                 cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._queue.device
             )

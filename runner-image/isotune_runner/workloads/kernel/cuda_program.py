@@ -39,20 +39,26 @@ def build(
     )
     expressions = {each.kernel: each.kernel for each in launches}
     expressions |= {each.name: f"&{each.name}" for each in symbols}
-    asked = [cxx_signatures.of_kernel(each.kernel) for each in launches]
-    held = [cxx_signatures.of_symbol(each.name) for each in symbols]
-    names = [*dict.fromkeys([*expressions.values(), *asked, *held])]
+    probed = _can_probe(configuration)
+    asked = {each: cxx_signatures.of_kernel(each.kernel) for each in launches if probed}
+    held = {each: cxx_signatures.of_symbol(each.name) for each in symbols if probed}
+    names = [*dict.fromkeys([*expressions.values(), *asked.values(), *held.values()])]
     compiled = compile_source(configuration, source, folder, architecture, names)
     structs, types = dict(unbuilt.structs), configuration.types()
     sizes = {each.name: by_value.size_and_alignment(each, structs)[0] for each in spec.arguments}
-    for launch, name in zip(launches, asked, strict=True):
+    for launch, name in asked.items():
         checks.check_argument_sizes(launch, cxx_signatures.sizes(compiled.lowered[name]), sizes)
         signatures.check(launch, cxx_signatures.parameters(compiled.lowered[name]), types)
-    for symbol, name in zip(symbols, held, strict=True):
+    for symbol, name in held.items():
         [variable] = cxx_signatures.parameters(compiled.lowered[name])
         signatures.check_symbol(symbol, variable, types[symbol.source])
     mangled = {name: compiled.lowered[expression] for name, expression in expressions.items()}
     return replace(unbuilt, binary=compiled.cubin, mangled=mangled)
+
+
+def _can_probe(configuration: Configuration) -> bool:
+    """The probe needs C++11."""
+    return not any(each.endswith("c++03") for each in configuration.options())
 
 
 def compile_source(
@@ -64,9 +70,10 @@ def compile_source(
     more_options: Sequence[str] = (),
 ) -> Compilation:
     given = [each for each in configuration.options() if each not in _FOR_HOST_CODE]
+    probe = cxx_signatures.PROBE * _can_probe(configuration)
     try:
         return compile_named(
-            IMPLICIT + configured(source, configuration) + cxx_signatures.PROBE,
+            IMPLICIT + configured(source, configuration) + probe,
             architecture,
             [*rooted(given, folder), f"-I{folder}", *more_options],
             str(folder / configuration.spec.file),

@@ -43,12 +43,13 @@ _SPECIALIZATIONS = "".join(
     for real in ("float", "double")
 )
 
+_UNDEFINE = "".join(f"#undef {each}\n" for each in _SPELLINGS if each.isidentifier())
+
 # It follows the user's source and macros, so every name in it is ours.
 PROBE = f"""
 
 {line_one("the check of the signature")}
-#undef float
-#undef double
+{_UNDEFINE}
 #ifdef __CUDACC_RTC__
 #define ISOTUNE_FUNCTION __device__
 #define ISOTUNE_KERNEL __global__
