@@ -1684,7 +1684,9 @@ spec:
                   type: object
                 type: array
               versions:
-                description: Of isotune and the compilers, in the latest runner.
+                description: 'What made the numbers: the versions of isotune, compilers and libraries,
+                  the compilers'' variables, and by its path a digest of each header, program or module
+                  from outside the run.'
                 type: object
                 additionalProperties:
                   type: string

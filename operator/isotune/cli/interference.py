@@ -51,7 +51,7 @@ def _run_experiment(
     discovery = discover_for(spec, environment)
     if not discovery.devices:
         raise NoDevice(discovery.notes[0])
-    definition = Definition.of(spec, manifest.files, discovery.devices[0].kind)
+    definition = Definition.of(manifest.local_spec, manifest.files, discovery.devices[0].kind)
     [reservation] = claim(discovery, f"interference {name}", printing.say, size=spec.device.cores)
     allocation, device = reservation.allocation, reservation.allocation.device
     with closing(reservation.lock):

@@ -20,6 +20,8 @@ def validate_file(
         name, budget = manifest.run.metadata.name, manifest.run.spec.search.max_trials
         for warning in manifest.space.warnings if manifest.space else ():
             print(escaped(f"warning: {warning}"), file=sys.stderr)
+        for advice in manifest.only_here:
+            print(escaped(f"note: for isotune run only: {advice}"), file=sys.stderr)
         count, exact, space = _space(manifest)
         data: dict[str, object] = {"name": name, "spaceSize": count, "spaceSizeExact": exact}
         data["maxTrials"] = budget
@@ -55,7 +57,7 @@ def _build(file: str, manifest: Manifest, architecture: str | None) -> tuple[obj
     # As in a cluster. A laptop that validates is seldom the machine that tunes.
     kind = USUAL_DEVICE if spec.device_kind == "auto" else spec.device_kind
     try:
-        definition = Definition.of(spec, manifest.files, kind)
+        definition = Definition.of(manifest.local_spec, manifest.files, kind)
         query = BuildQuery(definition=definition, architecture=architecture)
         report = ask("build", query, BuildReport, environment_of(manifest.run, complete=False))
     except FieldError as error:

@@ -120,6 +120,7 @@ class Job(Watched):
     """Whether Kueue, or whoever suspended it, decides when it has pods."""
     defaults: str = ""
     """A digest of the chart's values that it was made with."""
+    image: str = ""
 
     @property
     def path(self) -> str:
@@ -128,11 +129,13 @@ class Job(Watched):
     @classmethod
     def parse(cls, body: Object) -> Self:
         metadata, conditions = body["metadata"], body.get("status", {}).get("conditions", [])
+        containers = body["spec"].get("template", {}).get("spec", {}).get("containers", [])
         return cls(
             *_identity(body),
             order=Order.parse(metadata.get("annotations", {}).get(ORDER_ANNOTATION, "")),
             pin=metadata.get("annotations", {}).get(PIN_ANNOTATION, ""),
             defaults=metadata.get("annotations", {}).get(DEFAULTS_ANNOTATION, ""),
+            image=next((each["image"] for each in containers if each["name"] == "runner"), ""),
             parallelism=body["spec"].get("parallelism", 1),
             suspended=body["spec"].get("suspend", False),
             created_at=datetime.fromisoformat(metadata["creationTimestamp"]),

@@ -6,7 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from isotune.controller import affinity, deadline, events, heartbeats, kueue, no_node, outage, ttl
+from isotune.controller import (
+    affinity,
+    deadline,
+    events,
+    heartbeats,
+    kept_image,
+    kueue,
+    no_node,
+    outage,
+    ttl,
+)
 from isotune.controller.admission import (
     ConfigMapMissing,
     NotInLedger,
@@ -23,7 +33,7 @@ from isotune.controller.queue import Queue
 from isotune.controller.runner_job import defaults_digest, runner_job
 from isotune.controller.settings import Settings
 from isotune.controller.watches import Watches
-from isotune.ledger import crashes, retention, runners, runs
+from isotune.ledger import crashes, provenance, retention, runners, runs
 from isotune.ledger.database import Ledger
 from isotune.ledger.health import Health
 from isotune.ledger.summary import Summary
@@ -143,7 +153,10 @@ class Reconciler:
             self.queue.add_within(run.uid, heartbeats.REFRESH_SECONDS)
 
         resource = kueue.with_its_labels(resource)
-        defaults = defaults_digest(resource.spec, self.settings)
+        if image := kept_image.to_keep(resource.spec, summary, jobs):
+            await self.ledger.call(provenance.keep_image, run.uid, image)
+            summary = replace(summary, image=image)
+        defaults = defaults_digest(resource.spec, kept_image.settings_for(summary, self.settings))
         step = plan(resource.spec, summary, jobs, pods, now, defaults)
         placement = await self._act(run, resource, summary, step)
         access = ResultsAccess(
@@ -214,8 +227,9 @@ class Reconciler:
         """Returns what stands in the way."""
         path = f"/apis/batch/v1/namespaces/{run.namespace}/jobs"
         pin = await self._pin(resource.spec, summary)
+        settings = kept_image.settings_for(summary, self.settings)
         try:
-            job = await self.api.create(path, runner_job(resource, order, self.settings, pin))
+            job = await self.api.create(path, runner_job(resource, order, settings, pin))
         except ApiError as error:
             # An admission policy or webhook refuses with the codes of a malformed object.
             denied = error.status == 403 or bool(re.search("denied (the )?request", str(error)))

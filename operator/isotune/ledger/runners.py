@@ -8,11 +8,20 @@ from typing import Any
 from pydantic import JsonValue
 from sqlalchemy import Row, bindparam, func, select
 
-from isotune.ledger import candidates, runs, stopping, verdicts
+from isotune.ledger import candidates, provenance, runs, stopping, verdicts
 from isotune.ledger.database import Refused, Transaction
 from isotune.ledger.tables import claims, finals, runners
-from isotune.protocol.messages import Announcement, Departure, Empty, Registration, Stage, Wait
-from isotune.protocol.warning_codes import MOST_WARNINGS, CodedWarning, foremost
+from isotune.protocol.messages import (
+    Admission,
+    Announcement,
+    Departure,
+    Empty,
+    Registration,
+    Stage,
+    Wait,
+)
+from isotune.protocol.provenance import listed
+from isotune.protocol.warning_codes import MOST_WARNINGS, CodedWarning, WarningCode, foremost
 from isotune.schema.reasons import Reason
 from isotune.schema.time_spent import TimeSpent
 from isotune.schema.trial import Device, Result
@@ -95,9 +104,9 @@ def register(db: Transaction, who: Identity, _: Empty) -> Registration:
     )
 
 
-def announce(db: Transaction, who: Identity, announcement: Announcement) -> Empty:
-    _registered(db, who)
-    fixed, model = runs.get(db, who.run).device_model, announcement.device.model
+def announce(db: Transaction, who: Identity, announcement: Announcement) -> Admission:
+    runner, record = _registered(db, who), runs.get(db, who.run)
+    fixed, model = record.device_model, announcement.device.model
     if fixed is None:
         runs.update(db, who.run, device_model=model, checked_against=announcement.checked_against)
     elif fixed != model:
@@ -105,20 +114,39 @@ def announce(db: Transaction, who: Identity, announcement: Announcement) -> Empt
             f"this run's timings are from {fixed}, but this runner has {model}; "
             "keep its runners on one model, or start a new run"
         )
-    warn(db, who.run, announcement.coded_warnings())
     working = select(runners.c.uid).where(
         runners.c.run == who.run, runners.c.device.is_not(None), runners.c.leased_until > db.now
     )
-    if not db.sql.scalar(working.limit(1)):
+    is_alone = not db.sql.scalar(working.limit(1))
+    if (ours := announcement.provenance) and runner.device is None:
+        # Until something has been measured, a mended image may take a faulty one's place.
+        theirs = None if is_alone and not record.trial_count else provenance.read(db, who.run)
+        if theirs is None:
+            provenance.write(db, who.run, ours)
+        elif changes := ours.changes_since(theirs):
+            return _refuse(db, who, announcement.node, changes)
+    warn(db, who.run, announcement.coded_warnings())
+    if is_alone:
         runs.update(db, who.run, counted_until=db.now)
     update(
         db,
         who,
         device=announcement.device.model_dump_json(),
         node=announcement.node,
-        versions=json.dumps(announcement.versions),
+        versions=json.dumps(announcement.versions | (ours.versions() if ours else {})),
     )
-    return Empty()
+    return Admission()
+
+
+def _refuse(db: Transaction, who: Identity, node: str, changes: list[str]) -> Admission:
+    """Not by raising `Refused`, which would undo the warning."""
+    refusal = (
+        f"A runner on {node} was refused, since its numbers would not compare with the run's: "
+        f"{listed(changes)}. Give runners what the run began with, or start a new run."
+    )
+    warn(db, who.run, [CodedWarning(refusal, WarningCode.RUNNER_REFUSED)])
+    release(db, who.run, [who.runner])
+    return Admission(refusal=refusal)
 
 
 def warn(db: Transaction, run: str, warnings: Iterable[CodedWarning]) -> None:

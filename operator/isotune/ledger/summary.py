@@ -52,6 +52,8 @@ class Summary:
     versions: dict[str, str]
     mixed_versions: dict[str, list[str]]
     """Each package of which its runners have had several versions, the earliest first."""
+    image: str | None
+    """The chart's image with which it began, once the controller has seen a runner work."""
     packing: Packing | None
     devices: list[DeviceUse]
     spent: TimeSpent | None
@@ -104,6 +106,7 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
         warnings=[CodedWarning(*each) for each in json.loads(record.warnings)],
         versions=json.loads(next((r.versions for r in reversed(runner_rows) if r.versions), "{}")),
         mixed_versions=_mixed_versions(runner_rows),
+        image=record.image,
         packing=_packing(rows),
         devices=[_use(holders) for holders in by_device],
         spent=activity.total_spent(runner_rows),
@@ -156,7 +159,7 @@ def _use(holders: list[Row[Any]]) -> DeviceUse:
 
 def _mixed_versions(runner_rows: list[Row[Any]]) -> dict[str, list[str]]:
     seen: dict[str, dict[str, None]] = {}
-    for text in dict.fromkeys(runner.versions for runner in runner_rows if runner.versions):
+    for text in dict.fromkeys(e.versions for e in runner_rows if e.versions and e.trial_count):
         for package, version in json.loads(text).items():
             seen.setdefault(package, {})[version] = None
     return {package: list(versions) for package, versions in seen.items() if len(versions) > 1}

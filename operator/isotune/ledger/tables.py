@@ -63,6 +63,8 @@ runs = Table(
     Column("lineup_count", Integer, nullable=False),
     Column("finals_over", Boolean, nullable=False),
     Column("stage", Text, nullable=False, server_default="Searching"),
+    # The chart's image that its first runner had.
+    Column("image", Text),
     Index("ix_runs_name", "namespace", "name"),
 )
 
@@ -74,6 +76,7 @@ manifests = Table(
     Column("resource", Text, nullable=False),
     Column("definition", Text, nullable=False),
     Column("warm_start", Text, nullable=False),
+    Column("provenance", Text),
 )
 
 runners = Table(

@@ -6,7 +6,7 @@ import hashlib
 import os
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,14 +14,20 @@ from typing import IO
 
 from sqlalchemy import URL
 
-from isotune.ledger import runners, runs
+from isotune.ledger import growth, provenance, runners, runs
 from isotune.ledger.database import Ledger, StorageError, Transaction
 from isotune.ledger.summary import Summary, summarize
+from isotune.local import changes
 from isotune.protocol.messages import Definition
+from isotune.protocol.provenance import Provenance, listed
 from isotune.results.status import Placement, status_of
 from isotune.schema.names import REVISION_ANNOTATION
 from isotune.schema.reasons import Reason
 from isotune.schema.run import TuningRun
+from isotune.schema.trial import Device
+
+Trace = Callable[[Definition, Device | None], Provenance]
+"""Gives what would make a definition's numbers now, on a device like the one that it has had."""
 
 
 class Busy(Exception):
@@ -86,7 +92,15 @@ class LocalStore:
         return summary
 
     @contextlib.contextmanager
-    def hold(self, run: TuningRun, definition: Definition, *, fresh: bool) -> Iterator[Revision]:
+    def hold(
+        self,
+        run: TuningRun,
+        definition: Definition,
+        trace: Trace,
+        say: Callable[[str], None],
+        *,
+        fresh: bool,
+    ) -> Iterator[Revision]:
         """Resumes the latest revision of this name if it measures the same, or starts the next."""
         with self._lock_file(run.metadata.name) as lock:
             # A reader takes the lock for an instant, to see whether anyone else has it.
@@ -96,7 +110,52 @@ class LocalStore:
                 time.sleep(0.05)
             else:
                 raise Busy(f"{run.metadata.name} is already running here; wait, or rename this one")
-            yield self.ledger.do(_open, run, definition, fresh)
+            earlier = [each for each in self.revisions() if each.name == run.metadata.name]
+            resumes = bool(earlier) and not fresh
+            changed = self._resume(earlier[-1], run, definition, trace, say) if resumes else []
+            if resumes and not changed:
+                yield earlier[-1]
+            else:
+                revision = self.ledger.do(_create, run, definition, len(earlier) + 1)
+                if changed:
+                    say(f"{revision.title} is a new revision, because {listed(changed)}.")
+                yield revision
+
+    def _resume(
+        self,
+        latest: Revision,
+        run: TuningRun,
+        definition: Definition,
+        trace: Trace,
+        say: Callable[[str], None],
+    ) -> list[str]:
+        """Or else returns what has changed, and leaves the revision as it is."""
+        do, uid = self.ledger.do, latest.uid
+        before, stored = do(runs.resource, uid).spec, do(runs.definition, uid)
+        device = next(iter(self.summary(latest).devices), None)
+        changed = changes.in_definition(before, run.spec, stored, definition)
+        # As JSON, where true is not 1.
+        grows = before.space.model_dump_json() != run.spec.space.model_dump_json()
+        if grows:
+            taken = do(growth.taken, uid)
+            space = (definition.on(device) if device else definition).space
+            changed += changes.in_space(before.space, space, taken)
+        if changed:
+            return changed
+        if grows:
+            stored = definition.model_copy(
+                update={"space": changes.with_default(definition.space, taken)}
+            )
+        now = None
+        if then := do(provenance.read, uid):
+            now = trace(stored, device)
+            if changed := (now.within(then) if grows else now).changes_since(then):
+                return changed
+        do(_reopen, uid, run, stored if grows else None, now)
+        if grows:
+            kept = ", and its default" * (stored.space != definition.space)
+            say(f"{latest.title} keeps its trials{kept}, which the new spec.space holds too.")
+        return []
 
     def _is_held(self, name: str) -> bool:
         with self._lock_file(name) as lock:
@@ -123,23 +182,25 @@ def _revisions(db: Transaction) -> list[Revision]:
     return found
 
 
-def _open(db: Transaction, run: TuningRun, definition: Definition, fresh: bool) -> Revision:
-    earlier = [each for each in _revisions(db) if each.name == run.metadata.name]
-    if earlier and not fresh:
-        latest = earlier[-1]
-        stored = runs.resource(db, latest.uid)
-        same_env = stored.spec.runner.env == run.spec.runner.env
-        if same_env and runs.definition(db, latest.uid) == definition:
-            runners.release(db, latest.uid)
-            if stored.spec != run.spec or runs.get(db, latest.uid).failure:
-                generation = (stored.metadata.generation or 0) + 1
-                metadata = stored.metadata.model_copy(update={"generation": generation})
-                runs.revise(db, run.model_copy(update={"metadata": metadata}))
-            return latest
+def _reopen(
+    db: Transaction, uid: str, run: TuningRun, grown: Definition | None, now: Provenance | None
+) -> None:
+    runners.release(db, uid)
+    if grown:
+        growth.redefine(db, uid, grown)
+    if grown and now:
+        provenance.write(db, uid, now)
+    stored = runs.resource(db, uid)
+    if grown or stored.spec != run.spec or runs.get(db, uid).failure:
+        generation = (stored.metadata.generation or 0) + 1
+        metadata = stored.metadata.model_copy(update={"generation": generation})
+        runs.revise(db, run.model_copy(update={"metadata": metadata}))
 
+
+def _create(db: Transaction, run: TuningRun, definition: Definition, number: int) -> Revision:
     uid, created = str(uuid.uuid4()), datetime.fromtimestamp(int(db.now), UTC)
     made = {"uid": uid, "generation": 1, "creation_timestamp": created, "namespace": None}
     runs.create(
         db, run.model_copy(update={"metadata": run.metadata.model_copy(update=made)}), definition
     )
-    return Revision(uid, run.metadata.name, len(earlier) + 1)
+    return Revision(uid, run.metadata.name, number)

@@ -39,6 +39,10 @@ class Manifest:
     files: dict[str, str]
     space: Configurations | None = dataclasses.field(compare=False)
     """None for TVM, whose space depends on the device."""
+    local_spec: Spec = dataclasses.field(compare=False)
+    """The run's, with paths to the programs and headers that it uses where they lie."""
+    only_here: list[str] = dataclasses.field(compare=False)
+    """What a cluster would lack of those, and the remedy."""
 
 
 def parse_manifests(
@@ -125,7 +129,9 @@ def _parse(
             if run.spec.workload.chosen.own_strategy
             else space_of(run.spec.workload, run.spec.space, files)
         )
-        return found or Manifest(run, files, space)
+        workload, only_here = run.spec.workload.beside(folder.resolve(), files)
+        local_spec = run.spec.model_copy(update={"workload": workload})
+        return found or Manifest(run, files, space, local_spec, only_here)
     except ValidationError as error:
         return found + mistakes(error)
     except FieldError as error:
@@ -185,7 +191,13 @@ def _check_link(field: str, path: Path, folder: Path) -> None:
 def _read_text(field: str, path: Path) -> str:
     try:
         with path.open("rb") as file:
-            return as_text(file.read(LARGEST_FILES + 1))
+            content = file.read(LARGEST_FILES + 1)
+        if content.startswith(b"\x7fELF"):
+            raise ValueError(
+                "is compiled, and a run's files are text; leave it out. A local command may still "
+                "start with it, as ./NAME, and a cluster needs it in runner.image or on a volume"
+            )
+        return as_text(content)
     except ValueError as error:
         raise FieldError(field, f"{path} {error}") from None
     except OSError as error:

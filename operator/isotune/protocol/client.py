@@ -10,6 +10,7 @@ from typing import TypeVar
 import aiohttp
 
 from isotune.protocol.messages import (
+    Admission,
     Announcement,
     ClaimReply,
     ClaimRequest,
@@ -56,7 +57,8 @@ class LedgerClient:
         return await self._post("register", Empty(), Registration)
 
     async def announce(self, announcement: Announcement) -> None:
-        await self._post("announce", announcement, Empty)
+        if refusal := (await self._post("announce", announcement, Admission)).refusal:
+            raise LedgerError(refusal)
 
     async def claim(self, request: ClaimRequest) -> ClaimReply:
         return await self._post("claim", request, ClaimReply)

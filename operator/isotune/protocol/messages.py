@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from isotune.protocol.provenance import Provenance
 from isotune.protocol.warning_codes import MOST_WARNINGS, CodedWarning, code_from_old_text
 from isotune.schema.device_values import device_values, substitute
 from isotune.schema.duration import seconds
@@ -195,6 +196,8 @@ class Announcement(Model):
     warnings: Annotated[list[str], Field(max_length=MOST_WARNINGS)] = []
     warning_codes: list[Annotated[str, Field(max_length=64)] | None] | None = None
     """One for each warning. A runner of release a43e74e sends no list."""
+    provenance: Provenance | None = None
+    """Nor does it send this."""
 
     @model_validator(mode="after")
     def _one_code_for_each_warning(self) -> Self:
@@ -205,6 +208,11 @@ class Announcement(Model):
     def coded_warnings(self) -> list[CodedWarning]:
         codes = self.warning_codes or map(code_from_old_text, self.warnings)
         return list(map(CodedWarning, self.warnings, codes))
+
+
+class Admission(Model):
+    refusal: str | None = None
+    """How the runner differs from those before it. If so, it gets no work."""
 
 
 class ClaimRequest(Model):

@@ -181,6 +181,13 @@ class Retimed(Model):
     high: float
 
 
+class ProvenanceQuery(Model):
+    """The input of `provenance`, whose output is a `Provenance`."""
+
+    definition: Definition
+    device: DiscoveredDevice
+
+
 class BuildQuery(Model):
     """The input of `build`."""
 

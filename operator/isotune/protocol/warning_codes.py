@@ -20,6 +20,10 @@ class WarningCode(StrEnum):
     """A command that prints its value exited before some process that it had started."""
     SEARCH_GAVE_UP = "SearchGaveUp"
     """The search ended without knowing that its space was used up."""
+    FILE_CHANGED = "FileChanged"
+    """A header, program or module outside the run's files changed under a runner."""
+    RUNNER_REFUSED = "RunnerRefused"
+    """A runner's tools, or the outside files that it sees, are not the run's."""
 
 
 class CodedWarning(str):

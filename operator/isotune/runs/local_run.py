@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
+from functools import partial
 
 from isotune.ledger import runs
 from isotune.ledger.summary import Summary
@@ -10,10 +11,12 @@ from isotune.local.deadline import Deadline
 from isotune.local.reservation import NoDevice, Reservation
 from isotune.local.runner_process import RunnerProcess
 from isotune.local.store import Busy, LocalStore, Revision, default_folder
+from isotune.local.subcommands import SubcommandFailed, ask
 from isotune.local.supervisor import LocalSupervisor
 from isotune.manifest.parsing import Manifest
 from isotune.protocol.messages import Definition, Stage
-from isotune.protocol.subcommands import Discovery
+from isotune.protocol.provenance import Provenance
+from isotune.protocol.subcommands import Discovery, ProvenanceQuery
 from isotune.results.status import Placement, outline, status_of
 from isotune.results.units import counted
 from isotune.runs.device_claims import claim
@@ -23,6 +26,7 @@ from isotune.runs.progress import Progress
 from isotune.schema.reasons import Reason
 from isotune.schema.run import TuningRun
 from isotune.schema.spec import Spec
+from isotune.schema.trial import Device
 
 
 def tune(
@@ -54,8 +58,10 @@ def _run(
     if not discovery.devices:
         return _unavailable(run, discovery.notes[0])
 
-    definition = Definition.of(run.spec, manifest.files, discovery.devices[0].kind)
-    with home.hold(run, definition, fresh=fresh) as revision, ExitStack() as locks:
+    definition = Definition.of(manifest.local_spec, manifest.files, discovery.devices[0].kind)
+    trace = partial(_trace, discovery, environment)
+    holding = home.hold(run, definition, trace, progress.say, fresh=fresh)
+    with holding as revision, ExitStack() as locks:
         summary = home.summary(revision)
         if summary.stage is Stage.FINISHED:
             progress.say(f"{revision.title} has already finished. Add --fresh to tune it again.")
@@ -83,6 +89,18 @@ def _run(
                 else:
                     progress.say("Interrupted.")
     return home.describe(revision)
+
+
+def _trace(
+    discovery: Discovery, environment: dict[str, str], definition: Definition, used: Device | None
+) -> Provenance:
+    alike = [each for each in discovery.devices if used and each.model == used.model]
+    query = ProvenanceQuery(definition=definition, device=(alike or discovery.devices)[0])
+    try:
+        return ask("provenance", query, Provenance, environment)
+    except SubcommandFailed as error:
+        advice = "add --fresh to start a new revision"
+        raise CommandError(f"can't tell what has changed: {error}; {advice}", FAILED) from None
 
 
 def _unavailable(run: TuningRun, why: str) -> TuningRun:

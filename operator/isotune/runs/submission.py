@@ -54,6 +54,12 @@ def submit(
     for kind in dict.fromkeys(str(each["kind"]) for each in documents):
         if kind not in (KIND, "ConfigMap"):
             progress.say(f"Note: the {kind} in this file is left out; apply it with kubectl")
+    for manifest in manifests:
+        for advice in manifest.only_here:
+            if not manifest.run.spec.workload.chosen.is_built:
+                raise CommandError(f"{source}: {advice}")
+            # An include may stand under a condition that never holds.
+            progress.say(f"Warning: {advice}")
     runs = _apply(cluster, prepare(documents, manifests, elsewhere), progress)
     return [Submitted(cluster, *each) for each in zip(runs, manifests, strict=True)]
 

@@ -259,6 +259,11 @@ def template_names(template: str) -> frozenset[str]:
     return frozenset(piece[1] for piece in pieces if piece[1])
 
 
+def as_template(text: str) -> str:
+    """What `fill_in` makes `text` of."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
 def fill_in(template: str, values: Mapping[str, Any]) -> str:
     """`template` with each {NAME} replaced. Booleans are spelled as in YAML and C++."""
     if unknown := sorted(template_names(template) - set(values)):

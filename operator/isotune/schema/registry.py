@@ -32,6 +32,8 @@ class DeviceEntry:
     """Whether a program is source, which only a worker can compile."""
     visibility_variable: str | None = None
     """Left empty, it hides all devices of this kind from a process."""
+    compiler: str | None = None
+    """The function that describes what compiles for it, as MODULE:NAME."""
 
 
 @dataclass(frozen=True)
@@ -77,9 +79,19 @@ DEVICES = {
         cache="cold",
         counts_energy=True,
         visibility_variable="CUDA_VISIBLE_DEVICES",
+        compiler="isotune_runner.provenance.compilers:nvrtc",
     ),
-    "opencl": DeviceEntry("isotune_runner.devices.opencl", compiles_on_load=True),
-    "cpu": DeviceEntry("isotune_runner.devices.cpu", is_host=True, cache="warm"),
+    "opencl": DeviceEntry(
+        "isotune_runner.devices.opencl",
+        compiles_on_load=True,
+        compiler="isotune_runner.provenance.compilers:opencl",
+    ),
+    "cpu": DeviceEntry(
+        "isotune_runner.devices.cpu",
+        is_host=True,
+        cache="warm",
+        compiler="isotune_runner.provenance.compilers:host",
+    ),
 }
 USUAL_DEVICE, HOST_DEVICE = "cuda", "cpu"
 """What `auto` means in a cluster, and on a machine with no GPU."""

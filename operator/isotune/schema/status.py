@@ -157,7 +157,8 @@ class Status(Model):
     devices: list[DeviceUse] = []
     """The devices that have worked for this run; the latest 32 if there were more."""
     versions: dict[str, str] = {}
-    """Of isotune and the compilers, in the latest runner."""
+    """What made the numbers: the versions of isotune, compilers and libraries, the compilers'
+    variables, and by its path a digest of each header, program or module from outside the run."""
     start_time: AwareDatetime | None = None
     """When the first runner started."""
     completion_time: AwareDatetime | None = None

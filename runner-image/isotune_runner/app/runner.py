@@ -38,6 +38,7 @@ from isotune_runner.processes.fork_server import (
 )
 from isotune_runner.processes.parents import Parent
 from isotune_runner.processes.time_account import TimeAccount
+from isotune_runner.provenance.record import Record
 from isotune_runner.workloads.adapter import WorkloadAdapter, adapter_for
 
 _log = logging.getLogger(__name__)
@@ -104,7 +105,10 @@ class Runner:
 
         # Nothing is timed yet, so the slowest import may have the device's cores.
         for_builders.pin(device.cores or assignment.spare)
-        builders = await self._load(adapter, for_builders, definition, device)
+        builders, record = await asyncio.gather(
+            self._load(adapter, for_builders, definition, device),
+            asyncio.to_thread(Record, definition, device),
+        )
         builders.pin(assignment.spare or device.cores)
         workers = await preparing
         default, warnings = await self._default(adapter, builders, placements[0], definition)
@@ -131,9 +135,10 @@ class Runner:
                 device=executor.device if isinstance(executor, Recorded) else device.public(),
                 node=self.node,
                 versions=_versions(),
+                provenance=record.provenance,
                 checked_against=executor.checked_against,
             ),
-            lambda: [*doubts, *warnings, *executor.warnings],
+            lambda: [*doubts, *warnings, *executor.warnings, *record.warnings()],
         )
         await announcer.pass_on()
         threads = min(len(placements), len(placements[0].cores))

@@ -14,6 +14,7 @@ from isotune.protocol.subcommands import (
     DeviceQuery,
     Experiment,
     ExportRequest,
+    ProvenanceQuery,
     Refusal,
     Retiming,
 )
@@ -32,6 +33,7 @@ SUBCOMMANDS = {
     "interference": "time candidates alone and together",
     "retime": "time two runs' winners by turns",
     "build": "build a run's default configuration, with no GPU",
+    "provenance": "list the tools and outside files that a run would use",
     "ship": "write a run's winner into a folder",
 }
 
@@ -98,6 +100,17 @@ def _build(question: str) -> Model:
     return build_default(BuildQuery.model_validate_json(question))
 
 
+def _provenance(question: str) -> Model:
+    from pydantic import TypeAdapter
+
+    from isotune_runner.devices.base import DeviceInfo
+    from isotune_runner.provenance.record import Record
+
+    query = ProvenanceQuery.model_validate_json(question)
+    device = TypeAdapter(DeviceInfo).validate_json(query.device.details)
+    return Record(query.definition, device).provenance
+
+
 def _export(question: str) -> Model:
     from isotune_runner.workloads.adapter import adapter_for
 
@@ -139,5 +152,6 @@ _ANSWERS = {
     "interference": _interference,
     "retime": _retime,
     "build": _build,
+    "provenance": _provenance,
     "ship": _export,
 }

@@ -72,7 +72,7 @@ def _run_compiler(
     only: str | None,
     read: Callable[[str], str] = str,
 ) -> bytes:
-    compiler = _compiler()
+    compiler = compiler_command()
     names = [only] if only else [n for n in files if PurePosixPath(n).suffix in _INPUT_SUFFIXES]
     # The prefix keeps a name that starts with a hyphen from being read as an option.
     inputs = [f"./{name}" for name in names]
@@ -97,7 +97,7 @@ def _run_compiler(
         return library.read_bytes()
 
 
-def _compiler() -> list[str]:
+def compiler_command() -> list[str]:
     try:
         name, *arguments = shlex.split(os.environ.get("CC", "")) or ["cc"]
     except ValueError as error:

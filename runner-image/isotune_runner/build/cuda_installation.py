@@ -49,6 +49,11 @@ def header_folders(major: int) -> list[Path]:
     return [each for each in dict.fromkeys(folders) if each.is_dir()]
 
 
+def wheels(major: int) -> list[str]:
+    """The names of those that may hold NVRTC and the headers."""
+    return [wheel for wheel, _ in (_LIBRARIES[major], *_HEADERS[major])]
+
+
 def has_all_headers(major: int) -> bool:
     return _has_wheels(major) or _toolkit(major) is not None
 

@@ -1,7 +1,8 @@
 """What isotune asks of each kind of workload, outside the runner."""
 
 from collections.abc import Collection, Mapping
-from typing import ClassVar, Literal
+from pathlib import Path
+from typing import ClassVar, Literal, Self
 
 from pydantic import JsonValue
 
@@ -27,10 +28,23 @@ class WorkloadModel(Input):
     export_formats: ClassVar[tuple[str, ...]] = ("best",)
     why_not_sampled: ClassVar[str | None] = None
     """Set if no worker takes its samples, as `isotune interference` and energy need."""
+    libraries: ClassVar[tuple[str, ...]] = ("numpy",)
+    """The distributions that shape its numbers, whether or not the run's files import them."""
 
     def named_files(self) -> dict[str, str]:
         """The files that it refers to, by the field that names each."""
         return {}
+
+    def command_line(self) -> list[str]:
+        """The templates that it runs or gives to its compiler, which may name outside files."""
+        return []
+
+    def beside(self, folder: Path, files: Mapping[str, str]) -> tuple[Self, dict[str, str]]:
+        """A copy that reaches what it needs from the manifest's folder but lacks in `files`.
+
+        With it comes what to do about each such file for a cluster, by the field that leads to it.
+        """
+        return self, {}
 
     def only_kind(self) -> DeviceKind | None:
         """The one kind of device that can run it, if there is only one."""

@@ -1,11 +1,16 @@
 """`spec.workload.command`: any program, which prints its metrics as lines of JSON."""
 
+import fnmatch
+import glob
+import os
+import shutil
 from collections.abc import Collection, Mapping
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Self
 
 from pydantic import Field
 
-from isotune.schema.expressions import template_names
+from isotune.schema.expressions import as_template, fill_in, template_names
 from isotune.schema.model import FieldError
 from isotune.schema.workloads.base import WorkloadModel
 
@@ -34,10 +39,33 @@ class CommandWorkload(WorkloadModel):
     where the objective is not a time."""
 
     prints_metrics, clock = True, "wall"
+    libraries = ()
     why_not_sampled = (
         "a command's start can't be told from its work; to see what running several at once "
         "gains, set its trialsPerDevice and read `packing` in the run's status"
     )
+
+    def command_line(self) -> list[str]:
+        return self.args
+
+    def beside(self, folder: Path, files: Mapping[str, str]) -> tuple[Self, dict[str, str]]:
+        """Only the program, which may follow `env` or the like. Its arguments may be outputs."""
+        for at, argument in enumerate(self.args):
+            wild = os.path.normpath(fill_in(argument, dict.fromkeys(template_names(argument), "*")))
+            if argument == "-o" or ("*" not in wild[:1] and fnmatch.filter(files, wild)):
+                break
+            is_path = argument.startswith(("./", "../")) if at else "/" in argument
+            # pathlib's glob refuses some patterns.
+            found = glob.glob(wild, root_dir=folder) if is_path and wild[0] not in "/*" else []  # noqa: PTH207
+            if any(shutil.which(folder / each) for each in found):
+                args = [*self.args]
+                args[at] = f"{as_template(str(folder))}/{argument.removeprefix('./')}"
+                advice = (
+                    f"{argument} is on this machine, where a cluster can't run it; add a script to "
+                    "spec.filesFrom, or put a compiled program in runner.image or on a volume"
+                )
+                return self.model_copy(update={"args": args}), {f"args[{at}]": advice}
+        return self, {}
 
     def check_timed(self, objective: str) -> None:
         if self.trials_per_device > 1:

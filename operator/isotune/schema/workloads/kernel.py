@@ -2,13 +2,16 @@
 
 import ast
 import keyword
+import posixpath
 from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from isotune.schema import device_values
-from isotune.schema.expressions import Expression, ExpressionError, template_names
+from isotune.schema.expressions import Expression, ExpressionError, as_template, template_names
+from isotune.schema.includes import found_beside
 from isotune.schema.model import FieldError, Input
 from isotune.schema.registry import DeviceKind
 from isotune.schema.space import Space
@@ -173,7 +176,7 @@ class KernelWorkload(_Geometry, WorkloadModel):
 
     language: Language
     """`cuda` runs on a `cuda` device, `opencl` on an `opencl` one, and `c` on a `cpu`."""
-    file: Annotated[str, Field(min_length=1, max_length=255)]
+    file: Annotated[str, Field(min_length=1, max_length=255), AfterValidator(posixpath.normpath)]
     """The source. It may include the run's other files."""
     compiler_options: Annotated[list[Template], Field(max_length=64)] = []
     """Options for the compiler. `{PARAMETER}` is filled in, and `{{` is a brace."""
@@ -189,6 +192,21 @@ class KernelWorkload(_Geometry, WorkloadModel):
 
     def named_files(self) -> dict[str, str]:
         return {"file": self.file}
+
+    def command_line(self) -> list[str]:
+        return self.compiler_options
+
+    def beside(self, folder: Path, files: Mapping[str, str]) -> tuple[Self, dict[str, str]]:
+        found = found_beside(self.file, files, self.compiler_options, folder)
+        if not found:
+            return self, {}
+        more = dict.fromkeys(f"-I{as_template(str(each))}" for each in found.values())
+        advice = (
+            f"it includes {', '.join(found)} from this machine, which a cluster can't read; keep "
+            "the manifest in a folder above all sources, and name the headers in spec.filesFrom"
+        )
+        options = [*self.compiler_options, *more]
+        return self.model_copy(update={"compiler_options": options}), {"file": advice}
 
     is_built = True
 

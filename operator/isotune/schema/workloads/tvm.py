@@ -81,6 +81,7 @@ class TvmWorkload(WorkloadModel):
 
     has_own_space = is_built = True
     own_strategy = "evolutionary"
+    libraries = ("apache-tvm", "apache-tvm-ffi", "numpy")
     export_formats = ("best", "metaschedule")
 
     def problem(self) -> dict[str, object]:

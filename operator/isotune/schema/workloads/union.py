@@ -1,6 +1,8 @@
 """`spec.workload`: one of the registry's kinds."""
 
 import pkgutil
+from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from pydantic import Field, create_model, model_validator
@@ -55,6 +57,12 @@ class _OneOf(Input):
         return {
             f"spec.workload.{self.kind}.{field}": name.removeprefix("./") for field, name in named
         }
+
+    def beside(self, folder: Path, files: Mapping[str, str]) -> tuple[Self, list[str]]:
+        """As `WorkloadModel.beside`, with each field's path ahead of its advice."""
+        chosen, advice = self.chosen.beside(folder, files)
+        said = [f"spec.workload.{self.kind}.{field}: {text}" for field, text in advice.items()]
+        return self.model_copy(update={self.kind: chosen}), said
 
 
 if TYPE_CHECKING:

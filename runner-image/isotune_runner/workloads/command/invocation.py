@@ -32,7 +32,10 @@ class Template:
             if file.is_file() and file.read_bytes().startswith(b"#!"):
                 file.chmod(0o755)
         if program := self.missing_program():
-            advice = "put it on the runner's PATH, or give a script in spec.files as ./NAME with #!"
+            advice = (
+                "put it on the runner's PATH, or give a script in spec.files as ./NAME with #!. "
+                "Only isotune run can use an executable file beside the manifest"
+            )
             if " " in program:
                 advice = "no shell splits it, so give each argument as an item of its own"
             raise WorkloadError(

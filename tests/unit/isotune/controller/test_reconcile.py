@@ -16,11 +16,12 @@ from isotune.controller.objects import Job, Pod, RunObject
 from isotune.controller.reconcile import Reconciler
 from isotune.controller.settings import Settings
 from isotune.ledger import claims, runners, tables, trials
-from isotune.ledger.database import Ledger
+from isotune.ledger.database import Ledger, Refused
 from isotune.ledger.runners import Identity
 from isotune.ledger.summary import summarize
 from isotune.metrics.collector import Metrics
 from isotune.protocol.messages import Announcement, ClaimRequest, Empty, Report
+from isotune.protocol.provenance import Provenance
 from isotune.runs import submission
 from isotune.runs.errors import CommandError
 from isotune.schema.names import RUN_UID_LABEL
@@ -376,3 +377,37 @@ async def test_heartbeats_reach_the_metrics_but_only_the_last_writes_a_status(wo
     assert await writes_after_heartbeat(4)
     assert (await world.look()).devices[0].busy == 0.25
     assert not await writes_after_heartbeat(4)
+
+
+async def test_an_upgrade_does_not_change_the_image_of_a_run_that_has_begun(world):
+    world.apply()
+    await world.look()
+    world.pod({"phase": "Running"})
+    world.trial()
+    world.install("runner:2")
+    world.edit(suspend=True)
+    await world.look()
+    world.pods.remove("p")
+    world.edit(suspend=False)
+    for _ in range(2):
+        await world.look()
+    assert images(world) == ["runner:1", "runner:1"]
+    world.apply("b")
+    await world.look("b")
+    assert images(world)[2:] == ["runner:2"]
+
+
+async def test_a_runner_that_differs_is_refused_and_status_says_how(world):
+    def made_by(cc, header):
+        return {"provenance": Provenance(tools={"cc": cc}, files={"/data/a.h": header})}
+
+    world.apply()
+    await world.look()
+    for pod in "pq":
+        world.trial(pod, **made_by("12", "same"))
+    with pytest.raises(Refused, match="announce"):
+        world.trial("r", **made_by("13", "other"))
+    status = await world.look()
+    assert (status.trials.total, status.versions) == (2, {"cc": "12", "/data/a.h": "same"})
+    [warning] = status.warnings
+    assert "cc was 12 and is now 13; /data/a.h has changed." in warning

@@ -1,0 +1,62 @@
+"""The digests of the files that a run uses, and which of them have changed since."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from isotune.protocol.provenance import is_system_file
+
+# Of a larger file only this much is read at each end. A binary's build ID lies near its start.
+_ENDS = 16 * 2**20
+
+
+class Digests:
+    def __init__(self) -> None:
+        self.by_path: dict[str, str] = {}
+        self._stamps: dict[str, object] = {}
+        self._changed: list[str] = []
+
+    def add(self, path: str) -> bytes | None:
+        """The file's content, unless it is known already or can't be read."""
+        if path in self.by_path or not os.path.isabs(path):
+            return None
+        stamp, content = _stamp(path), _read(path)
+        if content is not None:
+            self.by_path[path] = _digest(content)
+            if not is_system_file(path):
+                self._stamps[path] = stamp
+        return content
+
+    def changed(self) -> list[str]:
+        """Those that have at some time been seen to differ. Cheap enough for every trial."""
+        for path, before in [*self._stamps.items()]:
+            if (stamp := _stamp(path)) != before:
+                self._stamps[path] = stamp
+                if _digest(_read(path) or b"") != self.by_path[path]:
+                    self._changed.append(path)
+                    del self._stamps[path]
+        return self._changed
+
+
+def _stamp(path: str) -> object:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def _read(path: str) -> bytes | None:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return None
+    with Path(path).open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if size <= 2 * _ENDS:
+            return file.read()
+        start = file.read(_ENDS)
+        file.seek(-_ENDS, os.SEEK_END)
+        return b"%b%b%d" % (start, file.read(), size)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
