@@ -1,11 +1,19 @@
-"""A local run notices what has changed outside its manifest, and uses what lies beside that."""
+"""A run notices what has changed outside its manifest, and uses what lies beside that."""
 
+import asyncio
+import os
 import subprocess
+import sys
 
 import pytest
+from aiohttp.test_utils import TestServer
 
+from isotune.ledger.routes import runner_application
+from isotune.ledger.runners import Identity
+from isotune.protocol.provenance import Provenance
+from isotune_runner.devices import backend
 from tests.support.kernel_manifests import kernel, output
-from tests.support.runs import manifest
+from tests.support.runs import COMMAND, UID, Scene, manifest
 from tests.support.shell import Shell
 
 
@@ -52,3 +60,28 @@ def test_a_compiled_program_beside_the_manifest_is_a_command(isotune):
     assert "args[0]: ./bench is on this machine" in isotune("validate", file)[1]
     build(2)
     assert isotune.json("run", file)["status"]["best"]["value"] == 2
+
+
+def cpu_model():
+    return backend("cpu").discover()[0].model
+
+
+async def test_a_pods_runner_that_differs_ends_with_the_cause(tmp_path):
+    scene = Scene(tmp_path, workload=COMMAND)
+    scene.try_out(scene.join("first", cpu_model(), provenance=Provenance(driver="550")), "a")
+
+    async def authenticate(_):
+        return Identity(UID, "later")
+
+    (token := tmp_path / "token").write_text("any")
+    async with TestServer(runner_application(scene.ledger, authenticate, len)) as server:
+        variables = {"ISOTUNE_LEDGER": str(server.make_url("")), "ISOTUNE_TOKEN_FILE": str(token)}
+        runner = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "isotune_runner", "run"),
+            env=os.environ | variables,
+            stderr=subprocess.PIPE,
+        )
+        last = (await runner.communicate())[1].decode().splitlines()[-1]
+    assert (runner.returncode, scene.summary().total) == (1, 1)
+    assert "the driver was 550 and is now absent" in last
+    assert scene.summary().warnings == [last]

@@ -31,12 +31,15 @@ def found_beside(
     reached = [main]
     for file in reached:
         places = [os.path.dirname(file), *given, ""]
-        for name in included(files[file]):
+        for quoted, angled in _INCLUDE.findall(files[file]):
+            name = quoted or angled
             paths = [os.path.normpath(os.path.join(place, name)) for place in places]
             if ours := next((each for each in paths if each in files), None):
                 reached += [ours] * (ours not in reached)
             elif not any(os.path.isabs(each) and os.path.isfile(each) for each in paths):
-                holders = [folder / e for e in places if os.path.isfile(folder / e / name)]
+                # A program that is called `random` must not be taken for <random>.
+                searched = places if quoted else given
+                holders = [folder / e for e in searched if os.path.isfile(folder / e / name)]
                 if holders:
                     found[name] = holders[0]
     return found

@@ -1,5 +1,6 @@
 """Finds the programs, scripts and libraries that a command line names, and those that they name."""
 
+import contextlib
 import functools
 import itertools
 import os
@@ -99,7 +100,11 @@ def _which(word: str) -> str | None:
 
 
 def _is_code(path: str) -> bool:
-    if not (os.path.isabs(path) and os.path.isfile(path) and os.access(path, os.R_OK)):
-        return False
-    with open(path, "rb") as file:
-        return bool(_CODE.fullmatch(path)) or file.read(4).startswith((_ELF, _SCRIPT))
+    if _CODE.fullmatch(path):
+        return True
+    with contextlib.suppress(OSError):
+        # Those of /proc have no size, and reading one may block.
+        if os.path.isabs(path) and os.path.isfile(path) and os.path.getsize(path):
+            with open(path, "rb") as file:
+                return file.read(4).startswith((_ELF, _SCRIPT))
+    return False

@@ -63,3 +63,12 @@ def test_a_kernels_file_has_one_spelling_and_finds_its_headers(tmp_path, name):
     document["spec"]["filesFrom"] = [{"path": "src/*.h"}]
     whole = parse(document, tmp_path)
     assert (whole.local_spec, whole.only_here) == (whole.run.spec, [])
+
+
+def test_angle_brackets_reach_only_the_folders_that_options_name(tmp_path):
+    (tmp_path / "include").mkdir()
+    for name in ("random", "include/x.h"):
+        (tmp_path / name).touch()
+    document = kernel("#include <random>\n#include <x.h>", output(), compilerOptions=["-Iinclude"])
+    options = parse(document, tmp_path).local_spec.workload.chosen.compiler_options
+    assert options == ["-Iinclude", f"-I{tmp_path}/include"]

@@ -115,6 +115,7 @@ def test_a_script_counts_and_an_output_does_not(tmp_path):
     write(tmp_path, {"script": f". {tmp_path}/inner", "inner": "", "log": "", "made.sh": ""})
     os.mkfifo(tmp_path / "pipe.sh")
     rest = tmp_path / "log", "-o", tmp_path / "made.sh", tmp_path / "pipe.sh", "/" + "x" * 5000
+    rest += ("/proc/self/mem",)
     assert below(tmp_path, command("sh", "-e", tmp_path / "script", *rest)) == {"script", "inner"}
 
 
