@@ -40,8 +40,7 @@ class Mistake:
     message: str
 
     def __str__(self) -> str:
-        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.location)
-        return f"{''.join(steps).removeprefix('.')}: {self.message}"
+        return f"{field_at(self.location)}: {self.message}"
 
 
 def mistakes(error: ValidationError) -> list[Mistake]:
@@ -66,6 +65,11 @@ def strangers(data: Mapping[str, Any], dropped: Iterable[tuple[str | int, ...]])
         for location in locations
         if (known := _fields_at(location[:-1])) and location[-1] not in known
     ]
+
+
+def field_at(location: Iterable[str | int]) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
+    return "".join(steps).removeprefix(".")
 
 
 def location_of(field: str) -> tuple[str | int, ...]:

@@ -22,13 +22,13 @@ def manifest_from_t1(file: str) -> tuple[str, Sequence[str]]:
     try:
         imported = import_t1(content, Path(file))
     except T1Error as error:
-        raise CommandError(f"{source}{_line(content, str(error))}: {error}") from None
+        raise CommandError(f"{source}{_line(content, error.field)}: {error}") from None
     return manifest_yaml(imported.manifest), imported.warnings
 
 
-def _line(content: bytes, message: str) -> str:
-    """`:N`, where the message starts with a field of the file."""
-    location = location_of(message.partition(": ")[0])
+def _line(content: bytes, field: str) -> str:
+    """`:N`, if the file has that field."""
+    location = location_of(field)
     with suppress(DocumentError):
         for document in read_documents(content):
             if location and isinstance(document.data, dict) and location[0] in document.data:

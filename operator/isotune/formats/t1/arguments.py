@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from isotune.formats.t1.contents import fill
-from isotune.formats.t1.problem import KernelSpecification, T1Argument, T1Error
+from isotune.formats.t1.problem import KernelSpecification, T1Argument, T1Contents, T1Error
 from isotune.formats.t1.sources import Sources
 from isotune.formats.t1.space import ImportedSpace
 
@@ -44,7 +44,7 @@ class ImportedArguments:
             elif self._is_cuda or index == len(self._kernel.arguments) - 1:
                 shared.append(self._bytes(given, field))
             else:
-                raise T1Error(f"{field}: only the last argument can be Local; move it to the end")
+                raise T1Error("only the last argument can be Local; move it to the end", field)
         self._add_references()
         if not arguments:
             self._warn(f"{_FIELD}: is empty, so nothing is passed or checked; list the kernel's")
@@ -63,8 +63,8 @@ class ImportedArguments:
         argument["dtype"] = dtype
         if given.memory_type == "Scalar" or (given.memory_type == "Symbol" and given.size is None):
             if lanes > 1:
-                raise T1Error(f"{field}.Type: a {given.type} can't be a scalar; pass a Vector")
-            if given.fill_value is None:
+                raise T1Error(f"a {given.type} can't be a scalar; pass a Vector", f"{field}.Type")
+            if given.constant(field) is None:
                 self._warn(f"{field}: {given.name} has no FillValue, so 0 is used; set its value")
             argument["value"] = self._space.expression(given.fill_value or 0, f"{field}.FillValue")
         else:
@@ -84,7 +84,7 @@ class ImportedArguments:
 
     def _size(self, given: T1Argument, field: str) -> int | str:
         if given.size is None:
-            raise T1Error(f"{field}.Size: is required for a {given.memory_type}; add it")
+            raise T1Error(f"is required for a {given.memory_type}; add it", f"{field}.Size")
         size = self._space.extent(given.size, f"{field}.Size")
         if str(given.size).strip() == "1":
             self._warn(
@@ -114,8 +114,8 @@ class ImportedArguments:
         code = fill(given, argument["dtype"], argument["shape"], self._space, field)
         if code is None:
             self._warn(
-                f"{field}.FillType: this {given.fill_type} can't be imported, so {given.name} "
-                "is random; give it a fill in NumPy code"
+                f"{field}.FillType: {_why_not(given)}, so {given.name} is random; give it a fill "
+                "in NumPy code"
             )
         return {"fill": "random" if code is None else "zeros" if code == 0 else code}
 
@@ -151,12 +151,17 @@ class ImportedArguments:
             code = fill(reference, target["dtype"], target["shape"], self._space, field)
             if code is None or reference.fill_type == "Random":
                 self._warn(
-                    f"{field}: this {reference.fill_type} can't be imported; "
-                    f"give {target['name']} an expect in NumPy code"
+                    f"{field}: {_why_not(reference)}; give {target['name']} an expect in NumPy code"
                 )
             else:
                 is_array = reference.fill_type == "Generator"
                 target["expect"] = code if is_array else f"np.full({target['name']}.shape, {code})"
+
+
+def _why_not(contents: T1Contents) -> str:
+    kind = contents.fill_type or "Constant"
+    is_bare = kind == "Constant" and contents.fill_value is None
+    return f"this {kind} has no FillValue" if is_bare else f"this {kind} can't be imported"
 
 
 def _element(given: T1Argument, field: str) -> tuple[str, int]:
@@ -168,6 +173,7 @@ def _element(given: T1Argument, field: str) -> tuple[str, int]:
     if given.type == "custom" and given.type_size:
         return "uint8", given.type_size
     raise T1Error(
-        f"{field}.Type: {given.type!r} is not known; use one such as int32, half, float or "
-        "float4, or custom with a TypeSize"
+        f"{given.type!r} is not known; use one such as int32, half, float or "
+        "float4, or custom with a TypeSize",
+        f"{field}.Type",
     )

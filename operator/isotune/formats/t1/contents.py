@@ -16,7 +16,8 @@ def fill(
     code: Scalar
     match contents.fill_type:
         case "Constant" | None:
-            return value if _is_numpy_code(value) else None
+            is_given = contents.constant(field) is not None
+            return value if is_given and _is_numpy_code(value) else None
         case "Random" if isinstance(value, str) or value <= 0 or dtype == "bool":
             return "random"
         case "Random":

@@ -40,7 +40,7 @@ def import_t1(content: bytes, path: Path) -> Imported:
     language = kernel.language.lower()
     if language not in ("cuda", "opencl"):
         raise T1Error(
-            f"KernelSpecification.Language: {kernel.language} can't be run; use CUDA or OpenCL"
+            f"{kernel.language} can't be run; use CUDA or OpenCL", "KernelSpecification.Language"
         )
     space = ImportedSpace(problem, warnings)
     sources = read_sources(kernel.kernel_file, path.parent, warnings)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_pascal
 
-from isotune.manifest.validation_errors import Mistake
+from isotune.manifest.validation_errors import Mistake, field_at
 from isotune.schema.text import decoded, json_fault
 
 _Location = tuple[str | int, ...]
@@ -18,6 +18,10 @@ Axis = Literal["X", "Y", "Z"]
 class T1Error(ValueError):
     """The file can't be imported. The message gives the field, the cause and the remedy."""
 
+    def __init__(self, message: str, field: str = "") -> None:
+        super().__init__(f"{field}: {message}" if field else message)
+        self.field = field
+
 
 class _Part(BaseModel):
     model_config = ConfigDict(alias_generator=to_pascal, allow_inf_nan=False, frozen=True)
@@ -25,7 +29,10 @@ class _Part(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, data: Any) -> Any:
-        return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
+        """But for a FillValue, where a null is a mistake if the value is needed."""
+        if not isinstance(data, dict):
+            return data
+        return {k: v for k, v in data.items() if v is not None or k == "FillValue"}
 
 
 class T1Parameter(_Part):
@@ -48,6 +55,12 @@ class T1Contents(_Part):
     fill_type: str | None = None
     fill_value: int | float | str | None = None
     data_source: str = ""
+
+    def constant(self, field: str) -> int | float | str | None:
+        """Its FillValue, if it has one."""
+        if self.fill_value is None and "fill_value" in self.model_fields_set:
+            raise T1Error("is null; give a number", f"{field}.FillValue")
+        return self.fill_value
 
 
 class T1Argument(T1Contents):
@@ -128,12 +141,13 @@ def read_problem(content: bytes, warnings: list[str]) -> T1Problem:
     except ValidationError as error:
         first = error.errors()[0]
         if first["loc"] in slips:
-            raise T1Error(str(slips[first["loc"]])) from None
+            slip = slips[first["loc"]]
+            raise T1Error(slip.message, field_at(slip.location)) from None
         # The last steps of a union's error name its members, in lower case.
         location = tuple(s for s in first["loc"] if isinstance(s, int) or s[:1].isupper())
         wrong = "must be an object" if first["type"] == "model_type" else first["msg"]
         advice = "is required; add it" if first["type"] == "missing" else f"{wrong}; correct it"
-        raise T1Error(str(Mistake(location, advice.replace("Input should", "must")))) from None
+        raise T1Error(advice.replace("Input should", "must"), field_at(location)) from None
 
 
 def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -31,11 +31,11 @@ class Rewriter:
             return constant if isinstance(constant, int | float) else expression.text
         except Unbound as error:
             advice = "a comprehension's `in` and `if`, and an index, must be constant; write it out"
-            raise T1Error(f"{field}: depends on {error.name}, but {advice}") from None
+            raise T1Error(f"depends on {error.name}, but {advice}", field) from None
         except ExpressionError as error:
-            raise T1Error(f"{field}: {error}") from None
+            raise T1Error(str(error), field) from None
         except (RecursionError, TypeError, ValueError):
-            raise T1Error(f"{field}: {given!r:.80} can't be rewritten; simplify it") from None
+            raise T1Error(f"{given!r:.80} can't be rewritten; simplify it", field) from None
 
     def _node(self, node: ast.expr, scope: Scope) -> ast.expr:
         with suppress(Unbound):

@@ -57,6 +57,6 @@ def _read(name: str, folder: Path, warnings: list[str]) -> str | None:
         with path.open("rb") as file:
             return as_text(file.read(LARGEST_FILES + 1))
     except ValueError as error:
-        raise T1Error(f"{_FIELD}: {path} {error}") from None
+        raise T1Error(f"{path} {error}", _FIELD) from None
     except OSError as error:
-        raise T1Error(f"{_FIELD}: can't read {path}: {error.strerror}") from None
+        raise T1Error(f"can't read {path}: {error.strerror}", _FIELD) from None

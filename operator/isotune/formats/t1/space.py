@@ -37,7 +37,7 @@ class ImportedSpace:
         for index, parameter in enumerate(problem.configuration_space.tuning_parameters):
             field = f"ConfigurationSpace.TuningParameters[{index}]"
             if parameter.name in self.values:
-                raise T1Error(f"{field}.Name: {parameter.name} is given twice; keep one")
+                raise T1Error(f"{parameter.name} is given twice; keep one", f"{field}.Name")
             values = self._values(parameter, evaluator, constants, f"{field}.Values")
             self.values[parameter.name] = values
             self.default[parameter.name] = self._default(parameter, values, f"{field}.Default")
@@ -61,7 +61,7 @@ class ImportedSpace:
     def expression(self, given: Scalar, field: str) -> Scalar:
         rewritten = self.rewriter.rewrite(given, field)
         if unknown := self.unknown_names(rewritten):
-            raise T1Error(f"{field}: {unknown[0]} is no parameter; add it, or give a number")
+            raise T1Error(f"{unknown[0]} is no parameter; add it, or give a number", field)
         return rewritten
 
     def extent(self, given: int | str, field: str) -> int | str:
@@ -87,9 +87,9 @@ class ImportedSpace:
             try:
                 listed = evaluator.value(parse(listed), constants)
             except ExpressionError as error:
-                raise T1Error(f"{field}: {error}") from None
+                raise T1Error(str(error), field) from None
         if not (isinstance(listed, list) and listed and all(isinstance(v, Scalar) for v in listed)):
-            raise T1Error(f'{field}: must list numbers, texts or booleans, as in "[1, 2, 4]"')
+            raise T1Error('must list numbers, texts or booleans, as in "[1, 2, 4]"', field)
         values = list({(v, isinstance(v, bool)): v for v in map(whole, listed)}.values())
         is_whole = float not in map(type, values)
         if parameter.type == "float" and is_whole and float in map(type, listed):

@@ -298,3 +298,23 @@ def test_a_misspelt_optional_field_is_a_warning(example, capfd):
 def test_a_damaged_file_is_refused_with_the_place(example, change, said):
     with pytest.raises(CommandError, match=re.escape(said)):
         example(*change)
+
+
+@pytest.mark.parametrize("kind", ["Scalar", "Vector", "reference"])
+def test_a_null_fill_value_is_not_taken_for_zero(imported, kind):
+    null = {"FillType": "Constant", "FillValue": None}
+    fields = {"Arguments": [OUT | null | {"MemoryType": kind}]}
+    if kind == "reference":
+        fields = {"ReferenceArguments": [null | {"TargetName": OUT["Name"]}]}
+    with pytest.raises(T1Error, match="is null; give a number") as error:
+        imported(**fields)
+    assert error.value.field == f"KernelSpecification.{next(iter(fields))}[0].FillValue"
+
+
+def test_a_constant_with_no_value_is_neither_filled_with_zeros_nor_expected_to_be(imported):
+    bare = {"FillType": "Constant"}
+    reference = bare | {"TargetName": OUT["Name"]}
+    spec, warnings = imported(Arguments=[OUT | bare], ReferenceArguments=[reference])
+    [argument] = spec["workload"]["kernel"]["arguments"]
+    assert argument["fill"] == "random" and "expect" not in argument
+    assert warnings.count("has no FillValue") == 2
