@@ -1,15 +1,28 @@
 """Failures that cost one trial, and those that end a runner."""
 
+import os
+import re
 from functools import partial
 
 from isotune.schema.trial import Outcome
+
+_FOLDER = r"/isotune-(?:[a-z]+-)?\w{8}"
+
+
+def without_temporary_paths(message: str) -> str:
+    """They are gone before anyone reads it. A run's files get the names that the manifest gives."""
+    root = re.sub(f"({_FOLDER})*/?$", "", os.environ.get("TMPDIR") or "/tmp")
+    ours = f"{re.escape(root)}(?:{_FOLDER})+"
+    message = re.sub(rf"{ours}/trial-\w{{8}}", "{dir}", message)
+    message = re.sub(rf"{ours}/(?:files|sources)(?![\w./-])", ".", message)
+    return re.sub(rf"{ours}/(?:files/|sources/)?", "", message)
 
 
 class CandidateError(Exception):
     """The candidate is at fault. Its trial gets this outcome and message, and the run goes on."""
 
     def __init__(self, outcome: Outcome, message: str, *, spoils_process: bool = False) -> None:
-        super().__init__(message)
+        super().__init__(without_temporary_paths(message))
         self.outcome = outcome
         self.spoils_process = spoils_process
         """Whether only a new process can use the device again, as after a sticky CUDA error."""
@@ -21,6 +34,9 @@ class CandidateError(Exception):
 
 class WorkloadError(Exception):
     """The manifest or a user's file is at fault. The message names the field and the remedy."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_temporary_paths(message))
 
 
 class Unavailable(Exception):

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from isotune.results.units import is_plain_word
 from isotune.schema.objective import ENERGY, TIME
 from isotune.schema.spec import Spec
 
@@ -68,8 +69,8 @@ def shortened(text: str, most: int) -> str:
 
 
 def choice(value: object) -> str:
-    if isinstance(value, str):
-        return value or '""'
+    if is_plain_word(value):
+        return str(value)
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
 
 

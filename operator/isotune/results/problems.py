@@ -32,8 +32,7 @@ def differences(a: Mapping[str, object], b: Mapping[str, object]) -> Iterator[st
     """A sentence for each thing that both have, but not alike."""
     for name in a:
         if name in b and a[name] != b[name]:
-            yield f"{name} was {_shown(a[name])} in A, and {_shown(b[name])} in B."
-
-
-def _shown(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
+            values = a[name], b[name]
+            is_text = all(isinstance(each, str) for each in values)
+            first, second = values if is_text else map(json.dumps, values)
+            yield f"{name} was {first} in A, and {second} in B."

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from isotune.results.units import counted, duration_text, significant, value_text
+from isotune.results.units import counted, duration_text, is_plain_word, significant, value_text
 from isotune.schema.names import REVISION_ANNOTATION
 from isotune.schema.objective import TIME
 from isotune.schema.reasons import Reason
@@ -195,22 +195,27 @@ def run_list(runs: Sequence[TuningRun], now: datetime) -> Table:
     return table
 
 
-def trial_list(trials: Iterable[Trial], metric: str, best: int | None) -> Table:
-    table = _table("TRIAL", "OUTCOME", plain(metric.upper()), "95% INTERVAL", "SAMPLES", "DETAIL")
-    table.columns[-1].no_wrap = False
+def trial_list(trials: Iterable[Trial], metric: str, best: int | None) -> Group:
+    """Not a `Table`, since a trial's message has a line of its own, across the columns."""
+    headings = ("TRIAL", "OUTCOME", metric.upper(), "95% INTERVAL", "SAMPLES", "DETAIL")
+    rows = [(headings, "dim", "")]
     for trial in trials:
-        detail = plain(_detail(trial, metric))
-        detail.no_wrap, detail.overflow = True, "ellipsis"
-        table.add_row(
+        cells = (
             f"{trial.number}{' *' * (trial.number == best)}",
-            trial.outcome,
+            trial.outcome.value,
             "" if trial.value is None else value_text(trial.value, metric),
             _interval(trial.low, trial.high, metric),
             str(len(trial.samples) or ""),
-            detail,
-            style="bold" if trial.number == best else "",
+            _detail(trial, metric),
         )
-    return table
+        rows.append((cells, "bold" if trial.number == best else "", _headline(trial)))
+    widths = [max(len(cells[column]) for cells, _, _ in rows) for column in range(5)]
+    lines = []
+    for cells, style, message in rows:
+        lines.append(plain("  ".join([*map(str.ljust, cells, widths), cells[-1]]).rstrip(), style))
+        if message:
+            lines.append(plain(f"{'':{widths[0]}}  {message}", "yellow"))
+    return Group(Text("\n", no_wrap=True, overflow="ellipsis").join(lines))
 
 
 def progress_line(trial: Trial, done: int, budget: int, metric: str, is_best: bool) -> Text:
@@ -318,7 +323,7 @@ def _detail(trial: Trial, metric: str) -> str:
     if final := trial.finals:
         shown = final.outcome if final.value is None else value_text(final.value, metric)
         labels.append(f"[finals: {shown}]")
-    return " ".join(filter(None, (*labels, _headline(trial), parameters_text(trial.parameters))))
+    return " ".join(filter(None, (*labels, parameters_text(trial.parameters))))
 
 
 def parameters_text(parameters: Mapping[str, object]) -> str:
@@ -327,7 +332,7 @@ def parameters_text(parameters: Mapping[str, object]) -> str:
 
 def _choice(value: object) -> str:
     text = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
-    text = text[1:-1] if isinstance(value, str) else text
+    text = text[1:-1] if is_plain_word(value) else text
     return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
 
 

@@ -1,4 +1,6 @@
-"""Numbers, rounded for people."""
+"""Numbers and values, as people read them."""
+
+import re
 
 from isotune.schema.objective import TIME
 
@@ -17,6 +19,12 @@ def time_text(seconds: float) -> str:
 
 def value_text(value: float, metric: str) -> str:
     return time_text(value) if metric == TIME else f"{value:.4g}"
+
+
+def is_plain_word(value: object) -> bool:
+    """Whether it is text that, without quotes, would not be taken for a value of another type."""
+    others = r'true|false|null|[-+]?[.\d]+([eE][-+]?\d+)?|["[].*|.* .*|'
+    return isinstance(value, str) and not re.fullmatch(others, value)
 
 
 def counted(count: int, noun: str) -> str:

@@ -10,6 +10,7 @@ import itertools
 import math
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -124,7 +125,7 @@ async def _start(
     # Whatever else uses the device slows both alike, or widens the interval. So nothing waits.
     turn = {"policy": "Report", "prune": False, "max_samples": _SAMPLES_IN_A_TURN}
     sampling = definition.sampling.model_copy(update=turn)
-    (own := folder / name).mkdir()
+    own = Path(tempfile.mkdtemp(prefix="isotune-", dir=folder))
     with _as(name, winner.variables):
         warnings = device_requirements.check(assignment.device, definition, limits)
         definition = definition.model_copy(update={"sampling": sampling})
