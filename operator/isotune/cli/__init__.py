@@ -1,5 +1,15 @@
 """The `isotune` command."""
 
-from isotune.cli.app import main
+import sys
 
-__all__ = ["main"]
+
+def main() -> None:
+    # The import is most of the start-up, so that is where an early Ctrl-C arrives.
+    try:
+        from isotune.cli import app
+
+        app.main()
+    except KeyboardInterrupt:
+        from isotune.runs.errors import INTERRUPTED
+
+        sys.exit(INTERRUPTED)

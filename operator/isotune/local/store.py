@@ -162,7 +162,10 @@ class LocalStore:
             return not _take(lock, fcntl.LOCK_SH)
 
     def _lock_file(self, name: str) -> IO[str]:
-        return (self._locks / hashlib.sha256(name.encode()).hexdigest()[:32]).open("a")
+        return self._lock_path(name).open("a")
+
+    def _lock_path(self, name: str) -> Path:
+        return self._locks / hashlib.sha256(name.encode()).hexdigest()[:32]
 
 
 def _take(lock: IO[str], mode: int) -> bool:

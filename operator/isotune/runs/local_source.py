@@ -4,7 +4,8 @@ import difflib
 from collections.abc import Callable, Iterator
 
 from isotune.ledger import candidates, runs, trials
-from isotune.local.store import LocalStore, default_folder
+from isotune.local.read_only_store import open_for_reading
+from isotune.local.store import default_folder
 from isotune.protocol.messages import Definition
 from isotune.runs.errors import CommandError
 from isotune.schema.run import TuningRun
@@ -13,7 +14,7 @@ from isotune.schema.trial import Candidate, Trial
 
 class LocalSource:
     def __init__(self) -> None:
-        self._home = LocalStore(default_folder())
+        self._home = open_for_reading(default_folder())
 
     def runs(self, on_invalid: Callable[[str], None]) -> list[TuningRun]:
         return [self._home.describe(revision) for revision in self._home.revisions()]
