@@ -120,3 +120,25 @@ def test_a_dict_of_several_runs_is_refused():
     items = [manifest(), manifest()]
     with pytest.raises(isotune.InputError, match="holds 2 runs"):
         isotune.run({"apiVersion": "v1", "kind": "List", "items": items})
+
+
+def test_numpys_dtypes_are_taken_and_other_objects_are_refused_by_field():
+    for dtype in (np.int8, np.dtype("int8")):
+        with pytest.raises(isotune.InputError, match=r"^spec\.workload\.tvm\.dtype: .*'int8'"):
+            isotune.run(manifest(workload={"tvm": {"operator": "matmul", "dtype": dtype}}))
+    for value in (float, {1}, np.floating, np.complex64(1), np.longdouble(1), np.float32("inf")):
+        with pytest.raises(isotune.InputError, match=r"^spec\.space\.parameters\[0\]\.values\[1\]"):
+            isotune.run(manifest(space={"parameters": [{"name": "x", "values": [1, value]}]}))
+
+
+def test_a_run_exports_reports_and_compares(tmp_path):
+    old, new = (isotune.run(replay({"value": 1, "time": each}), quiet=True) for each in (1, 2))
+    assert json.loads(new.export("new.json").read_text())["trials"][0]["value"] == 0.002
+    assert (old.export(tmp_path / "winner", "best") / "best.json").exists()
+    assert new.report() == tmp_path / "replay@2.html" and "2\xa0ms" in new.report().read_text()
+    found = old.compare("new.json", fail_if_slower=0.05)
+    assert (found["verdict"], found["change"], found["b"]["name"]) == ("Slower", 1, "replay@2")
+    with pytest.raises(isotune.InputError, match="replays a recording"):
+        old.compare(new, retime=True)
+    with pytest.raises(isotune.InputError, match="format: there is no 'xml'"):
+        old.export("a.xml", "xml")

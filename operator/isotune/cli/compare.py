@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from isotune.results import screens
 from isotune.results.comparison import Comparison, Gate
-from isotune.runs.comparing import comparison_of
+from isotune.runs.comparing import comparison_json, comparison_of
 from isotune.runs.errors import CommandError
 from isotune.runs.sources import Source, source_of
 from isotune.schema.objective import TIME
@@ -33,10 +33,7 @@ def compare_runs(
     found = comparison_of(sources, runs, allowed, printing.say, retime=retime)
     gate = None if allowed is None else found.gate(allowed)
     if as_json:
-        data = found.model_dump(mode="json")
-        for side, run in zip("ab", runs, strict=True):
-            data[side] = {"name": screens.title(run, numbered=True), **data[side]}
-        printing.show_json(data | {"gate": gate})
+        printing.show_json(comparison_json(found, runs, allowed))
     else:
         lines = [
             f"A  {names[0]}: {screens.estimate_text(found.a, found.a.metric)}",

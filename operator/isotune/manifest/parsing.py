@@ -32,6 +32,10 @@ _SERVER_METADATA = ("uid", "generation", "creationTimestamp")
 class ManifestError(Exception):
     """One line for each mistake, with its file, line and field."""
 
+    def __init__(self, *placed: tuple[str, object]) -> None:
+        super().__init__("\n".join(f"{place}: {cause}" for place, cause in placed))
+        self.causes = [cause for _, cause in placed]
+
 
 @dataclass(frozen=True)
 class Manifest:
@@ -56,7 +60,7 @@ def parse_manifests(
         documents = read_documents(content)
     except DocumentError as error:
         where = f"{source}:{error.line}" if error.line else source
-        raise ManifestError(f"{where}: {error}") from None
+        raise ManifestError((where, error)) from None
 
     config_maps = {**elsewhere, **_config_maps(documents)}
     manifests, errors = [], []
@@ -70,11 +74,11 @@ def parse_manifests(
         if isinstance(found, Manifest):
             manifests.append(found)
         else:
-            errors += [f"{source}:{document.line(each.location)}: {each}" for each in found]
+            errors += [(f"{source}:{document.line(each.location)}", each) for each in found]
     if errors:
-        raise ManifestError("\n".join(errors))
+        raise ManifestError(*errors)
     if not manifests:
-        raise ManifestError(f"{source}: holds no document with kind: {KIND}")
+        raise ManifestError((source, f"holds no document with kind: {KIND}"))
     return manifests
 
 

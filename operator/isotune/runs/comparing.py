@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from typing import Any
 
 from isotune.host import cores
 from isotune.local.reservation import NoDevice
@@ -11,6 +12,7 @@ from isotune.protocol.messages import Limits
 from isotune.protocol.subcommands import Retimed, Retiming, Winner
 from isotune.results import comparison
 from isotune.results.comparison import Comparison, Incomparable
+from isotune.results.screens import title
 from isotune.runs.device_claims import claim
 from isotune.runs.errors import BAD_INPUT, FAILED, CommandError
 from isotune.runs.manifests import variables_of
@@ -34,6 +36,15 @@ def comparison_of(
         raise CommandError(f"--retime: {error}", FAILED) from None
     except SubcommandFailed as error:
         raise CommandError(str(error), BAD_INPUT if error.bad_input else FAILED) from None
+
+
+def comparison_json(
+    found: Comparison, runs: Sequence[TuningRun], limit: float | None
+) -> dict[str, Any]:
+    data = found.model_dump(mode="json")
+    for side, run in zip("ab", runs, strict=True):
+        data[side] = {"name": title(run, numbered=True), **data[side]}
+    return data | {"gate": None if limit is None else found.gate(limit)}
 
 
 def _retimed(

@@ -47,6 +47,7 @@ _WRITERS: dict[str, Callable[[Source, TuningRun, Iterable[Trial]], Iterator[str]
     "csv": _table,
     "t4": lambda _, run, trials: _json(t4_heading(run), "results", t4_results(run, trials)),
 }
+FORMATS = tuple(_WRITERS)
 
 
 def _format_for(out: str, asked: str | None) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from isotune.manifest.documents import LARGEST_MANIFEST
 from isotune.manifest.parsing import Manifest, ManifestError, parse_manifests
-from isotune.runs.errors import CommandError
+from isotune.runs.errors import BadManifest, CommandError
 from isotune.schema.run import TuningRun
 
 
@@ -29,7 +29,7 @@ def read_manifests(file: str) -> list[Manifest]:
     except OSError as error:
         raise CommandError(f"can't read {file}: {error.strerror}") from None
     except ManifestError as error:
-        raise CommandError(str(error)) from None
+        raise BadManifest(str(error), error.causes) from None
 
 
 def environment_of(run: TuningRun, *, complete: bool = True) -> dict[str, str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from isotune.host.startup import lasting
 from isotune.local.runner_process import RunnerProcess
 from isotune.local.subcommands import discover_for
-from isotune.runs.errors import CommandError
+from isotune.runs.errors import BadManifest
 from isotune.runs.manifests import environment_of, read_manifests
 from isotune.runs.progress import Progress
 from isotune.schema.model import FieldError
@@ -20,7 +20,7 @@ def run_locally(
     manifests = read_manifests(file)
     environments = [environment_of(manifest.run) for manifest in manifests]
     if any(manifest.run.spec.suspend for manifest in manifests):
-        raise CommandError(f"{file}: spec.suspend: only a cluster can hold a run back; remove it")
+        raise BadManifest.at(file, "spec.suspend: only a cluster can hold a run back; remove it")
 
     def import_the_rest() -> None:
         with lasting():
@@ -35,5 +35,5 @@ def run_locally(
             try:
                 run = tune(manifest, discovery, environment, early, load_progress(), fresh=fresh)
             except FieldError as error:
-                raise CommandError(f"{file}: {error.field}: {error}") from None
+                raise BadManifest.at(file, f"{error.field}: {error}") from None
         yield run

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from isotune.manifest.documents import DocumentError, read_documents
 from isotune.manifest.parsing import Manifest, ManifestError, parse_manifests
 from isotune.runs.cluster_target import ClusterTarget, Object
-from isotune.runs.errors import FAILED, INTERRUPTED, CommandError
+from isotune.runs.errors import FAILED, INTERRUPTED, BadManifest, CommandError
 from isotune.runs.manifests import read_source
 from isotune.runs.progress import Progress
 from isotune.schema.files import config_map_files
@@ -39,18 +39,19 @@ def submit(
         documents = [each.data for each in read_documents(content)]
     except DocumentError as error:
         where = f"{source}:{error.line}" if error.line else source
-        raise CommandError(f"{where}: {error}") from None
+        raise BadManifest.at(where, str(error)) from None
     cluster = ClusterTarget(_namespace(documents, namespace), context)
     elsewhere = {name: cluster.config_map(name) for name in _absent_config_maps(documents)}
     if missing := [name for name, found in elsewhere.items() if found is None]:
-        raise CommandError(
-            f"{source}: spec.filesFrom: there is no ConfigMap {missing[0]} in this file or in the "
-            f"namespace {cluster.namespace}; add it to one of them"
+        raise BadManifest.at(
+            source,
+            f"spec.filesFrom: there is no ConfigMap {missing[0]} in this file or in the "
+            f"namespace {cluster.namespace}; add it to one of them",
         )
     try:
         manifests = parse_manifests(content, source, folder, elsewhere)
     except ManifestError as error:
-        raise CommandError(str(error)) from None
+        raise BadManifest(str(error), error.causes) from None
     for kind in dict.fromkeys(str(each["kind"]) for each in documents):
         if kind not in (KIND, "ConfigMap"):
             progress.say(f"Note: the {kind} in this file is left out; apply it with kubectl")

@@ -2,12 +2,15 @@
 
 import contextlib
 import math
+import os
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Any, cast, get_args
 
 from isotune.ledger.engines import StorageError
+from isotune.protocol.subcommands import FolderFormat
 from isotune.results.screens import title
 from isotune.runs.errors import BAD_INPUT, CommandError
 from isotune.runs.sources import Source, open_source
@@ -16,7 +19,7 @@ from isotune.schema.run import TuningRun
 from isotune.schema.status import Status
 from isotune.schema.trial import Trial
 from isotune.sdk.errors import Error, InputError, RunFailed, WaitTimeout
-from isotune.sdk.subprocess_call import ManifestInput, call
+from isotune.sdk.subprocess_call import ManifestInput, ask, call
 
 _POLL_SECONDS = 1
 
@@ -91,6 +94,64 @@ class Run:
             phase = _public_status(self._seen).phase
             raise WaitTimeout(f"{self.name} is still {phase} after {timeout} s") from None
         return _succeeded(self._seen)
+
+    def export(self, out: str | os.PathLike[str], format: str | None = None) -> Path:
+        """Writes the trials to a file, or the winner to a folder, as `isotune export` does."""
+        from isotune.runs import export, export_folder
+
+        formats = (*export.FORMATS, *get_args(FolderFormat))
+        if format is not None and format not in formats:
+            raise InputError(f"format: there is no {format!r}; choose from {', '.join(formats)}")
+        path = Path(out).expanduser().absolute()
+        with self._place.open() as source:
+            self._refresh(source)
+            if format in get_args(FolderFormat):
+                export_folder.export_folder(
+                    source, self.name, cast(FolderFormat, format), str(path)
+                )
+            else:
+                export.export(source, self.name, format, str(path))
+        return path
+
+    def report(self, out: str | os.PathLike[str] | None = None) -> Path:
+        """Writes the HTML report, as `isotune report` does."""
+        from isotune.runs.html_report import report
+
+        path = Path(f"{title(self._seen)}.html" if out is None else out).expanduser().absolute()
+        with self._place.open() as source:
+            self._refresh(source)
+            report(lambda: source, self.name, str(path))
+        return path
+
+    def compare(
+        self,
+        other: "Run | str | os.PathLike[str]",
+        *,
+        retime: bool = False,
+        fail_if_slower: float | None = None,
+        quiet: bool = False,
+    ) -> dict[str, Any]:
+        """Judges `other`, a run or an export's path, against this one. A limit of 0.05 is 5%.
+
+        Returns what `isotune compare -o json` prints.
+        """
+        limit = fail_if_slower
+        if limit is not None and not (isinstance(limit, int | float) and 0 <= limit < math.inf):
+            raise InputError(f"fail_if_slower: {limit!r} is not a share; for 5%, give 0.05")
+        if not isinstance(other, Run | str | os.PathLike):
+            raise InputError("other: give a Run, or the path of an exported one")
+        runs = [
+            each._address()
+            if isinstance(each, Run)
+            else (str(Path(each).expanduser().absolute()), astuple(_Place()))
+            for each in (self, other)
+        ]
+        found: dict[str, Any] = ask("compare", quiet=quiet, runs=runs, limit=limit, retime=retime)
+        return found
+
+    def _address(self) -> tuple[str, tuple[Any, ...]]:
+        self.status()  # Another run may have taken its name.
+        return self.name, astuple(self._place)
 
     def _refresh(self, source: Source) -> None:
         """An ended run may have been deleted, as by its TTL. The ledger keeps it a while."""

@@ -1,10 +1,11 @@
-"""Gives a manifest to a child process, which runs or submits it.
+"""Has a child process run or submit a manifest, or compare two runs.
 
 A process of its own has its own event loop, cores and signals, so the caller's are left alone.
 """
 
 import contextlib
 import json
+import math
 import os
 import signal
 import subprocess
@@ -16,10 +17,10 @@ from pathlib import Path
 from typing import Any
 
 from isotune.manifest.documents import LARGEST_MANIFEST, DocumentError, read_documents
+from isotune.manifest.validation_errors import field_at
 from isotune.runs.errors import BAD_INPUT
 from isotune.schema.names import KIND
 from isotune.schema.run import TuningRun
-from isotune.sdk.child_process import ERROR_MARK
 from isotune.sdk.errors import Error, InputError
 
 ManifestInput = str | os.PathLike[str] | Mapping[str, Any]
@@ -31,7 +32,13 @@ _LINES_KEPT = 40
 
 
 def call(action: str, manifest: ManifestInput, *, quiet: bool, **options: object) -> TuningRun:
-    file, content = _source(manifest)
+    answer = ask(action, *_source(manifest), quiet=quiet, **options)
+    return TuningRun.model_validate_json(json.dumps(answer))
+
+
+def ask(
+    action: str, file: str = "", content: bytes = b"", *, quiet: bool, **options: object
+) -> Any:
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as printed:
         given.write(content)
         given.seek(0)
@@ -47,10 +54,13 @@ def call(action: str, manifest: ManifestInput, *, quiet: bool, **options: object
         ) as process:
             said = _follow(process, quiet)
         printed.seek(0)
-        if answer := printed.read():
-            return TuningRun.model_validate_json(answer)
-    if content:
-        said = "\n".join(line.removeprefix("standard input:1: ") for line in said.splitlines())
+        reply = json.loads(printed.read() or "{}")
+    if "answer" in reply:
+        return reply["answer"]
+    # A dict has no file or line to name.
+    said = (
+        "\n".join(reply["causes"]) if content and reply.get("causes") else reply.get("error", said)
+    )
     kind = InputError if process.returncode == BAD_INPUT else Error
     raise kind(said or f"isotune {action} ended with exit code {process.returncode}")
 
@@ -61,11 +71,7 @@ def _follow(process: subprocess.Popen[str], quiet: bool) -> str:
     last: deque[str] = deque(maxlen=_LINES_KEPT)
     try:
         for line in process.stderr:
-            if line.startswith(ERROR_MARK):
-                # It will be raised, so it isn't printed too.
-                quiet = True
-                last.clear()
-            last.append(line.removeprefix(ERROR_MARK))
+            last.append(line)
             if not quiet:
                 print(line, end="", file=sys.stderr, flush=True)
         process.wait()
@@ -85,9 +91,9 @@ def _source(manifest: ManifestInput) -> tuple[str, bytes]:
     """The child's FILE, and its standard input."""
     if isinstance(manifest, Mapping):
         try:
-            content = json.dumps(manifest, default=_plain, allow_nan=False).encode()
-        except (TypeError, ValueError) as error:
-            raise InputError(f"the manifest must hold only what JSON can: {error}") from None
+            content = json.dumps(_plain(manifest, ())).encode()
+        except RecursionError:
+            raise InputError("the manifest holds itself, or is nested too deeply") from None
         _check_one_run("the manifest", content)
         return "-", content
     if not isinstance(manifest, str | os.PathLike) or "\n" in os.fspath(manifest):
@@ -107,13 +113,26 @@ def _check_one_run(name: str, content: bytes) -> None:
             raise InputError(f"{name} holds {count} runs; give one at a time")
 
 
-def _plain(value: Any) -> object:
+def _plain(value: Any, location: tuple[str | int, ...]) -> object:
+    """As JSON can hold it."""
     if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, range):
-        return list(value)
+        return {str(name): _plain(each, (*location, str(name))) for name, each in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(each, (*location, index)) for index, each in enumerate(value)]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if hasattr(value, "tolist"):  # NumPy's arrays and numbers, and pandas' series.
-        return value.tolist()
-    raise TypeError(f"it has a {type(value).__name__}")
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    # Whoever has one of NumPy's types has imported it.
+    if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.dtype | type):
+        with contextlib.suppress(TypeError):
+            if isinstance(value, numpy.dtype) or issubclass(value, numpy.generic):
+                return numpy.dtype(value).name
+    elif hasattr(value, "tolist") and type(listed := value.tolist()) is not type(value):
+        return _plain(listed, location)  # NumPy's arrays and numbers, and pandas' series.
+    raise InputError(
+        f"{field_at(location)}: a manifest holds only what JSON can, and not {value!r:.60}; "
+        "give text, a finite number, a list or a dict"
+    )

@@ -7,11 +7,16 @@ import signal
 import sys
 from collections.abc import Callable
 
-from isotune.runs.errors import INTERRUPTED, CommandError
+from isotune.runs.errors import FAILED, INTERRUPTED, CommandError
 
 
-def run_as_program(work: Callable[[], object], error_mark: str = "") -> None:
-    """`error_mark` goes before a closing error, for a caller that tells it from progress."""
+def _print(error: CommandError) -> None:
+    print(error, file=sys.stderr)
+
+
+def run_as_program(
+    work: Callable[[], object], on_error: Callable[[CommandError], None] = _print
+) -> None:
     # Searching freshly imported modules for garbage, and again at exit, is a fifth of start-up.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
@@ -26,11 +31,12 @@ def run_as_program(work: Callable[[], object], error_mark: str = "") -> None:
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except CommandError as stop:
-        print(f"{error_mark}{stop}", file=sys.stderr)
+        on_error(stop)
         sys.exit(stop.code)
     except Exception as error:
         from isotune.ledger.engines import StorageError
 
         if not isinstance(error, StorageError):
             raise
-        sys.exit(f"{error_mark}{error}")
+        on_error(CommandError(str(error), FAILED))
+        sys.exit(FAILED)
