@@ -63,6 +63,16 @@ def test_the_manuals_recipe_fails_a_slower_kernel_and_checks_both(isotune, tmp_p
     assert "A can't be timed again: its winner is now WrongResult: out" in said
 
 
+def test_a_winner_whose_header_has_changed_is_not_built_with_the_new_one(isotune, tmp_path):
+    (header := tmp_path / "steps.h").write_text("#define STEPS 1000")
+    source = "#include <steps.h>" + SOURCE.replace("%d", "STEPS")
+    document = kernel(source, OUT, compilerOptions=[f"-I{tmp_path}"], spec={"measurement": QUICK})
+    isotune("run", isotune.write(document))
+    header.write_text("#define STEPS 5000")
+    _, said = isotune("compare", "kernel", "kernel", "--retime", code=2)
+    assert "A can't be timed again" in said and f"{header} has changed" in said
+
+
 def printing(name, factor):
     """Its score is exact, and depends on its own script, variable and winner."""
     return manifest(

@@ -146,6 +146,8 @@ class Winner(Model):
     candidate: Candidate
     variables: dict[str, str]
     """For its environment."""
+    versions: dict[str, str]
+    """The run's `status.versions`."""
 
 
 class Retiming(Model):
@@ -165,6 +167,8 @@ class RetimedWinner(Model):
     disturbed: int
     """How many of its turns were."""
     seen: str
+    versions: dict[str, str]
+    """Of the tools and outside files with which it was timed now."""
     checked_against: CheckedAgainst
     warnings: list[str]
 

@@ -1,8 +1,10 @@
 """Whether one run's best is faster than another's."""
 
 import math
+from collections.abc import Mapping
 from typing import Literal
 
+from isotune.protocol.provenance import listed
 from isotune.protocol.subcommands import Retimed, RetimedWinner
 from isotune.results.next_steps import command_for
 from isotune.results.problems import differences, problem, sizes
@@ -84,8 +86,11 @@ def compare(first: TuningRun, second: TuningRun) -> Comparison:
 def compare_retimed(first: TuningRun, second: TuningRun, now: Retimed, model: str) -> Comparison:
     """By new timings on a device of that `model`, whatever the two runs' own were like."""
     (status_a, a), (status_b, b) = _result("A", first), _result("B", second)
-    notes = _other_tools(status_a, status_b)
+    doubts, notes = list[str](), _other_tools(status_a, status_b)
     for which, status, side in (("A", status_a, now.a), ("B", status_b, now.b)):
+        other = status_b if status is status_a else status_a
+        doubted, noted = _changed_since(which, status.versions, other.versions, side.versions)
+        doubts, notes = doubts + doubted, notes + noted
         if model not in (models := sorted({each.model for each in status.devices})):
             notes.append(f"{which} was tuned on {', '.join(models)}, and this is {model}.")
         if side.checked_against == "Nothing":
@@ -95,8 +100,26 @@ def compare_retimed(first: TuningRun, second: TuningRun, now: Retimed, model: st
         turns, seen = counted(2 * now.rounds, "turn"), now.b.seen or now.a.seen
         notes.append(f"{disturbed} of {turns} were disturbed, and count all the same: {seen}.")
     bests = _as_retimed(a, now.a), _as_retimed(b, now.b)
-    found = _judged(first, second, bests, now.change, now.low, now.high, [], notes)
+    found = _judged(first, second, bests, now.change, now.low, now.high, doubts, notes)
     return found.model_copy(update={"rounds": now.rounds})
+
+
+def _changed_since(
+    which: str, then: Mapping[str, str], others: Mapping[str, str], now: Mapping[str, str]
+) -> tuple[list[str], list[str]]:
+    """Doubts and notes. A change to what both runs had alike favours neither."""
+    changed = [name for name in now if now[name] != then.get(name)]
+    lost = [name for name in changed if name in then and then[name] != others.get(name)]
+    unknown = [name for name in changed if name not in then and name.startswith("/")]
+    rest = [name for name in changed if name not in (*lost, *unknown)]
+    doubts = {
+        "differed from the other in what has changed since, so that was not judged": lost,
+        "has no record of files that it uses, so they may have changed": unknown,
+    }
+    return (
+        [f"{which} {why}: {listed(of)}. Tune it again." for why, of in doubts.items() if of],
+        [f"{which} was timed with what may have changed since: {listed(rest)}."] * bool(rest),
+    )
 
 
 def _as_retimed(best: Best, now: RetimedWinner) -> Best:
@@ -170,10 +193,12 @@ def _timing_doubts(which: str, status: Status, best: Best) -> list[str]:
 
 
 def _other_tools(a: Status, b: Status) -> list[str]:
-    names = sorted(a.versions.keys() | b.versions.keys())
+    known = sorted(a.versions.keys() | b.versions.keys())
+    names = [name for name in known if not name.startswith("/")]
+    files = [n for n in known if n.startswith("/") and a.versions.get(n) != b.versions.get(n)]
     tools = [{name: each.versions.get(name, "not recorded") for name in names} for each in (a, b)]
     drivers = [sorted({each.driver for each in s.devices if each.driver}) for s in (a, b)]
     if all(drivers):
         for found, versions in zip(tools, drivers, strict=True):
             found["The driver"] = ", ".join(versions)
-    return list(differences(*tools))
+    return [*differences(*tools), *[f"A and B differ in files: {listed(files)}."] * bool(files)]

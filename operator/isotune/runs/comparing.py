@@ -89,4 +89,5 @@ def _winner(which: str, source: Results, run: TuningRun) -> Winner:
         definition=source.definition(run),
         limits=Limits.of(run.spec),
         variables=variables_of(run),
+        versions=run.status.versions if run.status else {},
     )

@@ -58,7 +58,7 @@ def submit(
     for manifest in manifests:
         for advice in manifest.only_here:
             if not manifest.run.spec.workload.chosen.is_built:
-                raise CommandError(f"{source}: {advice}")
+                raise BadManifest.at(source, advice)
             # An include may stand under a condition that never holds.
             progress.say(f"Warning: {advice}")
     runs = _apply(cluster, prepare(documents, manifests, elsewhere), progress)

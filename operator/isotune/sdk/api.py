@@ -146,8 +146,7 @@ class Run:
             else (str(Path(each).expanduser().absolute()), astuple(_Place()))
             for each in (self, other)
         ]
-        found: dict[str, Any] = ask("compare", quiet=quiet, runs=runs, limit=limit, retime=retime)
-        return found
+        return dict(ask("compare", "", b"", quiet=quiet, runs=runs, limit=limit, retime=retime))
 
     def _address(self) -> tuple[str, tuple[Any, ...]]:
         self.status()  # Another run may have taken its name.

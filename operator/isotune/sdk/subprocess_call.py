@@ -32,13 +32,12 @@ _LINES_KEPT = 40
 
 
 def call(action: str, manifest: ManifestInput, *, quiet: bool, **options: object) -> TuningRun:
-    answer = ask(action, *_source(manifest), quiet=quiet, **options)
+    file, content = _source(manifest)
+    answer = ask(action, file, content, quiet=quiet, **options)
     return TuningRun.model_validate_json(json.dumps(answer))
 
 
-def ask(
-    action: str, file: str = "", content: bytes = b"", *, quiet: bool, **options: object
-) -> Any:
+def ask(action: str, file: str, content: bytes, *, quiet: bool, **options: object) -> Any:
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as printed:
         given.write(content)
         given.seek(0)

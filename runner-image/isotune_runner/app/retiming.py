@@ -16,6 +16,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from isotune.protocol.provenance import file_changes, listed
 from isotune.protocol.subcommands import Retimed, RetimedWinner, Retiming, Winner
 from isotune.schema.trial import Result
 from isotune_runner.app.derived_metrics import DerivedMetrics
@@ -26,6 +27,7 @@ from isotune_runner.errors import Unavailable, WorkloadError
 from isotune_runner.measure.executor import Executor
 from isotune_runner.measure.pipeline import Pipeline
 from isotune_runner.measure.statistics import FEWEST_FOR_AN_INTERVAL, MedianEstimate, estimate
+from isotune_runner.provenance.record import Record
 from isotune_runner.workloads.adapter import adapter_for
 
 # Each look is a chance to stop on a lucky streak, so they grow apart.
@@ -43,6 +45,7 @@ class _Side:
     winner: Winner
     executor: Executor
     metrics: DerivedMetrics
+    record: Record
     warnings: Sequence[str]
 
     async def turn(self) -> Result:
@@ -72,8 +75,9 @@ class _Side:
             high=found.interval[1],
             disturbed=len(disturbed),
             seen=disturbed[-1].reason if disturbed else "",
+            versions=self.record.provenance.versions(),
             checked_against=self.executor.checked_against,
-            warnings=[*self.warnings, *self.executor.warnings],
+            warnings=[*self.warnings, *self.executor.warnings, *self.record.warnings()],
         )
 
 
@@ -128,14 +132,26 @@ async def _start(
     own = Path(tempfile.mkdtemp(prefix="isotune-", dir=folder))
     with _as(name, winner.variables):
         warnings = device_requirements.check(assignment.device, definition, limits)
+        record = Record(definition.on(assignment.device.public()), assignment.device)
+        _require_unchanged(winner.versions, record.provenance.files)
         definition = definition.model_copy(update={"sampling": sampling})
         context = await stack.enter_async_context(
             executor_context(definition, limits, assignment, own)
         )
         executor = await adapter_for(definition).start_executor(context)
-    side = _Side(name, winner, executor, DerivedMetrics(context.definition), warnings)
+    side = _Side(name, winner, executor, DerivedMetrics(context.definition), record, warnings)
     await side.turn()  # It compiles, and fills caches, so it doesn't count.
     return side
+
+
+def _require_unchanged(recorded: Mapping[str, str], files: Mapping[str, str]) -> None:
+    """Built with today's header, an older winner would have the very change that is judged."""
+    then = {name: digest for name, digest in recorded.items() if name.startswith("/")}
+    if changes := file_changes(then, {name: files[name] for name in then if name in files}):
+        raise WorkloadError(
+            f"it used files that are not among the run's own, and {listed(changes)}. Tune each "
+            "version in a folder of its own, or add such files to spec.filesFrom"
+        )
 
 
 @contextlib.contextmanager

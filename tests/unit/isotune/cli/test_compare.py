@@ -5,6 +5,8 @@ import uuid
 import pytest
 
 from isotune.cli.compare import compare_runs
+from isotune.protocol.subcommands import Retimed, RetimedWinner
+from isotune.results.comparison import compare_retimed
 from isotune.runs.errors import CommandError
 from isotune.runs.sources import public_json
 from isotune.schema.status import Best, Condition, DeviceUse, Status
@@ -179,3 +181,21 @@ def test_an_export_in_a_legacy_encoding_is_named_as_such(tmp_path):
     (path := tmp_path / "a.json").write_text(text, "cp1252")
     with pytest.raises(CommandError, match="is not UTF-8 text; save it as UTF-8"):
         compared(None, run(2.0), names=(str(path), "b"))
+
+
+@pytest.mark.parametrize(
+    ("of_a", "of_b", "now", "gate", "named"),
+    [
+        ({"lib": "1"}, {"lib": "1"}, {"lib": "1"}, "Passed", False),
+        ({"lib": "1"}, {"lib": "1"}, {"lib": "2"}, "Passed", True),
+        ({"lib": "1"}, {"lib": "2"}, {"lib": "2"}, "Inconclusive", True),
+        ({}, {"/lib.h": "2"}, {"/lib.h": "2"}, "Inconclusive", True),
+    ],
+)
+def test_retiming_cant_pass_a_difference_that_it_did_not_time(of_a, of_b, now, gate, named):
+    numbers = {"value": 1, "low": 1, "high": 1, "disturbed": 0, "seen": "", "warnings": []}
+    side = RetimedWinner(**numbers, versions=now, checked_against="Expect")
+    timed = Retimed(a=side, b=side, rounds=10, change=0, low=-0.01, high=0.01)
+    a, b = run(1.0, versions=of_a, conditions=[DISTURBED]), run(2.0, versions=of_b)
+    found = compare_retimed(a, b, timed, "H100")
+    assert (found.gate(0.05), "lib" in str(found.doubts + found.notes)) == (gate, named)
