@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar, TypeVarTuple
 from isotune.schema.trial import Candidate, Outcome
 from isotune_runner.build.program import Program
 from isotune_runner.errors import CandidateError
+from isotune_runner.processes import process_tree
 from isotune_runner.processes.channel import ProcessLost, TimedOut
 from isotune_runner.processes.fork_server import Child, CpuPlacement, ForkServer
 from isotune_runner.processes.time_account import TimeAccount
@@ -56,6 +57,8 @@ class Builders:
         """Calls a method of the workload in the next free builder. May raise `ProcessLost`."""
         placement, child = await self._idle.get()
         try:
+            if child and child.alive and process_tree.has_ended(child.pid):
+                await child.stop()  # It died while it was idle, so no candidate is to blame.
             if not (child and child.alive):
                 child = await self._fork_server.fork(placement)
                 _step_back(child.pid)
