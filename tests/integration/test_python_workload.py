@@ -7,7 +7,7 @@ import pytest
 from isotune.protocol.messages import Observation
 from isotune.schema.trial import Candidate, Outcome
 from isotune_runner.errors import CandidateError, WorkloadError
-from isotune_runner.measure import finalists, worker
+from isotune_runner.measure import finalists, new_inputs, worker
 from tests.support import sites
 from tests.support.processes import is_gone
 
@@ -185,7 +185,7 @@ async def test_the_first_that_works_stands_in_for_a_failed_default(start):
 async def test_a_baseline_of_zeros_is_the_judge_with_a_warning(start):
     trials = await start(BENCH + "\n    def zeros(x): return 0 * x", baseline="zeros")
     assert trials.executor.checked_against == "Baseline"
-    assert "baseline's outputs are all zero" in trials.executor.warnings[0]
+    assert "the right answer for outputs[0] is all zero" in trials.executor.warnings[0]
     assert (await trials(baseline=True)).outcome is Outcome.MEASURED
     assert (await trials()).outcome is Outcome.WRONG_RESULT
 
@@ -274,7 +274,8 @@ async def test_pytorch(start):
             return {"y": y.bfloat16() if way == "narrow" else y, "rows": len(x)}
     """
     trials = await start(text, reference="right")
-    for way in ("right", "spoils", "narrow"):
+    assert "narrower than the default" in (await trials(way="narrow")).message
+    for way in ("right", "spoils"):
         result = await trials(way=way)
         assert result.outcome is Outcome.MEASURED, result.message
     assert "outputs[0]['y']" in (await trials(way="no bias")).message
@@ -296,7 +297,9 @@ async def test_the_finals_ask_the_reference_only_to_judge(start, monkeypatch):
     trials = await start(BENCH + counting, reference="counted")
     (calls := trials.context.files / "calls").write_text("")
     await trials.finals("one", "other")
-    assert len(calls.read_text()) == 4  # Two finalists, each on two draws.
+    # Each finalist: five runs for the answer and tolerances of each of two draws, and once for
+    # each draw that is new to it. Its timed calls need none.
+    assert 2 * 11 <= len(calls.read_text()) <= 2 * (10 + 2 * new_inputs.TRIES)
 
 
 async def test_the_first_that_is_checked_stands_in_for_a_failed_default(start):

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Protocol
 
 from isotune.protocol.messages import Definition, Sampling
+from isotune.protocol.warning_codes import CodedWarning
 from isotune.schema.files import check_names
 from isotune.schema.trial import Candidate, CheckedAgainst
-from isotune_runner.check import problem_cache, tolerances
+from isotune_runner.check import problem_cache, tolerances, wrong_answers
 from isotune_runner.check.problem import GUARD_ZONE, Argument, Problem
 from isotune_runner.errors import WorkloadError
 from isotune_runner.processes.channel import ProcessLost
@@ -31,6 +32,7 @@ class SingleProblem(Protocol):
 class Prepared:
     default: Candidate
     checked_against: CheckedAgainst
+    doubts: list[CodedWarning]
 
 
 def write_files(files: Mapping[str, str], folder: Path) -> None:
@@ -68,7 +70,8 @@ def write_problem(workload: SingleProblem, definition: Definition, problem_file:
         ) from None
     arguments, again = (_strict(each.arguments, definition.sampling) for each in (first, fresh))
     problem_cache.save(Problem(arguments, first.reference, again, GUARD_ZONE), problem_file)
-    return Prepared(workload.default(), first.reference)
+    doubts = [doubt for each in arguments for doubt in wrong_answers.against_tolerances(each)]
+    return Prepared(workload.default(), first.reference, doubts)
 
 
 def _strict(arguments: Sequence[Argument], sampling: Sampling) -> tuple[Argument, ...]:

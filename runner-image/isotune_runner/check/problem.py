@@ -26,7 +26,10 @@ class Argument:
     expected: NDArray[Any] | None = None
     """Its right contents afterwards, perhaps in a wider type. None for a pure input."""
     rtol: float = 0.0
-    atol: float = 0.0
+    atol: NDArray[Any] | float = 0.0
+    """For each element, or for all."""
+    tf32: bool = False
+    """Whether it is a float32 sum that tensor cores may have made."""
     constant: bool = False
     """Whether changing it is a wrong result."""
     restored: bool = False
@@ -43,4 +46,4 @@ class Problem:
     fresh: tuple[Argument, ...] = ()
     """The same arguments with other contents, for a second check after timing."""
     guard_zone: int = 0
-    """How many bytes after each buffer are watched for stray writes."""
+    """How many bytes on either side of each buffer are watched for stray writes."""

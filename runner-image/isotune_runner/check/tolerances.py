@@ -1,44 +1,42 @@
-"""How far rounding may move a right answer.
+"""How far rounding may move each element of a right answer.
 
 Worst-case bounds grow with the length of a sum, and would pass float16 sums as float32 ones.
 These follow the likely error, which grows with its square root, with a wide margin for the worst
-order of summing and the unluckiest of millions of elements. A workload uses the tightest that its
-knowledge allows: the length of each sum, or else the sizes of the arguments, or else only types.
+order of summing and the unluckiest of millions of elements. An element may be out by a share of its
+own size, and by a share of the size of its terms, which `sensitivity` finds.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
 
 from isotune.protocol.messages import Sampling
+from isotune_runner.check import sensitivity
 from isotune_runner.check.problem import Argument
+from isotune_runner.check.sensitivity import Sensitivity
 
 # Beyond this share of a typical value, an output of zeros could pass.
 MOST = 0.4
 _FAST_MATH_FACTOR = 4
 _CHAIN_STEPS, _NARROW_STEPS = 32, 4
-_SIGNIFICANT_BITS = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}
-# These leave room for a million terms in 32 bits, and for a few roundings in the narrow types,
-# whose sums are made in 32 bits as a rule.
-_BY_TYPE = {
-    "float64": 1e-9,
-    "complex128": 1e-9,
-    "float32": 2e-4,
-    "complex64": 2e-4,
-    "float16": 1e-2,
-    "bfloat16": 4e-2,
-}
-_OF_8_BITS = 0.25
-_LOOKED_AT = 100_000
+# Tensor cores cut float32 factors to 11 bits. This is about 15 times what that does to a sum.
+_TF32 = 2.0**-8
+_SMALLEST_STEP = 2.0**-8
+# An ill-conditioned element is still held to this share of the output's larger values.
+_MOST_ABSOLUTE = 0.1
+
+
+def is_inexact(dtype: str) -> bool:
+    return dtype.startswith(("float", "bfloat", "complex"))
 
 
 def roundoff(dtype: str) -> float:
     """The greatest relative error of one rounding."""
-    return 2.0 ** -_SIGNIFICANT_BITS[dtype]
+    return float(_limits(dtype).eps) / 2
 
 
 def elementwise(dtype: str, fast_math: bool) -> float:
@@ -62,29 +60,57 @@ def positive_sum(length: int, accumulate: str) -> float:
     return min(4 * (math.sqrt(length) + 2) * unit + (length * unit) ** 2, MOST)
 
 
-def from_sizes(dtypes: Sequence[str], terms: int, size: int) -> float:
-    """Relative error of a result of `size` values, where the largest input has `terms`.
+def step(dtypes: Collection[str]) -> float:
+    """By how much `sensitivity` must move inputs, for the change to show in all these types."""
+    return max(_SMALLEST_STEP, 8 * _coarsest(dtypes))
 
-    It is allowed a sum over that input, as a scan has, and more where it is smaller than the input,
-    as a reduction's is. Sums of 16-bit floats are taken to be kept in float32.
+
+def allowed(
+    argument: Argument,
+    found: Sensitivity,
+    dtype: str,
+    inputs: Collection[str],
+    length: int,
+    least: float = 0.0,
+) -> Argument:
+    """With the tolerances for a result of `dtype`, from inputs of those types.
+
+    No sum is taken to have more than `length` terms, and sums of narrow floats are taken to be kept
+    in float32. `least` is the least relative error to allow.
     """
-    coarsest = max(map(roundoff, dtypes))
-    steps = _CHAIN_STEPS + 2 * math.sqrt(terms) + 4 * math.sqrt(terms / max(size, 1))
-    return steps * min(coarsest, roundoff("float32")) + _NARROW_STEPS * coarsest
+    assert argument.expected is not None
+    coarsest = _coarsest([dtype, *inputs])
+    unit = min(coarsest, roundoff("float32"))
+    steps = _CHAIN_STEPS + 2 * math.sqrt(length)
+    if abs(found.drop - 1) > 0.1:
+        # Squares and products include many tiny terms, which a large total swallows whole.
+        steps += 10 * math.sqrt(length / max(argument.expected.size, 1))
+    own = of_terms = max(steps * unit + _NARROW_STEPS * coarsest, least)
+    if found.is_sum:
+        of_terms = max(16 * math.sqrt(length) * unit + 2 * _NARROW_STEPS * coarsest, own)
+    if tf32 := found.is_sum and coarsest == roundoff("float32"):
+        of_terms = max(of_terms, _TF32)
+    rtol = max(own, 2 * roundoff(dtype))
+    absolute = within(argument, found, dtype, of_terms, own)
+    return replace(argument, rtol=rtol, atol=absolute, tf32=tf32)
 
 
-def from_type(dtype: str) -> float:
-    """Relative error where nothing tells how long the sums are. Whole numbers must be exact."""
-    return _OF_8_BITS if dtype.startswith("float8") else _BY_TYPE.get(dtype, 0.0)
+def within(
+    argument: Argument, found: Sensitivity, dtype: str, of_terms: float, of_hidden: float
+) -> sensitivity.Array | float:
+    """The absolute error of each element, given as shares of what was found."""
+    expected = argument.expected
+    assert expected is not None
+    error = of_terms * found.terms
+    if isinstance(error, np.ndarray) and expected.size >= sensitivity.FEW:
+        larger = np.fmax(abs(expected), sensitivity.typical(expected, 0.999))
+        error = np.minimum(error, max(_MOST_ABSOLUTE, of_terms) * larger, dtype=error.dtype)
+    return error + (of_hidden * found.hidden + float(_limits(dtype).smallest_subnormal))
 
 
-def typical(arrays: Sequence[NDArray[Any]], quantile: float) -> float:
-    """The size of a typical value. Terms cancel, so a small value has the error of such a one.
-
-    It is not the greatest, behind which all others could be wrong.
-    """
-    sizes = np.concatenate([_sizes(each) for each in arrays])
-    return float(np.quantile(sizes, quantile, method="higher")) if sizes.size else 0.0
+def are_given(sampling: Sampling) -> bool:
+    """Whether the manifest leaves nothing for us to choose."""
+    return sampling.rtol is not None and sampling.atol is not None
 
 
 def overridden(argument: Argument, sampling: Sampling) -> Argument:
@@ -93,10 +119,15 @@ def overridden(argument: Argument, sampling: Sampling) -> Argument:
         argument,
         rtol=argument.rtol if sampling.rtol is None else sampling.rtol,
         atol=argument.atol if sampling.atol is None else sampling.atol,
+        tf32=argument.tf32 and sampling.rtol is None and sampling.atol is None,
     )
 
 
-def _sizes(values: NDArray[Any]) -> NDArray[np.float64]:
-    values = values[np.isfinite(values) & (values != 0)]
-    found: NDArray[np.float64] = np.abs(values[:: 1 + values.size // _LOOKED_AT]).astype(np.float64)
-    return found
+def _limits(dtype: str) -> Any:
+    return ml_dtypes.finfo(getattr(ml_dtypes, dtype, dtype))  # type: ignore[no-untyped-call]
+
+
+def _coarsest(dtypes: Collection[str]) -> float:
+    """8-bit floats are only stored. Arithmetic on them is at least as good as float16's."""
+    computed = ("float16" if each.startswith("float8") else each for each in dtypes)
+    return max((roundoff(each) for each in computed if is_inexact(each)), default=0.0)

@@ -88,7 +88,8 @@ class Executable(Protocol):
 class OpenDevice(Protocol):
     """An open device. Only a worker process has one."""
 
-    def allocate(self, size: int) -> Buffer: ...
+    def allocate(self, size: int, ahead: int = 0) -> Buffer:
+        """Negative offsets reach `ahead` more bytes, a multiple of 4096, before its start."""
 
     def load(self, program: Program, buffers: Mapping[str, Buffer]) -> Executable:
         """`buffers` holds every name that the launches use, scratch included, but no scalar."""

@@ -1,8 +1,9 @@
 """What a worker process holds: the device's guard, and the candidates that are loaded."""
 
+import contextlib
 import ctypes
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,12 +14,14 @@ from isotune_runner.devices import guard_for
 from isotune_runner.devices.base import Backend, DeviceInfo
 from isotune_runner.devices.guard import Guard
 from isotune_runner.errors import CandidateError
+from isotune_runner.measure import clock as worker_clock
 from isotune_runner.measure import round_batch, warm_up
 from isotune_runner.measure.current_program import CurrentProgram
 from isotune_runner.measure.energy import in_joules
 from isotune_runner.measure.first_runs import FirstRuns
 from isotune_runner.measure.loaded_program import ProgramLoader
 from isotune_runner.measure.loader import BuiltCandidate, LoadedCandidate, Loader
+from isotune_runner.measure.new_inputs import NewInputs
 from isotune_runner.measure.pruning import PruneThreshold, Timed
 from isotune_runner.measure.sampling import ENOUGH_SECONDS, sample_until_precise
 from isotune_runner.measure.timing import GuardReport, Timing
@@ -48,7 +51,7 @@ class Setting:
 
 
 class DeviceSession:
-    """A trial is `load`, `check`, `time` and `finish`."""
+    """A trial is `load`, `check`, `time`, `check_again` and `finish`."""
 
     def __init__(
         self,
@@ -151,11 +154,8 @@ class DeviceSession:
 
         With `keep` it stays loaded, as the best. Tells whether the worker is fit for another.
         """
-        if pruned:
-            # It can't win, so a second check is not worth its run.
+        if pruned:  # Any other has been checked again.
             self._on_device(CANDIDATE).check_bounds()
-        else:
-            self.confirm(CANDIDATE, alone=True)
         if not self.is_tidy():
             return False
         if keep:
@@ -178,14 +178,16 @@ class DeviceSession:
             orders, timed_calls, self._guard, policy, self._current.set, self._clock
         )
 
-    def confirm(self, name: str, alone: bool = False) -> None:
-        try:
-            self._on_device(name).check_again(alone=alone)
-        except CandidateError as error:
-            if error.outcome is not Outcome.WRONG_RESULT:
-                raise
-            message = f"right at first, but not after timing: {error}"
-            raise CandidateError(error.outcome, message, spoils_process=True) from None
+    def check_again(self, name: str, alone: bool) -> NewInputs:
+        with _after_timing():
+            return self._on_device(name).check_again(alone=alone)
+
+    def time_new_inputs(self, name: str) -> NewInputs:
+        with _after_timing():
+            return self._on_device(name).time_new_inputs()
+
+    def read_clock(self) -> float:
+        return worker_clock.now()
 
     def ask_candidate(self, ask: Callable[[Any], _Answer]) -> _Answer:
         return ask(self._on_device(CANDIDATE))
@@ -212,3 +214,14 @@ class DeviceSession:
         seconds = timed_call.sample()
         self._current.set(CANDIDATE)
         return seconds
+
+
+@contextlib.contextmanager
+def _after_timing() -> Iterator[None]:
+    try:
+        yield
+    except CandidateError as error:
+        if error.outcome is not Outcome.WRONG_RESULT:
+            raise
+        message = f"right at first, but not after timing: {error}"
+        raise CandidateError(error.outcome, message, spoils_process=True) from None

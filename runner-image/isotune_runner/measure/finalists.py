@@ -62,7 +62,7 @@ async def in_sequence(
     async def confirm(candidate: Candidate) -> None:
         async with steps.loaded(builds.get(candidate.key), limits, for_a_trial=False):
             await steps.check(limits)
-            await steps.first_run(limits, DeviceSession.confirm, CANDIDATE, True)
+            await steps.confirm(CANDIDATE, limits, alone=True, may_win=True)
 
     policy, idle_waiter = steps.sampling.policy, partial(steps.idle_waiter, limits)
     return await hold_sequential_finals(
@@ -98,6 +98,7 @@ async def side_by_side(
             await steps.wake(min(keys, key=first_runs.__getitem__), limits, limits.timeout)
             seconds = limits.timeout + round_batch.LONGEST_BATCH + rounds
             played = await steps.run(limits, seconds, DeviceSession.play, orders)
+            await steps.check_clock(limits)
         except CandidateError as error:
             culprit = steps.worker.at_fault()
             raise FinalistFailed(culprit if culprit in keys else keys[0], error) from None
@@ -108,7 +109,7 @@ async def side_by_side(
         await load_all(keys)
         for key in keys:
             try:
-                await steps.run(limits, limits.timeout, DeviceSession.confirm, key)
+                await steps.confirm(key, limits, alone=False, may_win=True)
             except CandidateError as error:
                 raise FinalistFailed(key, error) from None
 

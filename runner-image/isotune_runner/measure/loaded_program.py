@@ -1,9 +1,10 @@
 """A built program on the device: how it is loaded, checked, and run for timing."""
 
+import math
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -19,7 +20,9 @@ from isotune_runner.check.guard_zone import GuardedBuffer
 from isotune_runner.check.problem import Argument, BufferCheck
 from isotune_runner.devices.base import Backend, DeviceInfo, OpenDevice
 from isotune_runner.errors import CandidateError, Unavailable
+from isotune_runner.measure import clock
 from isotune_runner.measure.loader import BuiltCandidate
+from isotune_runner.measure.new_inputs import NewInputs
 from isotune_runner.measure.timed_call import TimedCall
 from isotune_runner.measure.timer_error import Ticks
 from isotune_runner.processes.leak_detector import LeakDetector
@@ -88,7 +91,7 @@ class LoadedProgram:
         program: Program,
         check: BufferCheck | None = None,
     ) -> None:
-        self._check = check
+        self._check, self._on_host = check, on_host
         self.buffers_of_problem, self._device, self._program = buffers_of_problem, device, program
         self._buffers = dict(buffers_of_problem.arrays)
         self.last_launch = 0.0
@@ -98,10 +101,9 @@ class LoadedProgram:
             for name, size in program.scratch.items():
                 buffer = GuardedBuffer(device, name, size, buffers_of_problem.problem.guard_zone)
                 self._buffers[name] = held.enter_context(closing(buffer))
-            executable = device.load(program, {n: b.memory for n, b in self._buffers.items()})
-            self._executable = held.enter_context(closing(executable))
-            for buffer in self._buffers.values():
-                buffer.arm()
+            self._load()
+            held.callback(lambda: self._executable.close())
+            self._arm()
             self._held = held.pop_all()
         buffers_of_problem.users += 1
 
@@ -121,11 +123,11 @@ class LoadedProgram:
 
     def run_in_a_row(self, repeats: int) -> float:
         if not self._restored:
-            return self._executable.run(repeats)
+            return self._run(repeats)
         seconds = 0.0
         for _ in range(repeats):
             self._restore()
-            seconds += self._executable.run(1)
+            seconds += self._run(1)
         return seconds
 
     def set_up(self, arguments: Sequence[Argument] = ()) -> None:
@@ -138,43 +140,77 @@ class LoadedProgram:
             self._buffers[name].memory.write(junk if contents is None else contents)
 
     def launch(self) -> float:
-        seconds = self._executable.run(1)
+        seconds = self._run(1)
         self.last_launch = seconds - self._executable.host_seconds
         return seconds
 
     def judge(self, arguments: Sequence[Argument] = ()) -> None:
         """Makes every check that there is, of a run that started from these contents."""
         arguments = arguments or self.buffers_of_problem.problem.arguments
+        # These are read first, so that work which is still going on has no time to end.
+        outputs = [(each, self.contents(each)) for each in arguments if each.expected is not None]
         self.check_bounds()
         self._check_inputs(arguments)
-        for each in arguments:
-            if each.expected is not None and (message := difference(each, self.contents(each))):
+        for each, found in outputs:
+            if message := difference(each, found):
                 _wrong(message)
-        if self._check and (message := self._check(self._read)):
+        if self._check and (message := self._check(self.read)):
             _wrong(message)
 
-    def run_on(self, arguments: Sequence[Argument]) -> None:
+    def run_on(self, arguments: Sequence[Argument] = ()) -> None:
         self.set_up(arguments)
         self.launch()
         self.judge(arguments)
 
-    def check_again(self, *, alone: bool = True) -> None:
+    def check_again(self, *, alone: bool = True) -> NewInputs:
         problem = self.buffers_of_problem.problem
-        if alone:
-            self._check_inputs(problem.arguments)
-        else:
-            for buffer in self._buffers.values():
-                buffer.arm()
+        if not (alone and self.buffers_of_problem.last_run is self._executable):
+            if alone:
+                self._check_inputs(problem.arguments)
+            else:
+                self._arm()
+            self.set_up()
+            self.run_in_a_row(2 if self.timed_call.fastest < _LONGEST_ONE_BY_ONE else 1)
+        self.judge()
         self.run_on(problem.fresh or problem.arguments)
+        return self._beside_a_repeat(flush=False)
+
+    def time_new_inputs(self) -> NewInputs:
+        """A program that is loaded again remembers nothing."""
+        problem = self.buffers_of_problem.problem
+        self._executable.close()
+        self._load()
+        self.set_up()
+        self.launch()
+        self.set_up(fresh := problem.fresh or problem.arguments)
+        self._device.flush_cache()  # Filling the outputs may have evicted the inputs.
+        self.launch()
+        self.judge(fresh)
+        return self._beside_a_repeat(flush=True)
+
+    def _beside_a_repeat(self, *, flush: bool) -> NewInputs:
+        """Outputs and scratch stay as they are, as between timed calls."""
+        problem, usual = self.buffers_of_problem.problem, self.timed_call.fastest
+        found = NewInputs(max(self.last_launch - self._device.tick(), 0.0), usual, usual)
+        if usual < math.inf and found.is_as_fast(self._on_host):
+            return found
+        for each in problem.fresh or problem.arguments:
+            if each.constant or each.restored:
+                self._buffers[each.name].memory.write(each.initial)
+        for name, contents in self._filled.items():
+            self._buffers[name].memory.write(contents)
+        if flush:
+            self._device.flush_cache()
+        return replace(found, repeated=self.launch())
 
     def check_bounds(self) -> None:
         for name, buffer in self._buffers.items():
-            if (offset := buffer.overrun()) is not None:
-                _wrong(f"{name}: written past its end, first at {offset} bytes beyond it")
+            if where := buffer.stray_write():
+                _wrong(f"{name}: written {where}")
 
     def contents(self, argument: Argument) -> NDArray[Any]:
         actual = np.empty(argument.initial.shape, argument.initial.dtype)
-        self._read(argument.name, actual)
+        self.read(argument.name, actual)
         return actual
 
     def end_timing(self) -> None:
@@ -187,7 +223,19 @@ class LoadedProgram:
         self._restored, self._buffers = {}, {}
         del self.timed_call
 
-    def _read(self, name: str, destination: NDArray[Any]) -> None:
+    def _load(self) -> None:
+        memory = {name: buffer.memory for name, buffer in self._buffers.items()}
+        self._executable = self._device.load(self._program, memory)
+
+    def _arm(self) -> None:
+        for buffer in self._buffers.values():
+            buffer.arm()
+
+    def _run(self, repeats: int) -> float:
+        self.buffers_of_problem.last_run = self._executable
+        return self._executable.run(repeats)
+
+    def read(self, name: str, destination: NDArray[Any]) -> None:
         self._buffers[name].memory.read(destination)
 
     def _check_inputs(self, arguments: Sequence[Argument]) -> None:
@@ -214,7 +262,7 @@ class LoadedProgram:
             self._device.flush_cache()
 
     def _run_batch(self, repeats: int) -> float:
-        seconds = self._executable.run(repeats)
+        seconds = self._run(repeats)
         self._ticks.note([seconds], repeats, self._executable.host_seconds)
         return seconds
 
@@ -224,9 +272,9 @@ class LoadedProgram:
         while len(readings) < repeats and (not readings or time.monotonic() < deadline):
             if readings or not self._is_cold:  # `TimedCall.get_ready` has made the first one cold.
                 self._prepare()
-            start = time.perf_counter()
-            seconds = self._executable.run(1)
-            readings.append(time.perf_counter() - start if self._by_wall else seconds)
+            start = clock.now()
+            seconds = self._run(1)
+            readings.append(clock.now() - start if self._by_wall else seconds)
             waited += self._executable.host_seconds
         self._ticks.note(readings, len(readings), waited)
         return sum(readings) * repeats / len(readings)

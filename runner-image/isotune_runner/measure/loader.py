@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from isotune.protocol.messages import Sampling
 from isotune.schema.trial import Candidate
 from isotune_runner.devices.base import DeviceInfo
+from isotune_runner.measure.new_inputs import NewInputs
 from isotune_runner.measure.timed_call import TimedCall
 
 
@@ -42,11 +43,14 @@ class LoadedCandidate(Protocol):
     def check_bounds(self) -> None:
         """Looks for stray writes, without running it again."""
 
-    def check_again(self, *, alone: bool = True) -> None:
-        """After timing, on other inputs, which shows an answer that was only remembered.
+    def check_again(self, *, alone: bool = True) -> NewInputs:
+        """Judges what timed calls left, then times and judges a call on other inputs.
 
         Unless it was loaded `alone`, what its inputs hold now may be another's doing.
         """
+
+    def time_new_inputs(self) -> NewInputs:
+        """Likewise on contents that it can't have seen, however often this is called."""
 
     def run_in_a_row(self, repeats: int) -> float:
         """With no flush between runs, whose energy would count as theirs."""
@@ -66,7 +70,7 @@ class Loader(Protocol):
 
         Their worker is a new interpreter, whose memory is watched. A first run may compile, so it
         has the build's time limit and says nothing of speed. They could meet each other's memory,
-        threads and processes, so only one is loaded at a time.
+        threads and processes, so only one is loaded at a time. They may share what they remember.
         """
 
     def open(self, backend: Any, device: DeviceInfo, sampling: Sampling) -> None:

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 
 from isotune.protocol.messages import Limits, Observation
 from isotune.schema.trial import Candidate, Outcome, Result, Standing
+from isotune_runner.check.preparation import PATIENCE_SECONDS
 from isotune_runner.devices import monitor_of
 from isotune_runner.errors import CandidateError
 from isotune_runner.measure import finalists
@@ -104,13 +105,22 @@ class Measurer:
         self,
         entry: BuiltCandidate,
         limits: Limits,
-        ask: Callable[[Any], _Answer],
+        asks: Sequence[Callable[[Any], _Answer]],
         claimed: Candidate | None = None,
-    ) -> _Answer:
-        """Calls `ask` in the worker, with the loaded candidate. May raise `CandidateError`."""
+        then: Callable[[Any], _Answer] | None = None,
+    ) -> list[_Answer]:
+        """Calls each in the worker, with the loaded candidate. May raise `CandidateError`.
+
+        `then` does not run the candidate, so it is not held to the candidate's time limits.
+        """
         marked = self._context.on_device(claimed) if claimed else contextlib.nullcontext()
         async with self._turn, marked, self._steps.loaded(entry, limits):
-            return await self._steps.run(limits, limits.timeout, DeviceSession.ask_candidate, ask)
+            call: Callable[..., Any] = DeviceSession.ask_candidate
+            answers = [await self._steps.first_run(limits, call, ask) for ask in asks]
+            if then:
+                limit = f"{PATIENCE_SECONDS} s"
+                answers.append(await self._worker.call(PATIENCE_SECONDS, limit, call, then))
+            return answers
 
     async def ask_loader(
         self, seconds: float, limit: str, ask: Callable[..., _Answer], *arguments: object
@@ -153,6 +163,9 @@ class Measurer:
         result = timed(timing, started, self._sampling.policy)
         seconds = result.value if result.outcome is Outcome.MEASURED else None
         leads = self._leads(entry, seconds)
+        if not timing.pruned:  # That can't win, so more checks are not worth their runs.
+            may_win = not best or min(timing.samples) < min(each.seconds for each in best)
+            await self._steps.confirm(CANDIDATE, limits, alone=True, may_win=may_win)
         if not await self._steps.first_run(limits, DeviceSession.finish, timing.pruned, leads):
             await self._worker.stop()
             leads = False

@@ -1,11 +1,15 @@
 """The calls to a worker of which trials and finals are made, each with its time limit."""
 
 import contextlib
+import math
 from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import replace
 from typing import TypeVar, TypeVarTuple
 
 from isotune.protocol.messages import Limits, Sampling
+from isotune.schema.trial import Outcome
 from isotune_runner.errors import CandidateError
+from isotune_runner.measure import clock, new_inputs
 from isotune_runner.measure.device_session import CANDIDATE, DeviceSession
 from isotune_runner.measure.executor import ExecutorContext
 from isotune_runner.measure.idle_waiter import IdleWaiter, retry_until_clean
@@ -21,6 +25,8 @@ _Arguments = TypeVarTuple("_Arguments")
 # After so long with no work, a device may have lowered its clocks.
 _IDLE_SECONDS = 1.0
 _LOOK_SECONDS = 60
+# Some steps run a slow candidate, or its reference, up to so many times.
+_RUNS = 3
 
 
 class Steps:
@@ -49,6 +55,7 @@ class Steps:
             if self._wants_energy and not (found.watch.spoiled and policy == "Strict"):
                 found = await self.run(limits, limits.timeout, DeviceSession.energy, found)
             self.note_use()
+            await self.check_clock(limits)
             return found
 
         with self.paused(self._interpreted):
@@ -72,15 +79,12 @@ class Steps:
         self, name: str, entry: BuiltCandidate, limits: Limits, judged: bool = True
     ) -> None:
         await self.worker.open()
-        if (
-            self._interpreted
-            and judged
-            and not await self.build(
-                limits, "to get the right outputs", DeviceSession.prepare, entry
-            )
-        ):
-            await self.worker.stop()
-            await self.worker.open()
+        if self._interpreted and judged:
+            seconds = _RUNS * limits.build_timeout
+            limit = f"{_RUNS} times measurement.buildTimeout ({seconds:g} s) to get right outputs"
+            if not await self.worker.call(seconds, limit, DeviceSession.prepare, entry):
+                await self.worker.stop()
+                await self.worker.open()
         await self.build(limits, "to load", DeviceSession.load, name, entry)
         self.worker.loaded.add(name)
 
@@ -131,6 +135,34 @@ class Steps:
             await self.first_run(limits, DeviceSession.launch, CANDIDATE)
         await self.build(limits, "to be checked", DeviceSession.judge, CANDIDATE)
         return None
+
+    async def check_clock(self, limits: Limits) -> None:
+        """The worker's reading must lie between two of ours, as no user's code runs here."""
+        before = clock.now()
+        reading = await self.run(limits, limits.timeout, DeviceSession.read_clock)
+        if not before <= reading <= clock.now():
+            await self.worker.stop()
+            message = "the worker's clock has been tampered with, so its times mean nothing"
+            raise CandidateError(Outcome.WRONG_RESULT, message)
+
+    async def confirm(self, name: str, limits: Limits, *, alone: bool, may_win: bool) -> None:
+        """After timing. Raises `CandidateError` unless it is right, and as fast, on new inputs."""
+        field = "buildTimeout" if self._interpreted else "timeout"
+        seconds = _RUNS * (limits.build_timeout if self._interpreted else limits.timeout)
+        limit = f"{_RUNS} times measurement.{field} ({seconds:g} s) to be checked again"
+        on_host = self.worker.setting.drifts
+        with contextlib.nullcontext() if self._interpreted else self.worker.undisturbed():
+            found = await self.worker.call(seconds, limit, DeviceSession.check_again, name, alone)
+        # An earlier function may have left its answer for the second inputs where this one looks.
+        if found.is_as_fast(on_host) and not (may_win and self._interpreted):
+            return
+        fastest = math.inf
+        for _ in range(new_inputs.TRIES):
+            found = await self.worker.call(seconds, limit, DeviceSession.time_new_inputs, name)
+            found = replace(found, new=(fastest := min(fastest, found.new)))
+            if found.is_as_fast(on_host):
+                return
+        raise CandidateError(Outcome.WRONG_RESULT, found.message())
 
     async def first_run(
         self,

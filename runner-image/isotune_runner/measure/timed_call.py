@@ -22,6 +22,8 @@ class TimedCall:
     ticks: Ticks = field(default_factory=lambda: Ticks(0.0))
     """Told of its readings by `run`."""
     repeats: int = 1
+    fastest: float = math.inf
+    """Of its samples."""
     _sized: bool = False
 
     def get_ready(self) -> None:
@@ -40,6 +42,7 @@ class TimedCall:
         self._sized = self.repeats > 1
         if not 0 < elapsed < math.inf:
             raise CandidateError(Outcome.LAUNCH_FAILED, "the device's timer saw no work")
+        self.fastest = min(self.fastest, elapsed / self.repeats)
         return elapsed / self.repeats
 
     def _is_too_short(self, elapsed: float) -> bool:

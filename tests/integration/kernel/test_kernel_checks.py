@@ -157,7 +157,8 @@ def test_a_problem_is_made_once_for_each_shape(rig, tmp_path):
     rig.start(kernel(source, *arguments, values=values, files={"answers.py": module}))
     for knob, size in enumerate([8, 5000, 8, 5000]):
         assert rig.attempt(SIZE=size, KNOB=knob).outcome == RIGHT
-    assert (tmp_path / "calls").read_text().split() == ["8", "8", "5000", "5000"]
+    # For each of two draws: the answer, and four runs that find its tolerances.
+    assert (tmp_path / "calls").read_text().split() == ["8"] * 10 + ["5000"] * 10
     assert rig.attempt(SIZE=2**50).outcome == "OutOfMemory"
 
 
@@ -193,8 +194,9 @@ def test_the_default_gives_the_answer_at_each_shape(rig):
 
 
 def test_a_check_that_says_little_is_warned_of(rig):
-    [warning] = rig.start(scale([2], xs={"fill": "zeros"})).executor.warnings
-    assert "the right answer for out is all zero" in warning
+    weak, same = rig.start(scale([2], xs={"fill": "zeros"})).executor.warnings
+    assert "the right answer for out is all zero" in weak
+    assert (weak.code, same.code) == ("WeakCheck", "SameInputs")
     rig.start(kernel("void f(float* xs) {}", array("xs")))
     assert (rig.executor.checked_against, rig.attempt().outcome) == ("Nothing", RIGHT)
     assert "no result is checked" in rig.executor.warnings[0]

@@ -86,14 +86,14 @@ def timing_loop() -> bytes:
 
 
 class CpuBuffer:
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, ahead: int = 0) -> None:
         try:
-            block = np.zeros(size + _ALIGNMENT, np.uint8)
+            block = np.zeros(ahead + size + _ALIGNMENT, np.uint8)
         except (MemoryError, ValueError):
             raise CandidateError(
                 Outcome.OUT_OF_MEMORY, f"the host has no room for {size} bytes"
             ) from None
-        start = -block.ctypes.data % _ALIGNMENT
+        start = -block.ctypes.data % _ALIGNMENT + ahead
         self.memory: NDArray[np.uint8] = block[start : start + size]
 
     def write(self, source: NDArray[Any], offset: int = 0) -> None:
@@ -154,8 +154,8 @@ class CpuDevice:
         self._time_calls = _TimeCalls(cast(int, self._loop.address("isotune_time_calls")))
         self._evictor = host.Evictor()
 
-    def allocate(self, size: int) -> CpuBuffer:
-        return CpuBuffer(size)
+    def allocate(self, size: int, ahead: int = 0) -> CpuBuffer:
+        return CpuBuffer(size, ahead)
 
     def load(self, program: Program, buffers: Mapping[str, Buffer]) -> CpuExecutable:
         return CpuExecutable(program, cast(Mapping[str, CpuBuffer], buffers), self._time_calls)

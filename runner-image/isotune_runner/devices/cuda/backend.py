@@ -141,8 +141,8 @@ class CudaDevice:
         self._flushed = FLUSHED_L2_SIZES * _attribute(driver, device, "L2_CACHE_SIZE")
         self._evictor: CudaBuffer | None = None
 
-    def allocate(self, size: int) -> CudaBuffer:
-        return CudaBuffer(self._driver, size)
+    def allocate(self, size: int, ahead: int = 0) -> CudaBuffer:
+        return CudaBuffer(self._driver, size, ahead)
 
     def load(self, program: Program, buffers: Mapping[str, Buffer]) -> CudaExecutable:
         ours = cast(Mapping[str, CudaBuffer], buffers)

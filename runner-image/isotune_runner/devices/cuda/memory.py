@@ -11,10 +11,10 @@ from isotune_runner.devices.cuda.driver import checked, failing_as
 
 
 class CudaBuffer:
-    def __init__(self, driver: Any, size: int) -> None:
-        self._driver, self._size = driver, size
+    def __init__(self, driver: Any, size: int, ahead: int = 0) -> None:
+        self._driver, self._size, self._ahead = driver, size, ahead
         with failing_as(driver, Outcome.OUT_OF_MEMORY, f"allocating {size} bytes"):
-            self.address = int(checked(driver.cuMemAlloc(max(size, 1))))
+            self.address = int(checked(driver.cuMemAlloc(ahead + max(size, 1)))) + ahead
 
     def write(self, source: NDArray[Any], offset: int = 0) -> None:
         checks.check_transfer(source, self._size - offset)
@@ -36,5 +36,5 @@ class CudaBuffer:
     def close(self) -> None:
         # No `close` looks at the status: after a sticky error, already reported, all calls fail.
         if self.address:
-            self._driver.cuMemFree(self.address)
+            self._driver.cuMemFree(self.address - self._ahead)
         self.address = self._size = 0

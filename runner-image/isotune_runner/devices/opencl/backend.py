@@ -130,35 +130,39 @@ def _failing_as(cl: Any, outcome: Outcome, doing: str) -> Iterator[None]:
 
 
 class OpenClBuffer:
-    def __init__(self, cl: Any, queue: Any, size: int) -> None:
-        self._cl, self._queue, self._size = cl, queue, size
-        if size > queue.device.max_mem_alloc_size:
+    def __init__(self, cl: Any, queue: Any, size: int, ahead: int = 0) -> None:
+        self._cl, self._queue, self._size, self._ahead = cl, queue, size, ahead
+        if ahead + size > queue.device.max_mem_alloc_size:
             raise CandidateError(
                 Outcome.OUT_OF_MEMORY,
                 f"a buffer of {size} bytes exceeds the device's {queue.device.max_mem_alloc_size}",
             )
         with _failing_as(cl, Outcome.OUT_OF_MEMORY, f"allocating {size} bytes"):
-            self.memory = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, max(size, 1))
+            whole = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, ahead + max(size, 1))
             # Drivers allocate on first use, which would fail, or take time, inside a launch.
-            cl.enqueue_copy(queue, self.memory, np.zeros(1, np.uint8))
+            cl.enqueue_copy(queue, whole, np.zeros(1, np.uint8))
+            self._whole = whole
+            self.memory = whole.get_sub_region(ahead, max(size, 1)) if ahead else whole
 
     def write(self, source: NDArray[Any], offset: int = 0) -> None:
         checks.check_transfer(source, self._size - offset)
         if source.nbytes:
             flat = np.ascontiguousarray(source).reshape(-1).view(np.uint8)
-            self._copy(self.memory, flat, dst_offset=offset)
+            self._copy(self._whole, flat, dst_offset=self._ahead + offset)
 
     def read(self, destination: NDArray[Any], offset: int = 0) -> None:
         checks.check_transfer(destination, self._size - offset, into_array=True)
         if destination.nbytes:
-            self._copy(destination.reshape(-1).view(np.uint8), self.memory, src_offset=offset)
+            flat = destination.reshape(-1).view(np.uint8)
+            self._copy(flat, self._whole, src_offset=self._ahead + offset)
 
     def _copy(self, destination: Any, source: Any, **offset: int) -> None:
         with _failing_as(self._cl, Outcome.CRASHED, "copying a buffer"):
             self._cl.enqueue_copy(self._queue, destination, source, is_blocking=True, **offset)
 
     def close(self) -> None:
-        self.memory, self._size = None, 0  # pyopencl releases it with the last reference.
+        # pyopencl releases it with the last reference.
+        self.memory, self._whole, self._size = None, None, 0
 
 
 class OpenClExecutable:
@@ -258,8 +262,8 @@ class OpenClDevice:
         self._evictor = host.Evictor()
         self._filler: OpenClBuffer | None = None
 
-    def allocate(self, size: int) -> OpenClBuffer:
-        return OpenClBuffer(self._cl, self._queue, size)
+    def allocate(self, size: int, ahead: int = 0) -> OpenClBuffer:
+        return OpenClBuffer(self._cl, self._queue, size, ahead)
 
     def load(self, program: Program, buffers: Mapping[str, Buffer]) -> OpenClExecutable:
         ours = cast(Mapping[str, OpenClBuffer], buffers)

@@ -1,11 +1,17 @@
 """`check`: a user's verdict on the arguments as a run left them."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from isotune.protocol.warning_codes import CodedWarning
+from isotune_runner.check import wrong_answers
 from isotune_runner.check.problem import Read
 from isotune_runner.errors import WorkloadError
+from isotune_runner.measure.loaded_program import LoadedProgram
 from isotune_runner.workloads.kernel import dtypes
 from isotune_runner.workloads.kernel.configuration import Configuration
 from isotune_runner.workloads.kernel.contents import Arrays
@@ -29,6 +35,25 @@ class NumpyCheck:
         # is itself at fault, and raises here.
         self._verdict(self._arrays(read, zero_results=True))
         return f"check raised {type(raised).__name__} on these results: {raised}"
+
+    def test(self, loaded: LoadedProgram) -> list[CodedWarning]:
+        """Feeds it wrong results, made from those of a run that it has just passed."""
+        doubts = []
+        for each in loaded.buffers_of_problem.problem.arguments:
+            if not each.constant and each.expected is None:
+                right = dtypes.widened(loaded.contents(each))
+                passes = partial(self._passes, loaded.read, each.name)
+                remedy = "make check stricter, or give it an expect"
+                doubts += wrong_answers.against(each.name, right, passes, remedy)
+        return doubts
+
+    def _passes(self, read: Read, name: str, wrong: NDArray[Any]) -> bool:
+        arrays = self._arrays(read)
+        try:
+            changed = {name: wrong.astype(arrays[name].dtype)} if name in arrays else {}
+            return self._verdict({**arrays, **changed}) is None
+        except WorkloadError:
+            return False
 
     def _arrays(self, read: Read, *, zero_results: bool = False) -> Arrays:
         arrays = {}

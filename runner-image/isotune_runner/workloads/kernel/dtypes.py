@@ -58,8 +58,8 @@ def random(dtype: Dtype, shape: tuple[int, ...], rng: np.random.Generator) -> ND
 
 
 def poison(dtype: Dtype, shape: tuple[int, ...], draw: int) -> NDArray[Any]:
-    """For an output. Any integer may be a right answer, so each draw has another."""
-    if is_float(dtype):
+    """For an output. Any value may be a right answer, NaN too, so each draw has another."""
+    if is_float(dtype) and not draw % 2:
         nan = complex(np.nan, np.nan) if is_complex(dtype) else np.nan
         return np.full(shape, nan, stored(dtype))
     pattern = bytes([_POISON_BYTES[draw % len(_POISON_BYTES)]]) * stored(dtype).itemsize

@@ -13,7 +13,7 @@ from isotune_runner.check.preparation import PATIENCE_SECONDS
 from isotune_runner.check.problem_cache import ProblemFile
 from isotune_runner.errors import CandidateError, WorkloadError
 from isotune_runner.measure.executor import ExecutorContext
-from isotune_runner.measure.loaded_program import BuiltProgram
+from isotune_runner.measure.loaded_program import BuiltProgram, LoadedProgram
 from isotune_runner.measure.measurer import Measurer
 from isotune_runner.measure.pipeline import Pipeline
 from isotune_runner.processes.channel import ProcessLost
@@ -33,18 +33,26 @@ class KernelExecutor(Pipeline):
         super().__init__(context, measurer, problems.checked_against(self._spec))
         self._deciding = problems.deciding_names(self._spec)
         self._needs_reference = self.checked_against in ("Baseline", "Default")
-        self._warn(self._gaps())
+        self._check_is_untested = True
+        self._warn(CodedWarning(each, WarningCode.WEAK_CHECK) for each in self._gaps())
 
     async def build(
         self, held: contextlib.ExitStack, limits: Limits, candidate: Candidate
     ) -> BuiltProgram:
         program = await self.program(candidate, limits)
         file = held.enter_context(self.problems.using(self._identity(candidate.parameters)))
-        built = BuiltProgram(candidate, file.path, program, self._check(candidate.parameters))
+        check = self._check(candidate.parameters)
+        built = BuiltProgram(candidate, file.path, program, check)
         async with file.turn:
             await self._make(file, candidate.parameters, limits)
             if not file.answered:
                 await self._adopt(file, built, limits, candidate)
+            if self._check_is_untested and check:
+                _, doubts = await self.measurer.ask_candidate(
+                    built, limits, [LoadedProgram.run_on], candidate, then=check.test
+                )
+                self._check_is_untested = False
+                self._warn(doubts or [])
         return built
 
     async def prepare(self) -> None:
@@ -110,7 +118,8 @@ class KernelExecutor(Pipeline):
     ) -> None:
         spec = self._spec.with_dtypes(built.candidate.parameters)
         adopt = AdoptReference(spec, self.context.definition.sampling, file.path)
-        self._warn(await self.measurer.ask_candidate(built, limits, adopt, claimed))
+        for doubts in await self.measurer.ask_candidate(built, limits, adopt.steps(), claimed):
+            self._warn(doubts)
         file.answered = True
 
     def _check(self, parameters: Parameters) -> NumpyCheck | None:

@@ -1,18 +1,19 @@
 """Makes a configuration's inputs and right answers, and says which configurations share them."""
 
-from collections.abc import Hashable
-from dataclasses import replace
+from collections.abc import Hashable, Sequence
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from isotune.protocol.messages import Sampling
+from isotune.protocol.warning_codes import CodedWarning
 from isotune.schema.expressions import Expression
 from isotune.schema.trial import CheckedAgainst
 from isotune.schema.workloads.kernel import KernelArgument, KernelWorkload
 from isotune.schema.workloads.kernel_dtypes import complex_literal
-from isotune_runner.check import tolerances
+from isotune_runner.check import sensitivity, tolerances, wrong_answers
 from isotune_runner.check.problem import GUARD_ZONE, Argument, Problem
+from isotune_runner.check.sensitivity import Sensitivity
+from isotune_runner.errors import WorkloadError
 from isotune_runner.workloads.kernel import dtypes
 from isotune_runner.workloads.kernel.configuration import Configuration
 from isotune_runner.workloads.kernel.contents import Arrays, Contents, fill_code
@@ -47,42 +48,66 @@ def deciding_names(spec: KernelWorkload) -> set[str]:
     return read.union(*(Expression(each).names for each in given if isinstance(each, str)))
 
 
-def make(configuration: Configuration, folder: Path, seed: int) -> Problem:
-    first, fresh = (_draw(Contents(configuration, folder, seed, draw)) for draw in (0, 1))
-    return Problem(first, checked_against(configuration.spec), fresh, GUARD_ZONE)
+def make(
+    configuration: Configuration, folder: Path, seed: int, sampling: Sampling
+) -> tuple[Problem, list[CodedWarning]]:
+    """With the reasons why a kernel that passes may still be wrong."""
+    spec, draws = configuration.spec, []
+    for draw in (0, 1):
+        contents = Contents(configuration, folder, seed, draw)
+        arguments = _draw(contents)
+        reference = partial(_expected, contents, arguments)
+        draws.append(with_tolerances(arguments, spec, sampling, reference, doubting=not draw))
+    (first, doubts), (fresh, _) = draws
+    if any(each.is_result for each in spec.arguments) and not any(map(_differs, first, fresh)):
+        remedy = "draw some input with fill: random, or from rng"
+        doubts.append(wrong_answers.same_inputs(remedy))
+    return Problem(first, checked_against(spec), fresh, GUARD_ZONE), doubts
 
 
-def with_tolerances(problem: Problem, spec: KernelWorkload, sampling: Sampling) -> Problem:
-    declared = {each.name: each for each in spec.arguments}
-    inputs = [each for each in problem.arguments if declared[each.name].role != "output"]
-    terms = max((each.initial.size for each in inputs), default=1)
+def with_tolerances(
+    arguments: Sequence[Argument],
+    spec: KernelWorkload,
+    sampling: Sampling,
+    reference: sensitivity.Reference,
+    *,
+    doubting: bool,
+) -> tuple[tuple[Argument, ...], list[CodedWarning]]:
+    dtype = {each.name: each.dtype for each in spec.arguments if each.shape}
     read = [each.dtype for each in spec.arguments if each.shape and not each.is_result]
-    first, second = list[Argument](), list[Argument]()
-    for one, other in zip(problem.arguments, problem.fresh, strict=True):
-        rtol = atol = 0.0
-        if one.expected is not None and dtypes.is_float(dtype := declared[one.name].dtype):
-            floats = [dtype, *filter(dtypes.is_float, read)]
-            rtol = tolerances.from_sizes(floats, terms, one.initial.size)
-            # Both draws count, since a lone sum may chance to be near zero in one.
-            draws = [each.expected for each in (one, other) if each.expected is not None]
-            atol = rtol * tolerances.typical(draws, 0.9)
-        for draw, each in ((first, one), (second, other)):
-            draw.append(tolerances.overridden(replace(each, rtol=rtol, atol=atol), sampling))
-    return replace(problem, arguments=tuple(first), fresh=tuple(second))
+    inputs = {each.name: each.initial for each in arguments if each.constant or each.restored}
+    length = max((each.size for each in inputs.values()), default=1)
+    inexact = {
+        each.name: each.expected
+        for each in arguments
+        if each.expected is not None and each.expected.size and dtypes.is_float(dtype[each.name])
+    }
+    found: dict[str, Sensitivity] = {}
+    if inexact and not tolerances.are_given(sampling):
+        step = tolerances.step([dtype[name] for name in (*inputs, *inexact)])
+        found = sensitivity.measure(reference, inputs, inexact, step)
+    checked, doubts = [], []
+    for each in arguments:
+        if (its := found.get(each.name)) is not None:
+            each = tolerances.allowed(each, its, dtype[each.name], read, length)
+        checked.append(each := tolerances.overridden(each, sampling))
+        if doubting:
+            doubts += wrong_answers.against_tolerances(each, its, length)
+    return tuple(checked), doubts
 
 
-def doubts(problem: Problem) -> list[str]:
-    """Why a kernel that matches these answers may still be wrong."""
-    found = []
-    for each in problem.arguments:
-        if each.expected is None or not each.expected.size:
-            continue
-        advice = "so that a wrong kernel may pass; check fill, and give it a telling expect"
-        if not each.expected.any():
-            found.append(f"the right answer for {each.name} is all zero, {advice}")
-        elif np.isnan(each.expected).any():
-            found.append(f"the right answer for {each.name} has NaN or unwritten values, {advice}")
-    return found
+def _expected(contents: Contents, arguments: Sequence[Argument], moved: Arrays) -> Arrays | None:
+    initial = {each.name: each.initial for each in arguments} | dict(moved)
+    results = [each for each in contents.configuration.spec.arguments if each.expect]
+    try:
+        answers = {each.name: contents.expected(each, initial) for each in results}
+    except WorkloadError:
+        return None
+    return {name: each for name, each in answers.items() if each is not None}
+
+
+def _differs(one: Argument, other: Argument) -> bool:
+    return (one.constant or one.restored) and one.initial.tobytes() != other.initial.tobytes()
 
 
 def _draw(contents: Contents) -> tuple[Argument, ...]:

@@ -49,12 +49,10 @@ class SourceWorkload:
         """Returns the doubts about its answers."""
         configuration = Configuration.of(self._definition, parameters)
         with _within_memory():
-            problem = problems.make(configuration, self._folder, self._definition.seed)
-            sampling = self._definition.sampling
-            problem_cache.save(
-                problems.with_tolerances(problem, configuration.spec, sampling), file
-            )
-            return problems.doubts(problem)
+            seed, sampling = self._definition.seed, self._definition.sampling
+            problem, doubts = problems.make(configuration, self._folder, seed, sampling)
+            problem_cache.save(problem, file)
+            return [*doubts]
 
     def _compile(self, configuration: Configuration, launches: list[Launch]) -> Program:
         files, folder = self._definition.files, self._folder

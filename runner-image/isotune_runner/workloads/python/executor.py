@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+from dataclasses import replace
 
 from isotune.protocol.messages import Limits
 from isotune.protocol.warning_codes import CodedWarning, WarningCode
@@ -17,11 +18,15 @@ from isotune_runner.measure.loader import BuiltCandidate
 from isotune_runner.measure.measurer import Measurer
 from isotune_runner.measure.pipeline import Pipeline
 from isotune_runner.workloads.adapter import WorkloadAdapter
+from isotune_runner.workloads.python.comparison import Types
+from isotune_runner.workloads.python.loaded_function import LoadedFunction
 from isotune_runner.workloads.python.loader import FunctionLoader
 from isotune_runner.workloads.python.problems import FunctionCall
 
 _FIELD = "spec.workload.python"
 _PATIENCE = PATIENCE_SECONDS, f"{PATIENCE_SECONDS} s"
+# A slow reference is run so many times on each draw, to find its tolerances.
+_REFERENCE_RUNS = 3
 _WORKED = (Outcome.MEASURED, Outcome.PRUNED, Outcome.DISTURBED)
 
 
@@ -34,6 +39,8 @@ class PythonExecutor(Pipeline):
         self.problems = ProblemCache(context.folder, fewest=4)
         self._shaping, self._turn = shaping, asyncio.Lock()
         self._standard: Parameters | None = context.default.parameters
+        self._needs_types = self._check_is_untested = False
+        self._types: dict[str, Types] = {}
 
     async def build(
         self, held: contextlib.ExitStack, limits: Limits, candidate: Candidate
@@ -42,7 +49,25 @@ class PythonExecutor(Pipeline):
         identity = json.dumps([parameters.get(name) for name in self._shaping])
         file = held.enter_context(self.problems.using(identity))
         standard = parameters if self._standard is None else self._standard
-        return FunctionCall(candidate, file.path, standard)
+        call = FunctionCall(candidate, file.path, standard, {})
+        if self._needs_types and identity not in self._types:
+            self._types[identity] = await self._default_types(call, limits)
+        call = replace(call, types=self._types.get(identity, {}))
+        if self._check_is_untested:
+            asks = LoadedFunction.run_once, LoadedFunction.judge_and_keep
+            *_, doubts = await self.measurer.ask_candidate(
+                call, limits, asks, candidate, then=LoadedFunction.test_check
+            )
+            self.warnings += doubts or []
+            self._check_is_untested = False
+        return call
+
+    async def _default_types(self, call: FunctionCall, limits: Limits) -> Types:
+        ask, seconds = self.measurer.ask_loader, limits.build_timeout
+        try:
+            return await ask(seconds, "", FunctionLoader.default_types, call)
+        except CandidateError:  # Its own trial will tell of it.
+            return await ask(*_PATIENCE, FunctionLoader.types_of_inputs, call)
 
     async def try_out(self, candidate: Candidate, limits: Limits) -> Result:
         async with self._turn:  # The first that works may be the standard for the next.
@@ -67,15 +92,14 @@ class PythonExecutor(Pipeline):
             with contextlib.ExitStack() as held:
                 call = await self.build(held, limits, self.context.default)
                 await ask(*_PATIENCE, FunctionLoader.require_fit, call)
-                if self.checked_against == "Check":
-                    return
-                role, seconds = self.checked_against.lower(), limits.build_timeout
-                limit = f"measurement.buildTimeout ({seconds:g} s) to get the right outputs"
-                if await ask(seconds, limit, FunctionLoader.answers_are_zero, call):
-                    self.warnings.append(
-                        f"The {role}'s outputs are all zero, so a function that computes nothing "
-                        "may pass; check the inputs."
-                    )
+                if self.checked_against != "Check":
+                    role = self.checked_against.lower()
+                seconds = _REFERENCE_RUNS * limits.build_timeout
+                limit = f"{_REFERENCE_RUNS} times measurement.buildTimeout ({seconds:g} s)"
+                await ask(seconds, limit, FunctionLoader.complete, call)
+                self._needs_types = self.checked_against in ("Reference", "Baseline")
+                call = await self.build(held, limits, self.context.default)
+                self.warnings += await ask(*_PATIENCE, FunctionLoader.doubts, call)
         except CandidateError as error:
             if role == "default":
                 self._standard = None
@@ -90,6 +114,8 @@ class PythonExecutor(Pipeline):
                 raise WorkloadError(
                     text if text.startswith(field) else f"{field}: {text}"
                 ) from None
+        self._needs_types = self.checked_against in ("Reference", "Baseline")
+        self._check_is_untested = self.checked_against == "Check"
 
 
 def _checked_against(workload: PythonWorkload) -> CheckedAgainst:
@@ -119,10 +145,10 @@ class PythonAdapter(WorkloadAdapter):
             raise WorkloadError(f"{_FIELD}: loading its files failed: {error}") from None
         executor = PythonExecutor(context, measurer, names["inputs"])
         if unused := [name for name in default if not any(name in n for n in names.values())]:
-            executor.warnings.append(f"No function names the parameter {', '.join(unused)}.")
+            text = f"No function names the parameter {', '.join(unused)}."
+            executor.warnings.append(CodedWarning(text, WarningCode.UNUSED_PARAMETER))
         if not monitor.synchronizer():
-            executor.warnings.append(
-                f"On {device.kind}, only work that the function waits for is timed."
-            )
+            text = f"On {device.kind}, only work that the function waits for is timed."
+            executor.warnings.append(CodedWarning(text, WarningCode.UNTIMED_WORK))
         await executor.prepare()
         return executor

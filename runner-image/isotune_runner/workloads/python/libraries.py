@@ -39,6 +39,14 @@ def to_host(value: Any) -> tuple[NDArray[Any], str] | None:
     return (array, name) if array.dtype.kind in "biufc" else None
 
 
+def is_plain(value: object) -> bool:
+    """Whether reading it runs none of the user's code, and waits for nothing but its device."""
+    tensors = ("torch", "Tensor"), ("torch.nn", "Parameter"), ("cupy", "ndarray")
+    if any(type(value) is getattr(sys.modules.get(module), kind, None) for module, kind in tensors):
+        return True
+    return isinstance(value, (np.ndarray, str, bytes, *_NUMBERS)) or value is None
+
+
 def is_list_of_numbers(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(each, _NUMBERS) for each in value)
 
@@ -77,19 +85,20 @@ def block(value: Any) -> tuple[str, int] | None:
     return ("numpy", value.nbytes) if isinstance(value, np.ndarray) else None
 
 
-def poison(freed: Sequence[tuple[str, int]]) -> None:
-    """Fills blocks like these with what floats read as NaN, and frees them again.
+def poison(freed: Sequence[tuple[str, int]], draw: int) -> None:
+    """Fills blocks like these with junk, and frees them again.
 
     An allocator hands back the block that was last freed. A function that left part of an `empty`
-    output unwritten would find the last right answer there.
+    output unwritten would find the last right answer there. The first draw's junk reads as NaN or
+    -1, either of which may be right, so others have another.
     """
-    held = []
+    held, byte = [], 0x5A if draw else 0xFF
     for allocator, size in freed:
         if allocator in ("numpy", "cupy"):
-            held.append(sys.modules[allocator].full(size, 0xFF, np.uint8))
+            held.append(sys.modules[allocator].full(size, byte, np.uint8))
         else:
             torch = sys.modules["torch"]
-            held.append(torch.full((size,), 0xFF, dtype=torch.uint8, device=allocator))
+            held.append(torch.full((size,), byte, dtype=torch.uint8, device=allocator))
 
 
 def release_cached_memory() -> None:

@@ -2,45 +2,56 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from isotune.protocol.messages import Sampling
 from isotune.schema.trial import Outcome, Parameters
 from isotune.schema.workloads.python import PythonWorkload
-from isotune_runner.check import problem_cache
+from isotune_runner.check import problem_cache, sensitivity, tolerances
+from isotune_runner.check.comparison import widened
 from isotune_runner.devices.monitor import Monitor
 from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
 from isotune_runner.measure.loader import BuiltCandidate
 from isotune_runner.workloads.python import libraries, snapshots
+from isotune_runner.workloads.python.comparison import Answers, Types
 from isotune_runner.workloads.python.device_use import DeviceUseCheck
 from isotune_runner.workloads.python.faults import describe, outcome_of
 from isotune_runner.workloads.python.functions import Function
 
 INPUTS, OUTPUTS = "inputs", "outputs"
 DRAWS = (0, 1)
-"""The inputs that a candidate is timed on, and those of the second check."""
+"""The inputs that a candidate is timed on, and those of the second check. These are kept.
+
+Each later draw is used once, so that no function can have seen it."""
 
 
 @dataclass(frozen=True)
 class FunctionCall(BuiltCandidate):
     standard: Parameters
     """The configuration that gives the right outputs where no reference does."""
+    types: Types
+    """Of the default configuration's outputs, where that is not what gives the right ones."""
 
 
 class FunctionProblems:
     def __init__(
-        self, workload: PythonWorkload, files: Path, seed: int, monitor: Monitor, must_use: bool
+        self, workload: PythonWorkload, files: Path, seed: int, monitor: Monitor, sampling: Sampling
     ) -> None:
+        self._sampling, self._new_draws = sampling, itertools.count(len(DRAWS))
         self._seed, self.wait = seed, monitor.synchronizer() or (lambda: None)
         os.chdir(files)
         sys.path.insert(0, str(files))
         # Before the user's files, which may open the device.
-        self.use = DeviceUseCheck(monitor.use_detector() if must_use else None)
+        self.use = DeviceUseCheck(monitor.use_detector() if sampling.require_device else None)
         with self.use.shared_step():
             self.functions = {
                 role: Function(role, reference, files)
@@ -68,8 +79,50 @@ class FunctionProblems:
             self._store_answers(call, draw)
         return bool(missing)
 
-    def answers(self, call: FunctionCall, draw: int) -> snapshots.Snapshot:
-        found: snapshots.Snapshot = problem_cache.load(self._answers_file(call, draw))
+    @contextlib.contextmanager
+    def new_draw(self, call: FunctionCall) -> Iterator[int]:
+        try:
+            yield (draw := next(self._new_draws))
+        finally:
+            _inputs_file(call, draw).unlink(missing_ok=True)
+
+    def default_types(self, call: FunctionCall) -> Types:
+        function, inputs = self.functions["function"], self.inputs(call)
+        found = self._outputs_of(function, self._standard(function, call), inputs)
+        return {path: leaf.kind for path, leaf in found.items()}
+
+    def right_outputs(self, call: FunctionCall, inputs: tuple[Any, ...]) -> snapshots.Snapshot:
+        function, given = self._judge(call)
+        found = self._outputs_of(function, given, inputs)
+        if path := next((path for path, leaf in found.items() if not leaf.comparable), None):
+            raise WorkloadError(
+                f"{function.field}: {path} is a {found[path].kind}, which can't be compared; "
+                "return arrays, tensors or numbers, or give a check"
+            )
+        return found
+
+    def with_sensitivity(self, call: FunctionCall, draw: int, right: snapshots.Snapshot) -> Answers:
+        stored = self.stored_inputs(call, draw)
+        inputs, answers = _arrays(stored), _arrays(right, tolerances.is_inexact)
+        if not answers or tolerances.are_given(self._sampling):
+            return Answers(right)
+
+        def reference(moved: sensitivity.Arrays) -> sensitivity.Arrays | None:
+            given = self.inputs(call, draw)
+            # Whatever it makes of inputs that it was not written for says nothing of a candidate.
+            with contextlib.suppress(CandidateError), self.blaming():
+                for path, each in snapshots.leaves(given, INPUTS):
+                    if path in moved and (was := stored[path].numbers) is not None and was.ndim:
+                        libraries.overwrite(each, moved[path])
+                return _arrays(self._outputs_of(*self._judge(call), given), tolerances.is_inexact)
+            return None
+
+        kinds = [leaf.kind for leaf in (*stored.values(), *right.values()) if leaf.text is None]
+        found = sensitivity.measure(reference, inputs, answers, tolerances.step(kinds))
+        return Answers(right, found, max((each.size for each in inputs.values()), default=1))
+
+    def answers(self, call: FunctionCall, draw: int) -> Answers:
+        found: Answers = problem_cache.load(self._answers_file(call, draw))
         return found
 
     def stored_inputs(self, call: FunctionCall, draw: int) -> snapshots.Snapshot:
@@ -119,18 +172,17 @@ class FunctionProblems:
             message = preface + describe(error)
             raise CandidateError(outcome, message, spoils_process=spoils) from None
 
-    def _store_answers(self, call: FunctionCall, draw: int) -> None:
-        (function, given), inputs = self._judge(call), self.inputs(call, draw)
+    def _outputs_of(
+        self, function: Function, given: Parameters, inputs: tuple[Any, ...]
+    ) -> snapshots.Snapshot:
         with self.blaming(f"{function.field}, in giving the right outputs, raised "):
             returned = function.call(*inputs, **given)
             self.wait()
-            found = snapshots.take(outputs(returned, inputs), OUTPUTS)
             self.note_blocks(returned)
-        if path := next((path for path, leaf in found.items() if not leaf.comparable), None):
-            raise WorkloadError(
-                f"{function.field}: {path} is a {found[path].kind}, which can't be compared; "
-                "return arrays, tensors or numbers, or give a check"
-            )
+            return snapshots.take(outputs(returned, inputs), OUTPUTS)
+
+    def _store_answers(self, call: FunctionCall, draw: int) -> None:
+        found = self.with_sensitivity(call, draw, self.right_outputs(call, self.inputs(call, draw)))
         file = call.problem_file
         for other in file.parent.glob(f"{file.name}.answers{draw}-*"):
             other.unlink()
@@ -145,7 +197,22 @@ class FunctionProblems:
         if reference := self.functions.get("reference"):
             return reference, reference.named(parameters)
         function = self.functions.get("baseline") or self.functions["function"]
-        return function, function.named(call.standard | self.functions[INPUTS].named(parameters))
+        return function, self._standard(function, call)
+
+    def _standard(self, function: Function, call: FunctionCall) -> Parameters:
+        shaping = self.functions[INPUTS].named(call.candidate.parameters)
+        return function.named(call.standard | shaping)
+
+
+def _arrays(
+    found: snapshots.Snapshot, is_wanted: Callable[[str], bool] = bool
+) -> dict[str, sensitivity.Array]:
+    """With at least one axis, and in types that NumPy can work in."""
+    return {
+        path: widened(np.atleast_1d(leaf.numbers))
+        for path, leaf in found.items()
+        if leaf.numbers is not None and leaf.numbers.size and is_wanted(leaf.kind)
+    }
 
 
 def _inputs_file(call: FunctionCall, draw: int) -> Path:

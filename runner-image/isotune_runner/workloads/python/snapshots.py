@@ -1,13 +1,17 @@
 """Copies, on the host, of whatever a user's function takes or returns."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections import OrderedDict
+from collections.abc import Awaitable, Iterator, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from isotune.schema.trial import Outcome
+from isotune_runner.errors import CandidateError
 from isotune_runner.workloads.python import libraries
 
 
@@ -54,6 +58,25 @@ def leaf(value: Any) -> Leaf:
 
 def take(value: Any, path: str) -> Snapshot:
     return {where: leaf(each) for where, each in leaves(value, path)}
+
+
+def is_plain(value: Any) -> bool:
+    """False for anything that could put off its work until it is read."""
+    if type(value) in (dict, OrderedDict):
+        return all(map(is_plain, value.values()))
+    if type(value) is list or (isinstance(value, tuple) and type(value).__iter__ is tuple.__iter__):
+        return all(map(is_plain, value))
+    return libraries.is_plain(value)
+
+
+def read(value: Any) -> None:
+    """Makes it do any work that it has put off."""
+    for _, each in leaves(value, ""):
+        if isinstance(each, Iterator | Awaitable | Future):
+            message = f"it returned a {type(each).__name__}, whose work is still to be done"
+            raise CandidateError(Outcome.WRONG_RESULT, f"{message}; return its result")
+        if not libraries.is_plain(each):
+            libraries.to_host(each)
 
 
 def changed(value: Any, path: str, before: Snapshot) -> dict[str, Any]:

@@ -27,4 +27,6 @@ async def start(context: ExecutorContext) -> TvmExecutor:
         context.builders, context.placements[0], context.definition, problem_file
     )
     measurer = await Measurer.start(context, ProgramLoader(problem_file))
-    return TvmExecutor(context, measurer, prepared.checked_against)
+    executor = TvmExecutor(context, measurer, prepared.checked_against)
+    executor.warnings += prepared.doubts
+    return executor

@@ -1,6 +1,7 @@
 """Inputs and right answers for a user's function: the function as written, run on the host."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import tvm
 from numpy.typing import NDArray
 from tvm import tirx
 
-from isotune_runner.check import tolerances
+from isotune_runner.check import sensitivity, tolerances
 from isotune_runner.check.problem import Argument, Problem
 from isotune_runner.errors import WorkloadError
 from isotune_runner.workloads.tvm.scheduling.computation import (
@@ -24,8 +25,6 @@ Array = NDArray[Any]
 _RANGES = ((-1.0, 1.0), (0.125, 1.0))
 # Small enough to serve as indices, and not to overflow when summed.
 _INTEGERS = 4
-# Fewer values than this may all lie near zero by chance, and say nothing of a typical size.
-_ENOUGH_VALUES = 8
 
 
 def written_parameters(function: Any) -> set[int]:
@@ -60,22 +59,19 @@ class UnscheduledReference:
         for bounds in _RANGES:
             # Poison survives in an output that is only partly written, so then go without.
             for poisoned in (self._pure, set[int]()):
-                before, after = self._run(rng, bounds, poisoned)
+                before = [
+                    _poison(each, seed) if index in poisoned else _random(each, rng, bounds)
+                    for index, each in enumerate(self._parameters)
+                ]
+                after = self._run(before)
                 if not any(np.isnan(after[index]).any() for index in self._written):
-                    sizes = self._typical_sizes(after, rng, bounds, poisoned)
-                    return Problem(self._arguments(before, after, sizes), "Unscheduled")
+                    return Problem(self._arguments(before, after), "Unscheduled")
         raise WorkloadError(
             "spec.workload.tvm.function: as written it gives NaN, for inputs in [-1, 1] and for "
             "positive ones, so no candidate can be checked; make it defined for one of these"
         )
 
-    def _run(
-        self, rng: np.random.Generator, bounds: tuple[float, float], poisoned: set[int]
-    ) -> tuple[list[Array], dict[int, Array]]:
-        before = [
-            _poison(each) if index in poisoned else _random(each, rng, bounds)
-            for index, each in enumerate(self._parameters)
-        ]
+    def _run(self, before: list[Array]) -> dict[int, Array]:
         tensors = [tvm.runtime.tensor(array) for array in before]
         try:
             self._compiled(*tensors)
@@ -84,39 +80,36 @@ class UnscheduledReference:
                 f"spec.workload.tvm.function: as written it fails on the host ({error}); "
                 "it must accept random, contiguous inputs"
             ) from error
-        return before, {index: tensors[index].numpy() for index in self._written}
+        return {index: tensors[index].numpy() for index in self._written}
 
-    def _typical_sizes(
-        self,
-        first: dict[int, Array],
-        rng: np.random.Generator,
-        bounds: tuple[float, float],
-        poisoned: set[int],
-    ) -> dict[int, float]:
-        more = (_ENOUGH_VALUES - 1) // min(each.size for each in first.values())
-        runs = [first, *(self._run(rng, bounds, poisoned)[1] for _ in range(more))]
-        return {index: _typical(np.stack([run[index] for run in runs])) for index in first}
+    def _arguments(self, before: list[Array], after: dict[int, Array]) -> tuple[Argument, ...]:
+        names = [each.name for each in self._parameters]
 
-    def _arguments(
-        self, before: list[Array], after: dict[int, Array], sizes: dict[int, float]
-    ) -> tuple[Argument, ...]:
+        def floats(found: dict[int, Array]) -> dict[str, Array]:
+            inexact = {names[n]: each for n, each in found.items() if each.dtype.kind == "f"}
+            return {n: e.astype(np.result_type(e.dtype, np.float32)) for n, e in inexact.items()}
+
+        def reference(moved: sensitivity.Arrays) -> dict[str, Array]:
+            return floats(self._run([moved.get(n, e) for n, e in zip(names, before, strict=True)]))
+
+        inputs = {names[n]: each for n, each in enumerate(before) if n not in self._pure}
+        step, answers = tolerances.step([each.dtype.name for each in before]), floats(after)
+        found = sensitivity.measure(reference, inputs, answers, step) if answers else {}
         arguments = []
-        for index, (parameter, initial) in enumerate(zip(self._parameters, before, strict=True)):
-            rtol = atol = 0.0
-            if index in after and initial.dtype.kind == "f":
-                rtol = self._rtol + self._error
-                atol = self._error * sizes[index] + float(
-                    np.finfo(initial.dtype).smallest_subnormal
-                )
+        for index, (name, initial) in enumerate(zip(names, before, strict=True)):
             in_place = index in after and index not in self._pure
-            arguments.append(
-                Argument(parameter.name, initial, after.get(index), rtol, atol, restored=in_place)
-            )
+            each = Argument(name, initial, answers.get(name, after.get(index)), restored=in_place)
+            if its := found.get(name):
+                # A few elements tell their terms' size only roughly.
+                of_terms = self._error * (1 if initial.size >= sensitivity.FEW else 4)
+                atol = tolerances.within(each, its, initial.dtype.name, of_terms, self._error)
+                each = replace(each, rtol=self._rtol + self._error, atol=atol)
+            arguments.append(each)
         return tuple(arguments)
 
 
 def _rounding(function: Any, fast_math: bool) -> tuple[float, float]:
-    """Errors relative to an element itself, and to a typical one, from the function's stages."""
+    """Errors relative to an element itself, and to its terms, from the function's stages."""
     own = typical = 0.0
     inputs = {str(each.dtype) for each in function.params}
     for block in blocks(function):
@@ -144,13 +137,6 @@ def _only_converts(block: Any) -> bool:
     )
 
 
-def _typical(values: Array) -> float:
-    """The median size of what is finite and not zero, so that no outlier loosens the check."""
-    sizes = np.abs(values[np.isfinite(values) & (values != 0)].astype(np.float64))
-    # For normal values, 1.5 medians are a standard deviation.
-    return 1.5 * float(np.median(sizes)) if sizes.size else 0.0
-
-
 def _random(
     parameter: TensorParameter, rng: np.random.Generator, bounds: tuple[float, float]
 ) -> Array:
@@ -161,8 +147,9 @@ def _random(
     return np.asarray(values).astype(parameter.dtype)
 
 
-def _poison(parameter: TensorParameter) -> Array:
-    dtype = np.dtype(parameter.dtype)
+def _poison(parameter: TensorParameter, seed: int) -> Array:
+    """Any integer or truth may be a right answer, so the next seed has another."""
+    dtype, is_odd = np.dtype(parameter.dtype), seed % 2
     if dtype.kind in "iu":
-        return np.full(parameter.shape, np.iinfo(dtype).max - 2, dtype)
-    return np.full(parameter.shape, np.nan if dtype.kind == "f" else True, dtype)
+        return np.full(parameter.shape, np.iinfo(dtype).max - 2 - is_odd, dtype)
+    return np.full(parameter.shape, np.nan if dtype.kind == "f" else is_odd, dtype)
