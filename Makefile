@@ -50,7 +50,7 @@ bench: .venv/for-all $(PEERS)/for-$(DEVICE)
 	$(if $(REPLAYED),,@echo "No replayed benchmarks: name recordings, as in: make bench SPACES=FOLDER")
 	@code=0; for each in "metaschedule --device $(DEVICE)" \
 		"tiled_matmul --device $(DEVICE) $(PEERS)/bin/python" \
-		cubins own_cost startup guard ledger $(REPLAYED); do \
+		checks cubins own_cost startup guard gate ledger $(REPLAYED); do \
 		printf '\n== %s\n' "$$each"; $(BIN)/python -m benchmarks.$$each || code=1; \
 	done; exit $$code
 

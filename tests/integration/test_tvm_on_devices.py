@@ -4,6 +4,7 @@ import dataclasses
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from tests.support.tvm_rig import cases, fixtures, running
@@ -82,6 +83,15 @@ def test_a_users_function_matches_itself_unscheduled(device, name):
     workload = cases.load_function(info, name)
     programs = solve(opened, workload, [workload.default(), *cases.searched(workload, 1)])
     assert programs[0].launches[0].kernel == f"{name}_kernel"
+
+
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+def test_a_large_mask_excuses_no_other_element(device):
+    info, opened = device
+    workload = cases.load_function(info, "masked")
+    solve(opened, workload, [workload.default()])
+    output = workload.problem(0).arguments[-1]
+    assert not running.accepts(output, np.where(output.expected < -1, output.expected, 0))
 
 
 @pytest.mark.parametrize("device", ["cpu"], indirect=True)

@@ -25,6 +25,8 @@ class WarningCode(StrEnum):
     """The device may go on working after a timed call has returned."""
     LEFT_RUNNING = "LeftRunning"
     """A command that prints its value exited before some process that it had started."""
+    PACKING_LIMITED = "PackingLimited"
+    """Trials can't share the device as `trialsPerDevice` asks, or its memory can't be watched."""
     SEARCH_GAVE_UP = "SearchGaveUp"
     """The search ended without knowing that its space was used up."""
     FILE_CHANGED = "FileChanged"

@@ -1,5 +1,6 @@
 """The contract's tests. A subclass sets `kind`, and may override the `environment` fixture."""
 
+import contextlib
 import dataclasses
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.testing import assert_array_equal
 
 from isotune.schema.trial import Outcome
 from isotune_runner.build.program import Launch, Program
+from isotune_runner.check.guard_zone import GuardedBuffer
+from isotune_runner.check.problem import GUARD_ZONE
 from tests.support.device_contract import bench as remote
 from tests.support.device_contract import watching
 from tests.support.device_contract.bench import LENGTH, Bench, Failed, discover, over_elements
@@ -96,6 +99,12 @@ class DeviceContract:
 
     def test_a_copy_may_start_within_a_buffer(self, bench):
         assert bench.call(_offset_copies) == [1, 2, 7, 8]
+
+    def test_a_kernel_gets_the_bytes_between_the_guard_zones(self, bench):
+        program = bench.program(over_elements("increment", "x"))
+        total, untouched, touched = bench.call(_guarded_run, program)
+        assert (total, untouched) == (LENGTH, None)
+        assert touched == "ahead of its start, as far as 4 bytes before it"
 
     def test_time_is_in_seconds_and_covers_the_work(self, bench):
         # No load on the machine can break either bound: a step is four operations that depend on
@@ -250,6 +259,19 @@ class GuardContract:
 def _need_two_contexts(info):
     if info.exclusive:
         pytest.skip("the GPU is in exclusive-process mode")
+
+
+def _guarded_run(program):
+    values = np.zeros(LENGTH, np.float32)
+    with contextlib.closing(GuardedBuffer(remote.device, "x", values.nbytes, GUARD_ZONE)) as buffer:
+        buffer.arm()
+        buffer.memory.write(values)
+        with contextlib.closing(remote.device.load(program, {"x": buffer.memory})) as executable:
+            executable.run(1)
+        buffer.memory.read(values)
+        untouched = buffer.stray_write()
+        buffer.memory.write(values[:1], -4)
+        return values.sum(), untouched, buffer.stray_write()
 
 
 def _offset_copies():

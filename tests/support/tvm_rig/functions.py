@@ -51,6 +51,11 @@ def logarithm():
     return [xs, te.compute((64,), lambda i: te.log(xs[i]), "ys")]
 
 
+def masked():
+    xs = te.placeholder((32, 32), name="xs")
+    return [xs, te.compute(xs.shape, lambda i, j: te.if_then_else(j <= i, xs[i, j], -1e30), "ys")]
+
+
 def total():
     xs, k = te.placeholder((4096,), name="xs"), te.reduce_axis((0, 4096))
     return [xs, te.compute((), lambda: te.sum(xs[k], axis=k), "total")]

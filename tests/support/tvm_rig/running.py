@@ -32,10 +32,5 @@ def assert_solved(problem, arrays):
         if argument.expected is None:
             np.testing.assert_array_equal(found, argument.initial)
         else:
-            np.testing.assert_allclose(
-                found.astype(np.float64),
-                argument.expected.astype(np.float64),
-                argument.rtol,
-                argument.atol,
-                equal_nan=False,
-            )
+            errors = abs(found.astype(np.float64) - argument.expected)
+            assert accepts(argument, found.astype(np.float64)), (argument.name, errors.max())

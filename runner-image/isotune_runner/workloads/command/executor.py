@@ -83,16 +83,16 @@ class CommandExecutor:
         self.warnings: list[str] = []
         if self.window > 1 and device.exclusive and not device.mps:
             self.window = 1
-            self.warnings.append("the GPU is in exclusive-process mode, so trials are not packed")
+            text = "the GPU is in exclusive-process mode, so trials are not packed"
+            self.warnings.append(CodedWarning(text, WarningCode.PACKING_LIMITED))
         self._monitor = monitor_of(device)
         self._gpu = gpu = self._monitor.memory()
         self._packing = PackingPolicy(self.window, watch.spare, gpu.free if gpu else lambda: None)
         self._told: deque[Curve] = deque(maxlen=_CURVES_REMEMBERED)
         self._untold: dict[str, Curve] = {}
         if self.window > 1 and not (gpu or device.on_host):
-            self.warnings.append(
-                "NVML does not know this device, so trials are packed without regard to its memory"
-            )
+            text = "NVML does not know this device, so trials are packed without regard to memory"
+            self.warnings.append(CodedWarning(text, WarningCode.PACKING_LIMITED))
 
     def tell(self, observations: Sequence[Observation]) -> None:
         for observation in observations:
