@@ -14,6 +14,10 @@ _CC_VARIABLES = (
     *("CC", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"),
     *("LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX"),
 )
+_BUILD_VARIABLES = (
+    *("CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LD_PRELOAD"),
+    *("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"),
+)
 _OPENCL_VARIABLES = ("PYOPENCL_BUILD_OPTIONS", "POCL_EXTRA_BUILD_FLAGS")
 
 
@@ -52,6 +56,11 @@ def opencl(options: Sequence[str]) -> Compiler:
     """The compiler is the driver's."""
     variables = _variables(_OPENCL_VARIABLES)
     return Compiler(installed(["pyopencl"]) | variables, " ".join(variables.values()).split())
+
+
+def of_a_program() -> dict[str, str]:
+    """A command or a Python function may compile for itself, as make and Triton do."""
+    return _variables([*_CC_VARIABLES, *_BUILD_VARIABLES])
 
 
 def _libraries(command: Sequence[str], options: Sequence[str]) -> list[str]:

@@ -13,12 +13,14 @@ _ENDS = 16 * 2**20
 class Digests:
     def __init__(self) -> None:
         self.by_path: dict[str, str] = {}
+        self.outputs: set[str] = set()
+        """The paths that the run itself writes to."""
         self._stamps: dict[str, object] = {}
         self._changed: list[str] = []
 
     def add(self, path: str) -> bytes | None:
-        """The file's content, unless it is known already or can't be read."""
-        if path in self.by_path or not os.path.isabs(path):
+        """The file's content, unless it is known already, is an output, or can't be read."""
+        if path in self.by_path or path in self.outputs or not os.path.isabs(path):
             return None
         stamp, content = _stamp(path), _read(path)
         if content is not None:

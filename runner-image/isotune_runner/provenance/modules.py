@@ -105,7 +105,13 @@ def _versions(owners: Iterable[metadata.Distribution], roots: list[str]) -> dict
     return found
 
 
-def installed(names: Iterable[str], roots: list[str] = sys.path) -> dict[str, str]:
+def search_path() -> list[str]:
+    """That of a Python started now. Retiming sets each run's variables in a single process."""
+    return [*filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(os.pathsep)), *sys.path]
+
+
+def installed(names: Iterable[str], roots: list[str] | None = None) -> dict[str, str]:
+    roots = search_path() if roots is None else roots
     first = {
         name: next(iter(metadata.distributions(name=name, path=roots)), None) for name in names
     }

@@ -15,6 +15,9 @@ from isotune_runner.provenance.digests import Digests
 
 _WORD = re.compile(r"""[^\s;|&()<>=,`"']+|>""")
 _COMMENT = re.compile(r"(?:^|\s)#(?!!).*")
+_WITH_DEFAULT = re.compile(r"\$\{(\w+):?[-=]([^}]*)\}")
+_VARIABLE_FOLDER = re.compile(r"^\$(?:\{[^}]*\}|\w+)/")
+_BUILD_TOOL = re.compile(r"[cg]?make|ninja|meson|cargo|bazel")
 _PYTHON = re.compile(r"python[\d.]*")
 _INTERPRETER = re.compile(rf"{_PYTHON.pattern}|(?:ba|da|k|z)?sh|source|\.|perl|ruby|node|julia")
 _CODE = re.compile(r".*\.(?:py|sh|pl|rb|js|jl|lua|R|jar|a|o|so[.\d]*|ptx|cubin)")
@@ -39,7 +42,8 @@ def output_of(*command: str) -> str:
 
 
 def words_of(text: str) -> list[str]:
-    return _WORD.findall(os.path.expandvars(_COMMENT.sub("", text)).replace("#!", ""))
+    text = _WITH_DEFAULT.sub(lambda m: os.environ.get(m[1]) or m[2], _COMMENT.sub("", text))
+    return _WORD.findall(os.path.expandvars(text).replace("#!", ""))
 
 
 def after(option: str, words: Sequence[str]) -> list[str]:
@@ -53,24 +57,41 @@ class Programs:
     """Those of the run's own that have yet to be followed."""
     words: list[str] = field(default_factory=list)
     """Of every command line and script that was followed."""
+    folders: list[str] = field(default_factory=list)
+    """Those outside the run's own in which they may work."""
     python: dict[str, str] = field(default_factory=dict)
     """The text of each Python script, by its path."""
     interpreters: list[str] = field(default_factory=list)
     """Python's, among the programs."""
 
-    def follow(self, words: Sequence[str]) -> None:
-        """Other files may be the command's outputs, and so may one that follows `-o` or `>`."""
+    def follow(self, words: Sequence[str], here: str = "") -> None:
+        """Other files may be the command's outputs, and so may one that follows `-o` or `>`.
+
+        `here` is the folder of the script that has these words.
+        """
+        folders = _folders(words, here)
+        self.folders += folders
         written = {*after("-o", words), *after(">", words)}
+        self.digests.outputs |= {path for word in written for path in _within(folders, word)}
         self.words += (read := [word for word in words if word not in written])
-        awaits_script = False
+        awaits_script = has_made = False
         for word in (each for each in read if not each.startswith("-")):
-            path = word.removeprefix("@") if "/" in word else _which(word)
-            if (name := word.removeprefix("./")) in self.files:
-                if awaits_script or _CODE.fullmatch(name) or self.files[name].startswith("#!"):
-                    self._script(name, self.files.pop(name))
-            # A compiler reads more options from @FILE.
-            elif path and (awaits_script or word.startswith("@") or _is_code(path)):
-                self._add(os.path.normpath(path))
+            path = word.removeprefix("@") if "/" in word else _which(word, os.environ.get("PATH"))
+            name = word.removeprefix("./")
+            if name in self.files and (
+                awaits_script or _CODE.fullmatch(name) or self.files[name].startswith("#!")
+            ):
+                self._script(name, self.files.pop(name))
+            # What lies in a folder where a build tool has run may be that tool's output.
+            is_nearby = awaits_script or (not has_made and ("/" in word or _CODE.fullmatch(word)))
+            for each in [*filter(None, [path]), *(_within(folders, word) if is_nearby else ())]:
+                # A compiler reads more options from @FILE.
+                if awaits_script or word.startswith("@") or _is_code(each):
+                    self._add(os.path.normpath(each))
+            if _BUILD_TOOL.fullmatch(os.path.basename(word)):
+                has_made = True
+                for makefile in _within(folders, "Makefile"):
+                    self._add(makefile)
             awaits_script = bool(_INTERPRETER.fullmatch(os.path.basename(word)))
 
     def _add(self, path: str) -> None:
@@ -90,12 +111,29 @@ class Programs:
             self.python[path] = text
             self.follow(words_of(text.partition("\n")[0]) * text.startswith("#!"))
         else:
-            self.follow(words_of(text))
+            self.follow(words_of(text), os.path.dirname(path))
+
+
+def _folders(words: Sequence[str], here: str) -> list[str]:
+    """Those in which a relative path may start, other than the run's own."""
+    entered = [each for before in ("cd", "pushd", "-C", "--chdir") for each in after(before, words)]
+    # A variable that the script sets may hold any folder that it names.
+    entered += [word for word in words if word.startswith("/")] * any("$" in w for w in words)
+    found = [here] * os.path.isabs(here)
+    for word in entered:
+        found += filter(os.path.isdir, [word] * os.path.isabs(word) + _within(found, word))
+    return [each for each in dict.fromkeys(found) if not is_system_file(f"{each}/")]
+
+
+def _within(folders: Sequence[str], word: str) -> list[str]:
+    """What `x`, `$HERE/x` and `$(dirname $0)/x`, whose last word is `/x`, may stand for."""
+    rest = _VARIABLE_FOLDER.sub("", word).lstrip("/")
+    return [os.path.normpath(os.path.join(folder, rest)) for folder in folders]
 
 
 @functools.cache
-def _which(word: str) -> str | None:
-    found = shutil.which(word)
+def _which(word: str, search_path: str | None) -> str | None:
+    found = shutil.which(word, path=search_path)
     return found and os.path.abspath(found)
 
 

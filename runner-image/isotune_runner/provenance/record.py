@@ -5,7 +5,6 @@ import os
 import pkgutil
 import platform
 import re
-import sys
 from collections.abc import Iterator, Sequence
 
 from isotune.protocol.messages import Definition
@@ -52,6 +51,8 @@ def _trace(definition: Definition, device: DeviceInfo, digests: Digests) -> dict
     if workload.is_built and device.traits.compiler:
         compiler: compilers.Compiler = pkgutil.resolve_name(device.traits.compiler)(line)
         tools, line = tools | compiler.versions, [*compiler.words, *line]
+    elif not workload.is_built:
+        tools |= compilers.of_a_program()
 
     programs = Programs(digests, {**files})
     # An argument may be a path with spaces in it, or a whole script for a shell.
@@ -70,7 +71,7 @@ def _trace(definition: Definition, device: DeviceInfo, digests: Digests) -> dict
     values = [each for p in definition.space.parameters for each in p.values or ()]
     sources = headers.sources_named(" ".join(map(str, [*programs.words, *values])))
     forced = [*after("-include", line), *after("-imacros", line), *after("--pre-include", line)]
-    folders = include_folders(line) + include_folders(programs.words)
+    folders = include_folders(line) + include_folders(programs.words) + programs.folders
     headers.follow(files.values(), [*sources, *forced], [*dict.fromkeys(folders)], digests)
     return tools
 
@@ -95,7 +96,7 @@ def _filled(template: str, space: Space) -> Iterator[str]:
 def _roots(interpreters: Sequence[str]) -> list[str]:
     """A command's Python may be of another environment than the runner's."""
     printed = [output_of(each, "-c", _PRINT_PATH) for each in interpreters]
-    return "".join(printed).splitlines() or sys.path
+    return "".join(printed).splitlines() or modules.search_path()
 
 
 def _printable(text: str) -> str:

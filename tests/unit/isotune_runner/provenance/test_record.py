@@ -159,3 +159,47 @@ def test_status_has_room_for_any_number_of_files():
     assert len(str(one)) < 4200
     assert [name for name in one if one[name] != other[name]] == ["other files"]
     assert not any(map(is_system_file, source("#include <math.h>").provenance.versions()))
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'cd "$(dirname "$0")"; exec ./bin/real',
+        'exec "$(dirname "$0")/bin/real"',
+        "exec ${0%/*}/bin/real",
+        'HERE=$(dirname $0); "$HERE"/bin/real',
+        "TOOLS=@/bin; $TOOLS/real",
+        "cd @; cd bin; sh real",
+    ],
+)
+def test_a_wrappers_program_is_found_by_a_relative_path(tmp_path, script):
+    files = {"run.sh": script.replace("@", str(tmp_path)), "bin/real": "#!/bin/sh"}
+    write(tmp_path, files | {"bin/unused": "#!/bin/sh"})
+    assert below(tmp_path, command("sh", tmp_path / "run.sh")) == set(files)
+
+
+def test_a_build_in_another_folder_has_its_sources_recorded_and_not_its_outputs(tmp_path):
+    sources = {"Makefile": "bench: k.c\n\tcc k.c -o $@", "k.c": '#include "tile.h"'}
+    write(tmp_path, sources | {"tile.h": "", "bench": "#!/bin/sh"})
+    found = command("sh", "-c", f"cd {tmp_path} && echo {{trial}} > tile.h && make && ./bench")
+    assert below(tmp_path, found) == set(sources)
+
+
+def test_a_command_that_compiles_records_its_compiler_and_flags(tmp_path, monkeypatch):
+    write(tmp_path, {"my-cc": "#!/bin/sh"})
+    monkeypatch.setenv("CC", str(tmp_path / "my-cc"))
+    monkeypatch.setenv("CFLAGS", "-O3")
+    found = command("sh", "b.sh", files={"b.sh": "${CC:-cc} $CFLAGS k.c"})
+    assert (below(tmp_path, found), found.provenance.tools["$CFLAGS"]) == ({"my-cc"}, "-O3")
+
+
+def test_records_made_in_one_process_follow_its_variables(tmp_path, monkeypatch):
+    workload = {"python": {"inputs": "b.py:inputs", "function": "b.py:f"}}
+    for side in "ab":
+        write(tmp_path / side, {"ops.py": "", "solve": "#!/bin/sh"})
+        (tmp_path / side / "solve").chmod(0o755)
+        for name in ("PATH", "PYTHONPATH"):
+            monkeypatch.setenv(name, str(tmp_path / side))
+        function = record(manifest(workload=workload, files={"b.py": "import ops"}))
+        assert below(tmp_path, function) == {f"{side}/ops.py"}
+        assert below(tmp_path, command("solve")) == {f"{side}/solve"}
