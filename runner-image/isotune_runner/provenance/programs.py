@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from isotune.protocol.provenance import is_system_file
+from isotune.schema.workloads.command import INTERPRETER
 from isotune_runner.provenance.digests import Digests
 
 _WORD = re.compile(r"""[^\s;|&()<>=,`"']+|>""")
@@ -19,7 +20,7 @@ _WITH_DEFAULT = re.compile(r"\$\{(\w+):?[-=]([^}]*)\}")
 _VARIABLE_FOLDER = re.compile(r"^\$(?:\{[^}]*\}|\w+)/")
 _BUILD_TOOL = re.compile(r"[cg]?make|ninja|meson|cargo|bazel")
 _PYTHON = re.compile(r"python[\d.]*")
-_INTERPRETER = re.compile(rf"{_PYTHON.pattern}|(?:ba|da|k|z)?sh|source|\.|perl|ruby|node|julia")
+_INTERPRETER = re.compile(rf"{INTERPRETER.pattern}|source|\.")
 _CODE = re.compile(r".*\.(?:py|sh|pl|rb|js|jl|lua|R|jar|a|o|so[.\d]*|ptx|cubin)")
 _ELF, _SCRIPT = b"\x7fELF", b"#!"
 _PATIENCE_SECONDS = 20

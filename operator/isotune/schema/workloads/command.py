@@ -3,6 +3,7 @@
 import fnmatch
 import glob
 import os
+import re
 import shutil
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -15,6 +16,9 @@ from isotune.schema.model import FieldError
 from isotune.schema.workloads.base import WorkloadModel
 
 PLACEHOLDERS = ("trial", "repeat", "seed", "dir")
+INTERPRETER = re.compile(r"python[\d.]*|(?:ba|da|k|z)?sh|perl|ruby|node|julia")
+# What follows these is an output, or a path in another folder or on another machine.
+_ELSEWHERE = re.compile(r"-o|-C|--(?:chdir|directory).*|(?:.*/)?(?:docker|podman|kubectl|ssh)")
 _REFUSED = {
     "cache": "a program is timed whole, and what it finds in the cache is its own affair",
     "warmup": "each run of a program starts afresh, so there is nothing to warm; see repeats",
@@ -49,15 +53,22 @@ class CommandWorkload(WorkloadModel):
         return self.args
 
     def beside(self, folder: Path, files: Mapping[str, str]) -> tuple[Self, dict[str, str]]:
-        """Only the program, which may follow `env` or the like. Its arguments may be outputs."""
+        """Only the program, which may follow `env` or the like, or an interpreter's script.
+
+        Its arguments may be outputs.
+        """
         for at, argument in enumerate(self.args):
             wild = os.path.normpath(fill_in(argument, dict.fromkeys(template_names(argument), "*")))
-            if argument == "-o" or ("*" not in wild[:1] and fnmatch.filter(files, wild)):
+            is_own = "*" not in wild[:1] and fnmatch.filter(files, wild)
+            if is_own or _ELSEWHERE.fullmatch(argument):
                 break
-            is_path = argument.startswith(("./", "../")) if at else "/" in argument
+            before = [each for each in self.args[:at] if not each.startswith("-")]
+            is_script = any(INTERPRETER.fullmatch(os.path.basename(each)) for each in before[-1:])
+            is_script &= not {"-c", "-m"} & {*self.args[:at]}
+            is_path = is_script or (argument.startswith(("./", "../")) if at else "/" in argument)
             # pathlib's glob refuses some patterns.
             found = glob.glob(wild, root_dir=folder) if is_path and wild[0] not in "/*" else []  # noqa: PTH207
-            if any(shutil.which(folder / each) for each in found):
+            if any((os.path.isfile if is_script else shutil.which)(folder / e) for e in found):
                 args = [*self.args]
                 args[at] = f"{as_template(str(folder))}/{argument.removeprefix('./')}"
                 advice = (

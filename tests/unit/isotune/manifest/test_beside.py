@@ -20,6 +20,12 @@ def parse(document, folder):
         (["./bench", "./bench"], ["@/bench", "./bench"]),
         (["env", "{x}", "./bench"], ["env", "{x}", "@/bench"]),
         (["../{{a}}/ben{x}"], ["@/../{{a}}/ben{x}"]),
+        (["python3", "-u", "train.py", "log"], ["python3", "-u", "@/train.py", "log"]),
+        (["sh", "own.sh", "train.py"], None),
+        (["sh", "-c", "train.py"], None),
+        (["rm", "train.py"], None),
+        (["env", "-C", "/project", "./bench"], None),
+        (["docker", "run", "image", "python3", "train.py"], None),
         (["bench"], None),
         (["./absent"], None),
         (["./own.sh", "./bench"], None),
@@ -31,6 +37,8 @@ def test_a_commands_program(tmp_path, args, wanted):
     (folder := tmp_path / "{a}").mkdir()
     for name in ("bench", "own.sh"):
         shutil.copy("/bin/true", folder / name)
+    for name in ("train.py", "log"):
+        (folder / name).touch()
     space = {"parameters": [{"name": "x", "values": ["ch"]}]}
     document = manifest(workload={"command": {"args": args}}, space=space, files={"own.sh": ""})
     found = parse(document, folder)
