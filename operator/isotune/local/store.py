@@ -146,12 +146,16 @@ class LocalStore:
             stored = definition.model_copy(
                 update={"space": changes.with_default(definition.space, taken)}
             )
-        now = None
-        if then := do(provenance.read, uid):
-            now = trace(stored, device)
-            if changed := (now.within(then) if grows else now).changes_since(then):
-                return changed
-        do(_reopen, uid, run, stored if grows else None, now)
+        then = do(provenance.read, uid)
+        now = trace(stored, device) if then or device else None
+        if then and now and (changed := (now.within(then) if grows else now).changes_since(then)):
+            return changed
+        do(_reopen, uid, run, stored if grows else None, now if grows or not then else None)
+        if now and not then:
+            say(
+                f"{latest.title} was stored without a record of its tools and outside files, and "
+                "has one from now on. If any of them has changed already, add --fresh."
+            )
         if grows:
             kept = ", and its default" * (stored.space != definition.space)
             say(f"{latest.title} keeps its trials{kept}, which the new spec.space holds too.")
@@ -191,7 +195,7 @@ def _reopen(
     runners.release(db, uid)
     if grown:
         growth.redefine(db, uid, grown)
-    if grown and now:
+    if now:
         provenance.write(db, uid, now)
     stored = runs.resource(db, uid)
     if grown or stored.spec != run.spec or runs.get(db, uid).failure:

@@ -121,7 +121,10 @@ def test_a_new_revision_says_what_changed(home, change, words):
     assert (home.before.total, home.store.ledger.do(runs.definition, first)) == (0, stored)
 
 
-def test_a_run_with_no_record_goes_on_and_gets_one(home):
+@pytest.mark.parametrize("budget", [1, 2])
+def test_a_run_with_no_record_says_so_and_gets_one_even_if_it_has_finished(home, budget):
     home.run(budget=1, now=None)
-    assert home.run(budget=2) == (1, "")
-    assert home.run(budget=2, now=Provenance())[0] == 2
+    number, said = home.run(budget=budget)
+    assert (number, home.after.total, "without a record" in said) == (1, budget, True)
+    assert home.run(budget=budget) == (1, "")
+    assert home.run(budget=budget, now=Provenance())[0] == 2
