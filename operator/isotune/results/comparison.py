@@ -195,10 +195,16 @@ def _timing_doubts(which: str, status: Status, best: Best) -> list[str]:
 def _other_tools(a: Status, b: Status) -> list[str]:
     known = sorted(a.versions.keys() | b.versions.keys())
     names = [name for name in known if not name.startswith("/")]
-    files = [n for n in known if n.startswith("/") and a.versions.get(n) != b.versions.get(n)]
+    paths = [name for name in known if name.startswith("/")]
+    shared = [name for name in paths if a.versions.get(name) == b.versions.get(name)]
+    files = {
+        "A and B differ in files": [name for name in paths if name not in shared],
+        # As when two checkouts both import the package that is installed from one of them.
+        "A and B used the very same files here, so no change in them is judged": shared,
+    }
     tools = [{name: each.versions.get(name, "not recorded") for name in names} for each in (a, b)]
     drivers = [sorted({each.driver for each in s.devices if each.driver}) for s in (a, b)]
     if all(drivers):
         for found, versions in zip(tools, drivers, strict=True):
             found["The driver"] = ", ".join(versions)
-    return [*differences(*tools), *[f"A and B differ in files: {listed(files)}."] * bool(files)]
+    return [*differences(*tools), *(f"{what}: {listed(of)}." for what, of in files.items() if of)]

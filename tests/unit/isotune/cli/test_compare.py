@@ -199,3 +199,11 @@ def test_retiming_cant_pass_a_difference_that_it_did_not_time(of_a, of_b, now, g
     a, b = run(1.0, versions=of_a, conditions=[DISTURBED]), run(2.0, versions=of_b)
     found = compare_retimed(a, b, timed, "H100")
     assert (found.gate(0.05), "lib" in str(found.doubts + found.notes)) == (gate, named)
+
+
+def test_code_that_both_runs_took_from_one_place_is_named(capsys):
+    a, b = (run(1, versions={"/checkout/ops.py": "1", "/k.h": each}) for each in "12")
+    assert compared(a, b) == 0
+    differing, shared = json.loads(capsys.readouterr().out)["notes"]
+    assert differing.endswith("differ in files: /k.h.")
+    assert shared.endswith("no change in them is judged: /checkout/ops.py.")
