@@ -38,7 +38,11 @@ def _space(manifest: Manifest) -> tuple[int | None, bool, str]:
     count, exact = manifest.space.size()
     if count is None:
         return None, False, "a continuous space"
-    words = counted(count, "configuration") if exact else f"about {count:.3g} configurations"
+    words = (
+        counted(count, "configuration")
+        if exact
+        else f"about {count:.3g} configuration{'s' * (count != 1)}"
+    )
     if manifest.space.depends_on_device:
         return count, False, f"{words}, less those that the GPU's limits rule out"
     return count, exact, words

@@ -58,7 +58,9 @@ def _quotient(a: Interval, b: Interval) -> Interval:
 
 
 def _remainder(a: Interval, b: Interval) -> Interval:
-    return _only(b[0] > 0, _only((a[0] >= 0) & (a[1] < b[0]), a, (np.array(0.0), b[1])))
+    (first, low), (last, high) = np.divmod(a[0], b[0]), np.divmod(a[1], b[0])
+    never_wraps = (first == last) & ((b[0] == b[1]) | (first == 0)) & (np.abs(first) < 2**40)
+    return _only(b[0] > 0, _only(never_wraps, (low, high), (np.array(0.0), b[1])))
 
 
 def _either(test: Interval, yes: Interval, no: Interval) -> Interval:

@@ -34,6 +34,7 @@ def everything(name, space):
         (cube("a * b * c == 4096", 4096), 91),
         (cube("a * b * c == 4096"), 91),
         (cube("a + b + c == 100"), 4851),
+        (cube("a % 4096 == 0 and b % 4096 == 0 and c == a + b", 20_000), 6),
         (cube("4096 % (a * b * c) == 0"), 455),
         (cube("a * b * c == (64 if m == 'x' else 8)", m=["x", "y"]), 28 + 10),
     ],
