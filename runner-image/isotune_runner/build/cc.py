@@ -18,6 +18,7 @@ _INPUT_SUFFIXES = {".c", ".cc", ".cpp", ".cxx", ".s", ".S", ".o", ".a"}
 # Without -Bsymbolic, a call to a function of the library's own that shares its name with one
 # already in the process, such as libc's `step`, would reach that one.
 _FLAGS = ("-shared", "-fPIC", "-O2", "-I.", "-Wl,-Bsymbolic")
+_LEGIBLE = ("-fdiagnostics-show-option", "-fmessage-length=0")
 # Under -ffast-math, GCC before 13 links this file in. On loading it makes the whole process flush
 # subnormal numbers to zero, for every later candidate too. With -B, ours is found first.
 _FAST_MATH_START = "crtfastmath.o"
@@ -80,8 +81,9 @@ def _run_compiler(
         sources, library = Path(temporary, "sources"), Path(temporary, "library.so")
         _write(files, sources)
         Path(temporary, _FAST_MATH_START).write_text("/* A linker script that adds nothing. */")
+        command = [*compiler, *_FLAGS, f"-B{temporary}", *inputs, *options, "-o", str(library)]
         done = subprocess.run(
-            [*compiler, *_FLAGS, f"-B{temporary}", *inputs, *options, "-o", str(library)],
+            command if read is str else _with_warnings(command),
             cwd=sources,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -95,6 +97,12 @@ def _run_compiler(
             silent = f"{compiler[0]} wrote no library and exited with status {done.returncode}"
             raise CandidateError(Outcome.BUILD_FAILED, with_headline(log.strip()) or silent)
         return library.read_bytes()
+
+
+def _with_warnings(command: list[str]) -> list[str]:
+    """Whoever reads the log needs them, each with its name on one line. Nobody else sees them."""
+    kept = [each for each in command if each not in ("-w", "--no-warnings")]
+    return [*kept, *["-Wno-error"] * (kept != command), *_LEGIBLE]
 
 
 def compiler_command() -> list[str]:

@@ -96,6 +96,9 @@ def test_a_mismatch_names_the_argument(refusal, language, taken, given, said):
     [
         ("c", "double {}[4][4][4]", "float32", {}),
         ("c", "float*", "int32", {"compilerOptions": ["-w"]}),
+        ("c", "float*", "int32", {"compilerOptions": ["--no-warnings", "-Werror"]}),
+        ("c", "float*", "int32", {"compilerOptions": ["-fno-diagnostics-show-option"]}),
+        ("c", "float*", "int32", {"compilerOptions": ["-fmessage-length=40"]}),
         ("c", "float*", "float16", {"compilerOptions": STRICT}),
         ("c", "double _Complex*", "complex64", {}),
         ("c", "float", ("1j", "complex64"), {}),
@@ -159,3 +162,8 @@ def test_each_candidate_further_launch_and_baseline_is_checked_in_a_run(rig, lan
     assert rig.start(document).attempt().outcome == "Measured"
     assert rig.attempt(LATER="int").message.startswith("can't launch g: its parameter 2 is an int")
     assert rig.attempt(baseline=True).message.startswith("can't launch plain: its parameter 2")
+
+
+def test_a_compiler_that_is_told_to_keep_quiet_still_tells(tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", "cc -w")
+    assert "give x0 dtype: float64" in signatures.refusal(tmp_path, "c", ("double*", "float32"))

@@ -57,10 +57,9 @@ def build(
     # Beside the original, which stays as it is for the compiler to quote from.
     unit = str(path.with_name("isotune-configured.cc" if is_cxx else "isotune-configured.c"))
     contents = {name: each.encode() for name, each in {**files, unit: text + probe.source}.items()}
-    # The probe needs its warnings, and nobody sees the others.
-    options = ["-Wno-error" if each == "-w" else each for each in configuration.options()]
+    options = configuration.options() + ["-lstdc++"] * is_cxx
     try:
-        library = compile_library(contents, options + ["-lstdc++"] * is_cxx, unit, probe.read)
+        library = compile_library(contents, options, unit, probe.read)
     except CandidateError as error:
         raise _explained(error, configuration) from None
     for launch, taken in zip(launches, probe.parameters(library), strict=True):
