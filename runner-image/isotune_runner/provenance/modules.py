@@ -19,19 +19,21 @@ _IMPORT = re.compile(
     re.MULTILINE,
 )
 _PATH = re.compile(r"""["'](/[^"'\n]+)["']""")
+_NATIVE = re.compile(r"""["']/?([\w./+-]+\.(?:so[.\d]*|cu|cl|c|cc|cpp|ptx|cubin))["']""")
 _NOT_FOLLOWED = {*sys.stdlib_module_names, "isotune", "isotune_runner", "__main__"}
 # What a library such as PyTorch computes with, though no user's file imports it.
 _COMPUTING = re.compile(r"(?:nvidia-|triton)[\w.-]*")
 
 
 def follow(
-    texts: Sequence[str], roots: Sequence[str], digests: Digests
+    scripts: Sequence[tuple[str, str]], roots: Sequence[str], digests: Digests
 ) -> tuple[dict[str, str], list[str]]:
-    """Returns each imported distribution's version, and the absolute paths that the code spells.
+    """Returns each imported distribution's version, and the paths that the code spells.
 
-    `roots` is as `sys.path`.
+    `scripts` has the path and the text of each. `roots` is as `sys.path`.
     """
-    paths = [path for text in texts for path in _PATH.findall(text)]
+    texts = [text for _, text in scripts]
+    paths = [each for script in scripts for each in _spelled(*script)]
     added = [path for text in texts if "sys.path" in text for path in _PATH.findall(text)]
     roots = [each for each in (*added, *roots) if os.path.isabs(each)]
     unread = [name for text in texts for name in _imports(text, "")]
@@ -55,8 +57,15 @@ def follow(
                 if (content := digests.add(path)) and path.endswith(".py"):
                     package = name if path.endswith("/__init__.py") else name.rpartition(".")[0]
                     unread += _imports(text := content.decode(errors="replace"), package)
-                    paths += _PATH.findall(text)
+                    paths += _spelled(path, text)
     return versions, paths
+
+
+def _spelled(path: str, text: str) -> list[str]:
+    """A native library or source may lie beside the module, or where the loader looks."""
+    folders = [os.path.dirname(path), *os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)]
+    near = [os.path.join(folder, name) for name in _NATIVE.findall(text) for folder in folders]
+    return [*_PATH.findall(text), *filter(os.path.isabs, near)]
 
 
 def _imports(text: str, package: str) -> Iterator[str]:

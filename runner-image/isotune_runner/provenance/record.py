@@ -59,10 +59,11 @@ def _trace(definition: Definition, device: DeviceInfo, digests: Digests) -> dict
     programs.follow([word for each in line for word in dict.fromkeys([each, *words_of(each)])])
     programs.follow([f"./{name}" for name in files if name.endswith(".py")])
 
-    if (texts := [*programs.python.values()]) or programs.interpreters:
-        texts += [f"import {word}.__main__" for word in after("-m", programs.words)]
+    if (scripts := [*programs.python.items()]) or programs.interpreters:
+        scripts += [("", f"import {word}.__main__") for word in after("-m", programs.words)]
+        scripts += [("", text) for text in after("-c", line)]
         roots = [*map(os.path.dirname, programs.python), *_roots(programs.interpreters)]
-        versions, paths = modules.follow([*texts, *after("-c", line)], roots, digests)
+        versions, paths = modules.follow(scripts, roots, digests)
         tools |= versions
         programs.follow(paths)
     if not workload.prints_metrics and programs.python:

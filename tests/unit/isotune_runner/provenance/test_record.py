@@ -203,3 +203,13 @@ def test_records_made_in_one_process_follow_its_variables(tmp_path, monkeypatch)
         function = record(manifest(workload=workload, files={"b.py": "import ops"}))
         assert below(tmp_path, function) == {f"{side}/ops.py"}
         assert below(tmp_path, command("solve")) == {f"{side}/solve"}
+
+
+def test_native_code_that_python_names_is_found_where_it_would_be_loaded(tmp_path, monkeypatch):
+    files = {"ops.py": "load(HERE / 'csrc/k.cu')", "csrc/k.cu": '#include "k.h"', "csrc/k.h": ""}
+    write(tmp_path, files | {"lib/libq.so.1": "", "lib/libunused.so": ""})
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "lib"))
+    workload = {"python": {"inputs": "b.py:inputs", "function": "b.py:f"}}
+    found = record(manifest(workload=workload, files={"b.py": "import ops; CDLL('libq.so.1')"}))
+    assert below(tmp_path, found) == {*files, "lib/libq.so.1"}
