@@ -93,6 +93,13 @@ async def test_only_a_failure_that_may_have_passed_is_tried_again():
         await tried(NO_ROOM, NO_ROOM)
 
 
+async def test_a_compiler_that_lacked_memory_is_tried_again():
+    said = "virtual memory exhausted: Cannot allocate memory"
+    starved = WRONG.model_copy(update={"outcome": Outcome.BUILD_FAILED, "message": said})
+    assert (await tried(starved, result(1.0))).value == 1
+    assert await tried(starved, starved) == starved
+
+
 async def test_finals_are_held_again_without_forgiving_a_wrong_answer():
     attempts = [{"p": KILLED, "q": WRONG, "r": result(3.0)}, {"p": result(1.0), "r": result(2.0)}]
 

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from isotune.schema.trial import Candidate, Outcome, Result, Standing
 from isotune_runner.errors import Unavailable
+from isotune_runner.measure.memory.error_messages import speaks_of_no_memory
 
 # What a compiler needs for a moment, and has given back by the time that its failure is seen.
 _SPARE_FILES = _SPARE_MEBIBYTES = 16
@@ -91,6 +92,8 @@ def _is_doubtful(result: Result) -> bool:
     if not _has_failed(result):
         return False
     probe()
+    if result.outcome is Outcome.BUILD_FAILED and speaks_of_no_memory(result.message):
+        return True  # Other builds share the machine's memory with it.
     signs = _NO_ROOM if result.outcome in _CERTAIN else _PASSING
     return any(words in result.message for words in signs)
 
