@@ -63,7 +63,7 @@ class CommandWorkload(WorkloadModel):
             if is_own or _ELSEWHERE.fullmatch(argument):
                 break
             before = [each for each in self.args[:at] if not each.startswith("-")]
-            is_script = any(INTERPRETER.fullmatch(os.path.basename(each)) for each in before[-1:])
+            is_script = any(INTERPRETER.fullmatch(Path(each).name) for each in before[-1:])
             is_script &= not {"-c", "-m"} & {*self.args[:at]}
             is_path = is_script or (argument.startswith(("./", "../")) if at else "/" in argument)
             # pathlib's glob refuses some patterns.
