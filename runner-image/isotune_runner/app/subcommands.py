@@ -86,12 +86,11 @@ def _retime(question: str) -> Model:
 def _in_a_folder(
     work: Callable[[_Request, "Assignment", Path], Coroutine[Any, Any, Model]], request: _Request
 ) -> Model:
-    import tempfile
-
+    from isotune.host.temporary_folders import temporary_folder
     from isotune_runner.devices.assignment import allocated
 
-    with tempfile.TemporaryDirectory(prefix="isotune-") as folder:
-        return _on(request.allocation, work(request, allocated(request.allocation), Path(folder)))
+    with temporary_folder() as folder:
+        return _on(request.allocation, work(request, allocated(request.allocation), folder))
 
 
 def _build(question: str) -> Model:
