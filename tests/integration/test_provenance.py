@@ -46,6 +46,20 @@ def test_a_header_above_the_manifest_is_used_and_watched(isotune, tmp_path):
     assert one["cc"] == subprocess.getoutput("cc --version").splitlines()[0]
 
 
+def test_a_header_that_goes_missing_is_no_candidates_fault(isotune, tmp_path):
+    (header := tmp_path / "x.h").write_text("#define ONE 1")
+    (once := tmp_path / "once").touch()
+    source = f"""#include <stdio.h>
+    #include "{header}"
+    void f(float *out) {{ if (!remove("{once}")) remove("{header}"); *out = ONE; }}"""
+    spec = {"measurement": {"maxSamples": 2, "finalists": 0}}
+    document = kernel(source, output(shape=[1], expect="1"), values={"X": [*range(8)]}, spec=spec)
+    assert f"{header} has gone" in isotune("run", file := isotune.write(document), code=1)[1]
+    header.write_text("#define ONE 1")
+    assert isotune.json("run", file)["status"]["trials"]["byOutcome"] == {"Measured": 8}
+    assert len(isotune.json("list")) == 1
+
+
 def test_a_compiled_program_beside_the_manifest_is_a_command(isotune):
     def build(loss):
         text = f'#include <stdio.h>\nint main() {{ puts("{{\\"loss\\": {loss}}}"); }}'

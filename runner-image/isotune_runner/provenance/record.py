@@ -14,6 +14,7 @@ from isotune.schema.expressions import fill_in, template_names
 from isotune.schema.includes import include_folders
 from isotune.schema.space import Space
 from isotune_runner.devices.base import DeviceInfo
+from isotune_runner.errors import Unavailable
 from isotune_runner.provenance import compilers, headers, modules
 from isotune_runner.provenance.digests import Digests
 from isotune_runner.provenance.programs import Programs, after, output_of, words_of
@@ -24,7 +25,7 @@ _PRINT_PATH = "import sys; print(*sys.path, sep='\\n')"
 
 class Record:
     def __init__(self, definition: Definition, device: DeviceInfo) -> None:
-        self._digests = Digests()
+        self._digests, self._is_built = Digests(), definition.workload.chosen.is_built
         self.provenance = Provenance()
         if not definition.workload.chosen.is_recorded:
             tools = _trace(definition, device, self._digests)
@@ -33,13 +34,17 @@ class Record:
             self.provenance = Provenance(tools=tools, files=files, driver=device.driver or None)
 
     def warnings(self) -> list[CodedWarning]:
+        """Raises `Unavailable` if builds have lost a file. A command may remove its own."""
+        changed = self._digests.changed()
+        if self._is_built and (gone := [each for each in changed if not os.access(each, os.R_OK)]):
+            raise Unavailable(f"{_printable(gone[0])} has gone since the run began; put it back")
         return [
             CodedWarning(
                 f"{_printable(path)} changed while the run went on, so its trials may be of "
-                "different programs. Tune again, and leave that file alone meanwhile.",
+                "different programs. Start a new run (--fresh), and leave that file alone.",
                 WarningCode.FILE_CHANGED,
             )
-            for path in self._digests.changed()
+            for path in changed
         ]
 
 
