@@ -77,10 +77,10 @@ def gates(code: str, repeats: int, *flags: str) -> Counter[str]:
         for a, b in itertools.permutations(range(1, RUNS + 1), 2)
     ]
     start = time.monotonic()
-    found = [
-        isotune("compare", *pair, "--fail-if-slower", "5%", *flags)
-        for pair in itertools.islice(itertools.cycle(pairs), repeats)
-    ]
+    found = []
+    for pair in itertools.islice(itertools.cycle(pairs), repeats):
+        found.append(last := isotune("compare", *pair, "--fail-if-slower", "5%", *flags))
+        print(code, last["gate"], f"{last['change']:+.1%}", last["rounds"] or "", file=sys.stderr)
     counts, changes = Counter(each["gate"] for each in found), [each["change"] for each in found]
     times = [1e3 * each["a"]["value"] for each in found]
     rounds = [each["rounds"] or 0 for each in found]
