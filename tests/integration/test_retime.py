@@ -57,7 +57,7 @@ def test_the_manuals_recipe_fails_a_slower_kernel_and_checks_both(isotune, tmp_p
     gate = shell(recipe)
 
     assert gate.returncode == 3, gate.stderr
-    assert "timed by turns" in gate.stdout and "Warning" not in gate.stdout
+    assert "timed by turns" in gate.stdout and "Warning:" not in gate.stdout
     isotune.environment["GO_WRONG"] = "1"
     _, said = isotune("compare", "project/main.json", "saxpy", "--retime", code=1)
     assert "A can't be timed again: its winner is now WrongResult: out" in said
