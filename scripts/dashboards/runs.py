@@ -68,7 +68,8 @@ def dashboard() -> Dashboard:
         ),
         lines(
             "Speedup",
-            "The baseline's time over the best trial's. Only where the objective is a timing.",
+            "The baseline's time over the best trial's, or a table's weighted mean of that. Only "
+            "where the objective is a timing.",
             "suffix:x",
             {_NAME: _each("isotune_speedup_ratio")},
         ).line_interpolation(LineInterpolation.STEP_AFTER),
@@ -98,6 +99,23 @@ def dashboard() -> Dashboard:
                 f" and sum by (outcome) ({outcomes}) > 0"
             },
         ).min(0),
+        lines(
+            "Problems tuned",
+            "Of a run with spec.problems, the share that have a configuration that works.",
+            "percentunit",
+            {_NAME: f"{_each('isotune_table_tuned_problems')} / {_each('isotune_table_problems')}"},
+        )
+        .min(0)
+        .max(1),
+        lines(
+            "Configurations in the table",
+            "How many different ones a run's table names. problems.maxConfigurations limits that "
+            "when the run ends.",
+            "short",
+            {_NAME: _each("isotune_table_configurations")},
+        )
+        .line_interpolation(LineInterpolation.STEP_AFTER)
+        .min(0),
         bars(
             "Isolation",
             "Timings by the guard's verdict. Unverified means that its checks could not run.",

@@ -52,7 +52,7 @@ class Scripted:
     def default(self):
         return Candidate(key="default", recipe="right", default=True)
 
-    def problem(self, seed):
+    def problem(self, seed, number=0):
         values = np.random.default_rng(seed).random(64, np.float32)
         out = Argument("out", np.full(64, np.nan, np.float32), 2 * values)
         return Problem((Argument("in", values), out), "NumPy")

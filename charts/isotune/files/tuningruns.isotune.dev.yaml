@@ -73,9 +73,7 @@ spec:
                       shapes:
                         items:
                           items:
-                            maximum: 2147483647
-                            minimum: 1
-                            type: integer
+                            x-kubernetes-int-or-string: true
                           maxItems: 8
                           minItems: 1
                           type: array
@@ -85,7 +83,8 @@ spec:
                         description: 'Shapes of the operator''s inputs. matmul: [M,K], [K,N]. batch_matmul:
                           [B,M,K], [B,K,N]. dense: [M,K], [N,K]. conv2d: [N,C,H,W], [O,C,R,S]. depthwise_conv2d:
                           [N,C,H,W], [C,1,R,S]. softmax: any one shape. layer_norm: any one shape, normalized
-                          over its last axis; the shapes of scale and shift may follow.'
+                          over its last axis; the shapes of scale and shift may follow. An extent may
+                          be an expression over `problems.dimensions`.'
                       attributes:
                         description: Settings of the operator.
                         properties:
@@ -619,8 +618,8 @@ spec:
                     description: Recorded timings, in place of a device.
                     properties:
                       file:
-                        description: A Kernel Tuner cache or T4 results. Beside the manifest, it may be
-                          gzipped.
+                        description: A Kernel Tuner cache, T4 results, or a CSV file with a column `time`
+                          in seconds. Beside the manifest, it may be gzipped.
                         maxLength: 255
                         minLength: 1
                         type: string
@@ -702,6 +701,55 @@ spec:
                     type: array
                 type: object
                 default: {}
+              problems:
+                description: The sizes to tune for, if there are several.
+                properties:
+                  dimensions:
+                    description: The problems are all combinations of their values, unless `file` lists
+                      them.
+                    items:
+                      description: One way in which problems differ, such as a length or a dtype.
+                      properties:
+                        name:
+                          description: Usable wherever a parameter's name is, constraints included.
+                          maxLength: 63
+                          pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                          type: string
+                        values:
+                          items:
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 4096
+                          minItems: 1
+                          type: array
+                          description: Numbers, or else texts. Leave them out if `file` or a replay's
+                            recording has them.
+                        define:
+                          type: boolean
+                          description: With `true`, a kernel's source gets a `#define` line for it, and
+                            is built for each value.
+                      required:
+                      - name
+                      type: object
+                    maxItems: 16
+                    type: array
+                  file:
+                    maxLength: 255
+                    minLength: 1
+                    type: string
+                    description: 'A CSV file with a problem in each row: a column for each dimension,
+                      and optionally `weight`. Without `dimensions`, its heading names them.'
+                  current:
+                    maxLength: 255
+                    minLength: 1
+                    type: string
+                    description: The table in use today, isotune's `table.json` or vLLM's. It gives each
+                      problem's baseline, which is tried first.
+                  maxConfigurations:
+                    maximum: 2000
+                    minimum: 1
+                    type: integer
+                    description: The table names at most this many configurations.
+                type: object
               objective:
                 description: What makes one trial better than another.
                 properties:
@@ -810,12 +858,11 @@ spec:
                     type: string
                     default: auto
                   maxTrials:
-                    description: 'The budget: distinct candidates to try, the untuned one included. Raising
-                      it continues a finished run.'
                     maximum: 10000000
                     minimum: 1
                     type: integer
-                    default: 100
+                    description: 'The budget: distinct candidates to try, the untuned one included. If
+                      absent, 100, or 20 for each of the `problems`. Raising it continues a finished run.'
                   maxDuration:
                     maxLength: 32
                     type: string
@@ -1353,6 +1400,10 @@ spec:
             - fieldPath: .space
               message: defines the measurement, so it can't change; make a new run under another name
               rule: has(self.space) == has(oldSelf.space) && (!has(self.space) || self.space == oldSelf.space)
+            - fieldPath: .problems
+              message: defines the measurement, so it can't change; make a new run under another name
+              rule: has(self.problems) == has(oldSelf.problems) && (!has(self.problems) || self.problems
+                == oldSelf.problems)
             - fieldPath: .objective
               message: defines the measurement, so it can't change; make a new run under another name
               rule: has(self.objective) == has(oldSelf.objective) && (!has(self.objective) || self.objective
@@ -1558,6 +1609,32 @@ spec:
                   - tiedWithBest
                   type: object
                 type: array
+              table:
+                description: In a run with `problems`, this takes the place of `best`, `baseline` and
+                  `finalists`.
+                properties:
+                  problems:
+                    description: How many problems the run has.
+                    type: integer
+                  tuned:
+                    description: Those that have a configuration that works.
+                    type: integer
+                  configurations:
+                    description: How many different ones the table names.
+                    type: integer
+                  speedup:
+                    type: number
+                    description: The weighted geometric mean of the rows' speedups, where the objective
+                      is a timing.
+                  coverCost:
+                    type: number
+                    description: 'With `maxConfigurations`, how much worse the table is than one with
+                      no limit: 0.02 is 2%.'
+                required:
+                - problems
+                - tuned
+                - configurations
+                type: object
               checkedAgainst:
                 enum:
                 - NumPy

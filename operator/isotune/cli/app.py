@@ -144,6 +144,21 @@ def show(
 
 
 @app.command()
+def table(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A run, or a file exported as json.")],
+    cluster: Cluster = False,
+    namespace: Namespace = None,
+    context: Context = None,
+    output: Output = "text",
+) -> None:
+    """Show the configuration for each of a run's problems."""
+    from isotune.cli.show import show_table
+    from isotune.runs.sources import open_source, source_of
+
+    show_table(source_of(name, partial(open_source, cluster, namespace, context)), name, output)
+
+
+@app.command()
 def trials(
     name: Name,
     number: Annotated[
@@ -202,30 +217,40 @@ def compare(
 def export(
     name: Name,
     format: Annotated[
-        Literal["json", "csv", "t4", "best", "metaschedule"] | None,
+        Literal["json", "csv", "t4", "best", "metaschedule", "table", "vllm", "sglang"] | None,
         typer.Option(
             "--format",
-            help="best and metaschedule make a folder. If absent, by --out's ending, else json.",
+            help="All after t4 make a folder. If absent, by --out's ending, else json.",
         ),
     ] = None,
     out: Annotated[
         str,
         typer.Option("--out", metavar="PATH", help="The file or folder, or - for standard output."),
     ] = "-",
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="NAME=VALUE",
+            help="A part of vLLM's or SGLang's file name that the run does not say, such as E=64.",
+        ),
+    ] = None,
     cluster: Cluster = False,
     namespace: Namespace = None,
     context: Context = None,
 ) -> None:
-    """Write a run's trials to a file, or its winner to a folder."""
+    """Write a run's trials to a file, or its winner or table to a folder."""
     from isotune.cli.files import export_trials, export_winner
     from isotune.runs.sources import open_source
 
     source = open_source(cluster, namespace, context)
-    if format in ("best", "metaschedule"):
-        cores.step_aside()
-        export_winner(source, name, format, out)
-    else:
+    if settings and format not in ("vllm", "sglang"):
+        raise typer.BadParameter("it is for --format vllm or sglang", param_hint="--set")
+    if format is None or format in ("json", "csv", "t4"):
         export_trials(source, name, format, out)
+    else:
+        cores.step_aside()
+        export_winner(source, name, format, out, settings or ())
 
 
 @app.command()
@@ -320,7 +345,7 @@ def _defaults(program: str) -> dict[str, dict[str, bool]]:
     """Whoever types `kubectl` means the cluster."""
     if program.rpartition("/")[2] != "kubectl-isotune":
         return {}
-    readers = ("list", "show", "trials", "export", "report", "compare")
+    readers = ("list", "show", "table", "trials", "export", "report", "compare")
     return {name: {"cluster": True} for name in readers}
 
 

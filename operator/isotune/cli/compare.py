@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 from isotune.results import screens
 from isotune.results.comparison import Comparison, Gate
+from isotune.results.table_comparison import TableComparison
+from isotune.results.units import counted, parameters_text
 from isotune.runs.comparing import comparison_json, comparison_of
 from isotune.runs.errors import CommandError
 from isotune.runs.sources import Source, source_of
@@ -36,15 +38,39 @@ def compare_runs(
         printing.show_json(comparison_json(found, runs, allowed))
     else:
         lines = [
-            f"A  {names[0]}: {screens.estimate_text(found.a, found.a.metric)}",
-            f"B  {names[1]}: {screens.estimate_text(found.b, found.b.metric)}",
-            f"\n{_sentence(found)}",
+            *(_rows(found, names) if isinstance(found, TableComparison) else _bests(found, names)),
             *(f"Warning: {each}" for each in found.doubts),
             *(f"Note: {each}" for each in found.notes),
             *([_GATES[gate].format(limit)] if gate else []),
         ]
         printing.show(screens.plain("\n".join(lines)))
     return _EXIT_CODES[gate] if gate else 0
+
+
+def _bests(found: Comparison, names: tuple[str, str]) -> list[str]:
+    return [
+        f"A  {names[0]}: {screens.estimate_text(found.a, found.a.metric)}",
+        f"B  {names[1]}: {screens.estimate_text(found.b, found.b.metric)}",
+        f"\n{_sentence(found)}",
+    ]
+
+
+def _rows(found: TableComparison, names: tuple[str, str]) -> list[str]:
+    rows = [["PROBLEM", "A", "B", "CHANGE", "95% INTERVAL", ""]]
+    for each in found.rows:
+        interval = "" if each.low is None else f"{each.low:+.1%} to {each.high:+.1%}"
+        verdict = each.verdict.lower() if each.conclusive else "can't tell"
+        numbers = [each.a.display, each.b.display, f"{each.change:+.1%}", interval]
+        rows.append([parameters_text(each.problem), *numbers, verdict])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    count = counted(len(found.rows), "row")
+    slower = sum(each.verdict == "Slower" for each in found.rows)
+    return [
+        f"A  {names[0]}\nB  {names[1]}\n",
+        *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows),
+        f"\nB is slower in {slower} of {count}. Overall: {found.change:+.1%}.",
+        *(f"Nothing worked in B for {parameters_text(each)}." for each in found.lost),
+    ]
 
 
 def _sentence(found: Comparison) -> str:

@@ -1,12 +1,15 @@
 """The commands that write files: `isotune export`, `report` and `import`."""
 
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Callable, Sequence
 
+from isotune.protocol.subcommands import FolderFormat
 from isotune.results.units import counted
+from isotune.runs.errors import CommandError
 from isotune.runs.output_files import write
 from isotune.runs.sources import Source
 from isotune.terminal import printing
+
+_MOST_LISTED = 16
 
 
 def export_trials(source: Source, name: str, format: str | None, out: str) -> None:
@@ -18,13 +21,16 @@ def export_trials(source: Source, name: str, format: str | None, out: str) -> No
 
 
 def export_winner(
-    source: Source, name: str, format: Literal["best", "metaschedule"], out: str
+    source: Source, name: str, format: FolderFormat, out: str, settings: Sequence[str] = ()
 ) -> None:
     from isotune.runs.export_folder import export_folder
 
-    winner, files, notes = export_folder(source, name, format, out)
-    which = f"trial {winner.trial} ({winner.display})"
-    printing.say(f"The winner is {which}. Wrote to {out}: {', '.join(files)}")
+    if odd := [each for each in settings if "=" not in each]:
+        raise CommandError(f"--set: {odd[0]} is not NAME=VALUE; write one such as --set E=64")
+    named = dict(each.split("=", 1) for each in settings)
+    what, files, notes = export_folder(source, name, format, out, named)
+    listed = ", ".join(files) if len(files) <= _MOST_LISTED else counted(len(files), "file")
+    printing.say(f"{what} Wrote to {out}: {listed}")
     for note in notes:
         printing.say(f"Note: {note}")
 

@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 
 from isotune.results import screens
 from isotune.results.next_steps import command_for
+from isotune.results.table_screen import table_details
 from isotune.runs.errors import CommandError
-from isotune.runs.sources import Source, public_json, run_named
+from isotune.runs.sources import Results, Source, public_json, run_named, table_of, winning_trials
 from isotune.schema.trial import Outcome, Trial
 from isotune.terminal import printing
 
@@ -27,6 +28,14 @@ def show_run(source: Source, name: str, output: str) -> None:
         printing.show_json(public_json(run))
     else:
         printing.show(screens.run_details(run))
+
+
+def show_table(source: Results, name: str, output: str) -> None:
+    table = table_of(source, run := source.run(name))
+    if output == "json":
+        printing.show_json(table.public_json())
+    else:
+        printing.show(table_details(run, table))
 
 
 def show_trial(source: Source, name: str, number: int, output: str) -> None:
@@ -58,10 +67,8 @@ def list_trials(
     elif output == "json":
         printing.show_json_list(trial.model_dump(mode="json") for trial in trials)
     else:
-        best = run.status and run.status.best
-        printing.show(
-            screens.trial_list(trials, run.spec.objective.metric, best.trial if best else None)
-        )
+        best = winning_trials(source, run)
+        printing.show(screens.trial_list(trials, run.spec.objective.metric, best))
 
 
 def _outcome(word: str) -> Outcome:

@@ -17,7 +17,7 @@ def validate_file(
     if architecture is not None and not build:
         raise CommandError("--arch: applies to --build; add that, or remove it")
     for manifest in read_manifests(file):
-        name, budget = manifest.run.metadata.name, manifest.run.spec.search.max_trials
+        name, budget = manifest.run.metadata.name, manifest.run.spec.budget(manifest.problem_count)
         for warning in manifest.space.warnings if manifest.space else ():
             print(escaped(f"warning: {warning}"), file=sys.stderr)
         for advice in manifest.only_here:
@@ -25,7 +25,12 @@ def validate_file(
         count, exact, space = _space(manifest)
         data: dict[str, object] = {"name": name, "spaceSize": count, "spaceSizeExact": exact}
         data["maxTrials"] = budget
-        lines = [f"{name}: valid. Up to {counted(budget, 'trial')}, from {space}."]
+        over = ""
+        if manifest.problems:
+            data["problems"] = manifest.problem_count
+            over = f" over {counted(manifest.problem_count, 'problem')}"
+            space += " for the first" * (manifest.problem_count > 1)
+        lines = [f"{name}: valid. Up to {counted(budget, 'trial')}{over}, from {space}."]
         if build:
             data["build"], said = _build(file, manifest, architecture)
             lines += said

@@ -44,7 +44,7 @@ def _result(run: TuningRun, trial: Trial) -> dict[str, Any]:
         invalidity = "timeout"
     return {
         **({"timestamp": trial.started_at.isoformat()} if trial.started_at else {}),
-        "configuration": trial.parameters,
+        "configuration": trial.problem | trial.parameters,
         "times": {"runtimes": runtimes} if runtimes else {},
         "invalidity": invalidity,
         "correctness": int(invalidity == "correct"),

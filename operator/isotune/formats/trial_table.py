@@ -5,7 +5,7 @@ import io
 import json
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from isotune.schema.trial import Trial
 
@@ -16,8 +16,8 @@ _STARTS_A_FORMULA = ("=", "+", "-", "@")
 _CONTROL = re.compile(r"(?!\r\n)[\0-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def trial_table(trials: Iterable[Trial], best: int | None) -> Iterator[str]:
-    """Its lines. `best` is the winner's number.
+def trial_table(trials: Iterable[Trial], best: Collection[int]) -> Iterator[str]:
+    """Its lines. `best` has the winners' numbers. A dimension gets a column as a parameter does.
 
     Any trial may add a column, so rows wait in a file until the heading is known.
     """
@@ -25,16 +25,16 @@ def trial_table(trials: Iterable[Trial], best: int | None) -> Iterator[str]:
     metrics: dict[str, object] = {}
     with tempfile.TemporaryFile("w+", encoding="ascii") as waiting:
         for trial in trials:
-            parameters |= trial.parameters
+            parameters |= (values := trial.problem | trial.parameters)
             metrics |= trial.metrics
             fields = trial.model_dump(mode="json") | {
                 "finals.outcome": trial.finals.outcome.value if trial.finals else None,
                 "finals.value": trial.finals.value if trial.finals else None,
-                "best": trial.number == best,
+                "best": trial.number in best,
                 "isolation.verdict": trial.isolation.verdict,
             }
             ends = [_cells(map(fields.get, names)) for names in (_FIRST, _LAST)]
-            waiting.write(json.dumps([*ends, trial.parameters, trial.metrics]) + "\n")
+            waiting.write(json.dumps([*ends, values, trial.metrics]) + "\n")
         yield _line(_cells(_heading(parameters, metrics)))
         waiting.seek(0)
         for first, last, chosen, derived in map(json.loads, waiting):

@@ -8,13 +8,12 @@ from sqlalchemy import bindparam, select
 from isotune.ledger import runs, standings
 from isotune.ledger.database import Ledger, Transaction
 from isotune.ledger.tables import trials
-from isotune.protocol.messages import Observation
+from isotune.protocol.messages import MOST_OBSERVATIONS, Observation
 from isotune.schema.trial import Candidate, Parameters
 
 _PAGE = 200
 _PAGE_CHARACTERS = 2 * 2**20
-_OBSERVATIONS_IN_A_REPLY = 500
-_MOST_OBSERVATIONS = 5000
+_MOST_FOR_A_WARM_START = 5000
 _AFTER = (
     select(trials.c.arrival, trials.c.key, trials.c.candidate, trials.c.value, trials.c.curve)
     .where(trials.c.run == bindparam("of"), trials.c.arrival > bindparam("cursor"))
@@ -48,7 +47,7 @@ def observations(
     run: str,
     cursor: int,
     disqualified: Collection[str],
-    most: int = _OBSERVATIONS_IN_A_REPLY,
+    most: int = MOST_OBSERVATIONS,
 ) -> list[Observation]:
     """A trial whose key is among the `disqualified` is told as a failure."""
     return [
@@ -65,6 +64,6 @@ def observations(
 def for_warm_start(db: Transaction, run: str) -> list[tuple[Parameters, float | None]]:
     disqualified = standings.disqualified_keys(db, runs.get(db, run))
     return [
-        (each.candidate.parameters, each.value)
-        for each in observations(db, run, 0, disqualified, _MOST_OBSERVATIONS)
+        (each.candidate.values, each.value)
+        for each in observations(db, run, 0, disqualified, _MOST_FOR_A_WARM_START)
     ]

@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Row, bindparam, select, union
 
 from isotune.ledger import candidates, finals, runners, runs, standings, stopping, tables
-from isotune.ledger.database import Transaction
+from isotune.ledger.database import Refused, Transaction
 from isotune.ledger.runners import Identity
 from isotune.ledger.tables import claims
 from isotune.protocol.messages import ClaimReply, ClaimRequest, Stage
@@ -56,6 +56,8 @@ def claim(db: Transaction, who: Identity, request: ClaimRequest) -> ClaimReply:
             runners.warn(db, who.run, [_GAVE_UP])
         record = runs.update(db, who.run, **runners.time_counted(db, record), **is_last)
 
+    if any(each.problem_number >= record.problem_count for each in request.offers):
+        raise Refused("the run has no such problem")
     limits = stopping.limits(record)
     remainder = max(0, limits.max_trials - record.trial_count)
     held = _held(db, who)
@@ -103,7 +105,7 @@ def _grant(
     granted = []
     for offer in offers:
         count += not offer.baseline
-        given = {"number": 0 if offer.baseline else count, "suspect": False}
+        given = {"number": -offer.problem_number if offer.baseline else count, "suspect": False}
         granted.append(offer.model_copy(update=given))
     if granted:
         ours = {"run": who.run, "runner": who.runner}

@@ -10,7 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
-from isotune.ledger import candidates, claims, crashes, finals, runners, runs, trials
+from isotune.ledger import candidates, claims, crashes, finals, problems, runners, runs, trials
 from isotune.ledger.database import Ledger, Refused, StorageError, Transaction
 from isotune.ledger.runners import Identity
 from isotune.protocol.messages import (
@@ -133,6 +133,10 @@ def results_application(ledger: Ledger) -> web.Application:
         found = await ledger.call(candidates.page, await unlocked(request), _after(request))
         return web.json_response(text=CandidatePage(candidates=found).model_dump_json())
 
+    async def read_table(request: web.Request) -> web.Response:
+        found = await ledger.call(problems.table, await unlocked(request))
+        return web.json_response(text=found.model_dump_json())
+
     async def read_definition(request: web.Request) -> web.StreamResponse:
         uid = await unlocked(request)
         # It holds the run's files, so its readers take turns.
@@ -146,6 +150,7 @@ def results_application(ledger: Ledger) -> web.Application:
         [
             web.get(f"{run}/trials", read_trials),
             web.get(f"{run}/candidates", read_candidates),
+            web.get(f"{run}/table", read_table),
             web.get(f"{run}/definition", read_definition),
         ]
     )

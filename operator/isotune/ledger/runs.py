@@ -7,16 +7,15 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, func, select
 
-from isotune.ledger import standings, stopping
+from isotune.ledger import problems, rows, standings, stopping
 from isotune.ledger.database import Refused, Transaction
 from isotune.ledger.tables import claims, finals, manifests, runners, runs
 from isotune.protocol.messages import Definition, Limits, Stage
 from isotune.schema.model import FieldError
-from isotune.schema.objective import is_better
 from isotune.schema.reasons import Cause
 from isotune.schema.run import TuningRun
 from isotune.schema.spec import Spec
-from isotune.schema.trial import Candidate, Outcome, Result
+from isotune.schema.trial import Candidate, Result
 
 # Building a statement costs more than running it, so those that each trial needs are built once.
 _OPEN_CLAIMS = select(func.count()).where(claims.c.run == bindparam("which")).label("open_claims")
@@ -49,7 +48,7 @@ def create(db: Transaction, run: TuningRun, definition: Definition) -> None:
             namespace=run.metadata.namespace or "",
             name=run.metadata.name,
             generation=run.metadata.generation,
-            limits=Limits.of(run.spec).model_dump_json(),
+            limits=Limits.of(run.spec, definition.problem_count).model_dump_json(),
             read_key=secrets.token_urlsafe(24),
             created_at=db.now,
             updated_at=db.now,
@@ -65,8 +64,12 @@ def create(db: Transaction, run: TuningRun, definition: Definition) -> None:
             lineup_count=0,
             finals_over=False,
             stage=Stage.SEARCHING.value,
+            problem_count=definition.problem_count,
+            has_current=bool(given.current) if (given := run.spec.problems) else None,
+            max_configurations=given and given.max_configurations,
         )
     )
+    problems.create(db, uid, definition.problems)
     db.sql.execute(
         manifests.insert().values(
             run=uid,
@@ -86,14 +89,14 @@ def revise(db: Transaction, run: TuningRun) -> None:
     db.sql.execute(manifests.update().where(manifests.c.run == uid).values(resource=_stored(run)))
     revised = {
         "generation": run.metadata.generation,
-        "limits": Limits.of(run.spec).model_dump_json(),
+        "limits": Limits.of(run.spec, record.problem_count).model_dump_json(),
     }
     if _only_puts_away(before, run.spec):
         update(db, uid, **revised, updated_at=record.updated_at)
         return
     given_up = runners.update().where(runners.c.run == uid, runners.c.gave_up)
     db.sql.execute(given_up.values(gave_up=False, busy=None))
-    best = standings.best_columns(db, record)
+    best = problems.rank_again(db, record, 0) if record.has_current is None else {}
     reopened = update(db, uid, **revised, **best, failure=None, stage=Stage.SEARCHING.value)
     if not reopened.ended_by:
         void_finals(db, uid)
@@ -114,7 +117,8 @@ def _only_puts_away(before: Spec, after: Spec) -> bool:
 def void_finals(db: Transaction, uid: str) -> None:
     db.sql.execute(finals.delete().where(finals.c.run == uid))
     standings.void(db, uid)
-    update(db, uid, finals_over=False)
+    problems.forget_winners(db, get(db, uid))
+    update(db, uid, finals_over=False, cover=None)
 
 
 def fail(db: Transaction, uid: str, cause: Cause) -> None:
@@ -140,19 +144,19 @@ def update(db: Transaction, uid: str, **values: object) -> Row[Any]:
     return _advance(db, changed)
 
 
-def count_trial(db: Transaction, uid: str, candidate: Candidate, result: Result) -> int:
-    """Returns the trial's place in the order of arrival."""
-    record = db.sql.execute(_COUNT_TRIAL, {"which": uid, "updated_at": db.now}).one()
-    arrival: int = record.trial_count
-    value = result.value if result.outcome is Outcome.MEASURED else None
-    news: dict[str, object] = {"default_trial": candidate.number} if candidate.default else {}
-    if value is not None and is_better(value, record.best_value, stopping.objective(record).goal):
-        news |= {"best_trial": candidate.number, "best_value": value, "best_arrival": arrival}
-    if news:
-        update(db, uid, **news)
+def count_trial(db: Transaction, uid: str) -> Row[Any]:
+    """The record's `trial_count` is the trial's place in the order of arrival."""
+    return db.sql.execute(_COUNT_TRIAL, {"which": uid, "updated_at": db.now}).one()
+
+
+def note_trial(db: Transaction, record: Row[Any], candidate: Candidate, result: Result) -> None:
+    """Of a trial that has been counted and stored."""
+    if problems.note(db, record, candidate, result):
+        update(db, record.uid, best_value=result.value, best_arrival=record.trial_count)
     else:
         _advance(db, record)
-    return arrival
+    if record.stage == Stage.FINISHED and record.max_configurations:
+        rows.choose_cover(db, record)
 
 
 def _advance(db: Transaction, record: Row[Any]) -> Row[Any]:
@@ -166,6 +170,8 @@ def _advance(db: Transaction, record: Row[Any]) -> Row[Any]:
     ended_by = ending.name if ending else None
     if (record.stage, record.ended_by) == (stage, ended_by):
         return record
+    if stage is Stage.FINISHED and record.max_configurations:
+        rows.choose_cover(db, record)
     moved = {"which": record.uid, "stage": stage.value, "ended_by": ended_by}
     return db.sql.execute(_UPDATE, moved).one()
 

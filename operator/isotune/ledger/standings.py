@@ -1,9 +1,9 @@
-"""What the finals found of each trial, and so which trials can still win."""
+"""What the finals found of each trial, and so which trials of a problem can still win."""
 
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from sqlalchemy import Row, select
+from sqlalchemy import ColumnElement, Row, and_, select
 
 from isotune.ledger import stopping
 from isotune.ledger.database import Transaction
@@ -13,6 +13,9 @@ from isotune.schema.trial import Final, Outcome
 # A pruned trial may have had one sample, which pruning itself trusts only within this factor.
 _REACH = 3.0
 
+OF_TRIAL = and_(standings.c.run == trials.c.run, standings.c.number == trials.c.number)
+_IS_REOPENED = and_(trials.c.outcome == Outcome.PRUNED.value, standings.c.value.is_not(None))
+
 
 class Contender(NamedTuple):
     number: int
@@ -20,93 +23,92 @@ class Contender(NamedTuple):
     arrival: int
 
 
-def read(db: Transaction, run: str) -> dict[int, Final]:
-    rows = db.sql.execute(select(standings).where(standings.c.run == run))
-    return {row.number: Final.model_validate_json(row.final) for row in rows}
-
-
-def store(db: Transaction, run: str, results: Mapping[int, Final]) -> None:
+def store(db: Transaction, run: str, problem: int, results: Mapping[int, Final]) -> None:
     """Nothing replaces a failure."""
-    failed = disqualified(db, run)
+    failed = disqualified(db, run, problem)
     new = {number: final for number, final in results.items() if number not in failed}
     db.sql.execute(standings.delete().where(standings.c.run == run, standings.c.number.in_(new)))
     for number, final in new.items():
-        values = {"run": run, "number": number, "final": final.model_dump_json()}
-        db.sql.execute(standings.insert().values(values))
+        values = {"final": final.model_dump_json(), "value": final.value, "failed": final.failed}
+        db.sql.execute(standings.insert().values(run=run, number=number, problem=problem, **values))
 
 
 def void(db: Transaction, run: str) -> None:
     """Keeps what new trials can't change: failures, and the only full timing of a pruned trial."""
-    kept = [*disqualified(db, run), *(each.number for each in _reopened(db, run))]
+    pruned = select(trials.c.number).filter_by(run=run, outcome=Outcome.PRUNED.value)
+    is_reopened = and_(standings.c.value.is_not(None), standings.c.number.in_(pruned))
     db.sql.execute(
-        standings.delete().where(standings.c.run == run, standings.c.number.not_in(kept))
+        standings.delete().where(standings.c.run == run, ~standings.c.failed, ~is_reopened)
     )
 
 
-def dropped(db: Transaction, run: str) -> list[int]:
+def dropped(db: Transaction, run: str, problem: int) -> list[int]:
     """The disqualified, and those that these finals could not time undisturbed."""
-    return [number for number, final in read(db, run).items() if final.value is None]
+    return _numbers(db, run, problem, standings.c.value.is_(None))
 
 
-def disqualified(db: Transaction, run: str) -> list[int]:
-    return [number for number, final in read(db, run).items() if final.failed]
+def disqualified(db: Transaction, run: str, problem: int) -> list[int]:
+    return _numbers(db, run, problem, standings.c.failed)
 
 
 def disqualified_keys(db: Transaction, record: Row[Any]) -> list[str]:
     if not record.lineup_count:
         return []
-    failed = trials.c.run == record.uid, trials.c.number.in_(disqualified(db, record.uid))
-    return list(db.sql.scalars(select(trials.c.key).where(*failed).order_by(trials.c.number)))
+    failed = select(standings.c.number).where(standings.c.run == record.uid, standings.c.failed)
+    query = select(trials.c.key).where(trials.c.run == record.uid, trials.c.number.in_(failed))
+    return list(db.sql.scalars(query.order_by(trials.c.number)))
 
 
 def leading(
-    db: Transaction, record: Row[Any], count: int, without: Collection[int]
+    db: Transaction, record: Row[Any], problem: int, count: int, without: Collection[int]
 ) -> list[Contender]:
     """The best by their first full timings, the best first."""
-    found = _first_values(db, record, Outcome.MEASURED, count, without)
-    found += [each for each in _reopened(db, record.uid) if each.number not in without]
+    found = _first_values(db, record, problem, Outcome.MEASURED, count, without)
+    reopened = (
+        select(trials.c.number, standings.c.value, trials.c.arrival)
+        .join_from(standings, trials, OF_TRIAL)
+        .where(standings.c.run == record.uid, standings.c.problem == problem, _IS_REOPENED)
+    )
+    found += [Contender(*row) for row in db.sql.execute(reopened) if row.number not in without]
     sign = 1 if stopping.objective(record).goal == "minimize" else -1
     return sorted(found, key=lambda each: (sign * each.value, each.arrival))[:count]
 
 
-def best_columns(db: Transaction, record: Row[Any]) -> dict[str, object]:
-    """For the run's record, after the finals have changed who can win."""
-    found = leading(db, record, 1, disqualified(db, record.uid))
-    number, value, arrival = found[0] if found else (None, None, 0)
-    return {"best_trial": number, "best_value": value, "best_arrival": arrival}
-
-
-def to_reopen(db: Transaction, record: Row[Any], count: int) -> list[int]:
+def to_reopen(db: Transaction, record: Row[Any], problem: int, count: int) -> list[int]:
     """Trials that were pruned against a leader that has dropped out, and that might now win.
 
     Only a run that minimizes time has both pruning and finals.
     """
-    out = dropped(db, record.uid)
-    if not any(each.number in out for each in _first_values(db, record, Outcome.MEASURED, 1, ())):
+    out = dropped(db, record.uid, problem)
+    first = _first_values(db, record, problem, Outcome.MEASURED, 1, ()) if out else []
+    if not any(each.number in out for each in first):
         return []
-    best = leading(db, record, 1, out)
-    pruned = _first_values(db, record, Outcome.PRUNED, count, read(db, record.uid))
+    best = leading(db, record, problem, 1, out)
+    retimed = _numbers(db, record.uid, problem)
+    pruned = _first_values(db, record, problem, Outcome.PRUNED, count, retimed)
     return [each.number for each in pruned if not best or each.value <= _REACH * best[0].value]
 
 
+def _numbers(db: Transaction, run: str, problem: int, *tests: ColumnElement[bool]) -> list[int]:
+    query = select(standings.c.number).filter_by(run=run, problem=problem).where(*tests)
+    return list(db.sql.scalars(query))
+
+
 def _first_values(
-    db: Transaction, record: Row[Any], outcome: Outcome, count: int, without: Collection[int]
+    db: Transaction,
+    record: Row[Any],
+    problem: int,
+    outcome: Outcome,
+    count: int,
+    without: Collection[int],
 ) -> list[Contender]:
-    query = select(trials.c.number, trials.c.value, trials.c.arrival).where(
-        trials.c.run == record.uid,
-        trials.c.outcome == outcome.value,
-        trials.c.number.not_in([0, *without]),
+    query = (
+        select(trials.c.number, trials.c.value, trials.c.arrival)
+        .filter_by(run=record.uid, problem=problem, outcome=outcome.value)
+        # With the sum, SQLite goes by the problem's index and not through the whole run.
+        .where(trials.c.number + 0 > 0, trials.c.number.not_in(without))
     )
     goal = stopping.objective(record).goal
     order = trials.c.value if goal == "minimize" else trials.c.value.desc()
     rows = db.sql.execute(query.order_by(order, trials.c.arrival).limit(count))
     return [Contender(*row) for row in rows]
-
-
-def _reopened(db: Transaction, run: str) -> list[Contender]:
-    """The pruned trials that came through the finals, with their values there."""
-    values = {n: final.value for n, final in read(db, run).items() if final.value is not None}
-    query = select(trials.c.number, trials.c.arrival).where(
-        trials.c.run == run, trials.c.outcome == Outcome.PRUNED.value, trials.c.number.in_(values)
-    )
-    return [Contender(number, values[number], arrival) for number, arrival in db.sql.execute(query)]

@@ -32,7 +32,7 @@ def next_stage(record: Row[Any]) -> tuple[Stage, Reason | None]:
         full = record.trial_count + record.open_claims >= rules.max_trials
         return Stage.DRAINING if record.exhausted or full else Stage.SEARCHING, None
     # Where every measured trial has been disqualified, pruned ones may be left.
-    has_contenders = record.best_trial is not None or record.lineup_count
+    has_contenders = record.best_value is not None or record.lineup_count
     if record.finals_over or not record.finalist_count or not has_contenders:
         return Stage.FINISHED, ending
     # A trial in flight may belong in the finals, so here they are not dropped.
@@ -41,6 +41,8 @@ def next_stage(record: Row[Any]) -> tuple[Stage, Reason | None]:
 
 def _ending(record: Row[Any], rules: Limits) -> Reason | None:
     best = record.best_value
+    # Each problem starts with what is in use there, which says little of the rest of its space.
+    opening = 0 if record.has_current is None else (1 + record.has_current) * record.problem_count
     patience = rules.patience or (HOPELESS_TRIALS if best is None else None)
     if rules.target is not None and not is_better(rules.target, best, objective(record).goal):
         return Reason.TargetReached
@@ -49,7 +51,7 @@ def _ending(record: Row[Any], rules: Limits) -> Reason | None:
         return Reason.SearchGaveUp if gave_up else Reason.SpaceExhausted
     if record.trial_count >= rules.max_trials:
         return Reason.BudgetSpent
-    if patience and record.trial_count - record.best_arrival >= patience:
+    if patience and record.trial_count - max(record.best_arrival, opening) >= patience:
         return Reason.PatienceSpent
     if rules.max_duration and record.active_seconds >= rules.max_duration:
         return Reason.TimeSpent

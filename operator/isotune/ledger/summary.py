@@ -8,7 +8,17 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
-from isotune.ledger import activity, finals, runs, stopping, trials, verdicts
+from isotune.ledger import (
+    activity,
+    finals,
+    problems,
+    runs,
+    standings,
+    stopping,
+    table_summary,
+    trials,
+    verdicts,
+)
 from isotune.ledger.database import Transaction
 from isotune.ledger.tables import runners, tallies
 from isotune.protocol.messages import Limits, Stage
@@ -34,6 +44,8 @@ class Summary:
     best: Trial | None
     """The winner of the finals, or else the best by first values that did not fail there."""
     placings: finals.FinalsResult
+    table: table_summary.TableSummary | None
+    """Of a run with `spec.problems`, which has no best, placings, baseline or default."""
     verdicts: list[verdicts.VerdictCount]
     waiting: list[str]
     """What each runner that waits for a quiet device sees."""
@@ -73,8 +85,14 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
     if record is None:
         return None
     stage = Stage(record.stage)
-    placings = finals.placings(db, record)
-    best, default = _best(db, record, placings), trials.default(db, record)
+    placings, problem = finals.FinalsResult([], [], None), problems.get(db, uid, 0)
+    best = default = given = table = None
+    if record.has_current is None:
+        placings, given = finals.placings(db, record), trials.find(db, uid, 0)
+        best, default = _best(db, record, problem, placings), trials.default(db, problem)
+    else:
+        table = table_summary.summarize(db, record)
+    has_failed = stage is Stage.FINISHED and not (best or (table and table.status.tuned))
     counts = select(tallies).where(tallies.c.run == uid).order_by(tallies.c.outcome)
     rows = list(db.sql.execute(counts))
     by_outcome: Counter[str] = Counter()
@@ -97,10 +115,11 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
         verdicts=verdicts.read(db, uid),
         waiting=[each.busy for each in runner_rows if activity.is_waiting(each)],
         gave_up={each.uid: each.busy for each in runner_rows if each.gave_up},
-        given=trials.find(db, uid, 0),
+        given=given,
+        table=table,
         default=default,
-        default_failed=record.default_trial != (default and default.number),
-        commonest_error=_commonest_error(db, uid) if stage is Stage.FINISHED and not best else None,
+        default_failed=problem.default_trial != (default and default.number),
+        commonest_error=_commonest_error(db, uid) if has_failed else None,
         failure=Cause.model_validate_json(record.failure) if record.failure else None,
         checked_against=record.checked_against,
         warnings=[CodedWarning(*each) for each in json.loads(record.warnings)],
@@ -121,13 +140,15 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
     )
 
 
-def _best(db: Transaction, record: Row[Any], placings: finals.FinalsResult) -> Trial | None:
+def _best(
+    db: Transaction, record: Row[Any], problem: Row[Any], placings: finals.FinalsResult
+) -> Trial | None:
     if placings.finalists:
         return placings.finalists[0]
-    if record.best_trial not in (dropped := [each.number for each in placings.dropped]):
-        return trials.find(db, record.uid, record.best_trial)
-    left = trials.leading(db, record.uid, 1, dropped)
-    return trials.find(db, record.uid, left[0]) if left else None
+    if problem.best_trial not in (dropped := [each.number for each in placings.dropped]):
+        return trials.find(db, record.uid, problem.best_trial)
+    left = standings.leading(db, record, 0, 1, dropped)
+    return trials.find(db, record.uid, left[0].number) if left else None
 
 
 def _by_device(runner_rows: list[Row[Any]]) -> list[list[Row[Any]]]:

@@ -12,6 +12,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
 )
 
 metadata = MetaData(
@@ -50,10 +51,9 @@ runs = Table(
     Column("counted_until", Double),
     Column("trial_count", Integer, nullable=False),
     Column("claim_count", Integer, nullable=False),
-    Column("best_trial", Integer),
+    # Of the latest trial that was the best of its problem.
     Column("best_value", Double),
     Column("best_arrival", Integer, nullable=False),
-    Column("default_trial", Integer),
     Column("exhausted", Boolean, nullable=False),
     Column("failure", Text),
     # The name of the rule that has ended its search. `runs._advance` sets it, and `stage`.
@@ -65,7 +65,34 @@ runs = Table(
     Column("stage", Text, nullable=False, server_default="Searching"),
     # The chart's image that its first runner had.
     Column("image", Text),
+    Column("problem_count", Integer, nullable=False, server_default="1"),
+    # Null unless it has `spec.problems`: whether that names a `current` table.
+    Column("has_current", Boolean),
+    Column("max_configurations", Integer),
+    # The configurations that its finals time at every problem, for `max_configurations`.
+    Column("cover", Text),
     Index("ix_runs_name", "namespace", "name"),
+)
+
+# A run without `spec.problems` has one, numbered 0.
+problems = Table(
+    "problems",
+    metadata,
+    _run(),
+    Column("number", Integer, primary_key=True),
+    Column("dimensions", Text, nullable=False),
+    Column("weight", Double, nullable=False),
+    Column("best_trial", Integer),
+    Column("best_value", Double),
+    Column("default_trial", Integer),
+    # Of its finals, once they are over.
+    Column("winner", Integer),
+    # Its `TableRow`, and what a summary needs of that. Null in a run without `spec.problems`.
+    Column("row", Text),
+    Column("configuration", Text),
+    Column("speedup", Double),
+    # How many times worse its row is for `max_configurations`.
+    Column("cover_cost", Double),
 )
 
 # Apart from `runs`, whose row is rewritten for each trial, since these can take megabytes.
@@ -141,14 +168,18 @@ trials = Table(
     Column("candidate", Text, nullable=False),
     Column("result", Text, nullable=False),
     UniqueConstraint("run", "key"),
+    Column("problem", Integer, nullable=False, server_default="0"),
     UniqueConstraint("run", "arrival"),
+    Index("ix_trials_problem", "run", "problem"),
 )
 
-# The claim on the finals, from when it is first asked for.
+# The claim on a problem's finals, from when it is first asked for.
 finals = Table(
     "finals",
     metadata,
     _run(),
+    Column("problem", Integer, primary_key=True),
+    Column("over", Boolean, nullable=False),
     Column("lineup", Text, nullable=False),
     Column("finalists", Text, nullable=False),
     Column("runner", Text),
@@ -165,6 +196,10 @@ standings = Table(
     _run(),
     Column("number", Integer, primary_key=True),
     Column("final", Text, nullable=False),
+    Column("problem", Integer, nullable=False, server_default="0"),
+    Column("value", Double),
+    Column("failed", Boolean, nullable=False, server_default=false()),
+    Index("ix_standings_problem", "run", "problem"),
 )
 
 # Written and emptied again, to learn whether the database has room.

@@ -4,9 +4,9 @@ import json
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from sqlalchemy import Row, Select, and_, bindparam, select
+from sqlalchemy import Row, Select, bindparam, select
 
-from isotune.ledger import runners, runs, standings, tables, verdicts
+from isotune.ledger import runners, runs, standings, stopping, tables, verdicts
 from isotune.ledger.database import Ledger, Refused, Transaction
 from isotune.ledger.runners import Identity
 from isotune.ledger.tables import claims, tallies, trials
@@ -18,9 +18,7 @@ _PAGE_CHARACTERS = 4 * 2**20
 # A trial that had company for a twentieth of its time or less counts as having run alone.
 _ALONE = 1.05
 _STANDING = tables.standings.c
-_WITH_FINALS = select(trials, _STANDING.final).outerjoin(
-    tables.standings, and_(_STANDING.run == trials.c.run, _STANDING.number == trials.c.number)
-)
+_WITH_FINALS = select(trials, _STANDING.final).outerjoin(tables.standings, standings.OF_TRIAL)
 _ARRIVED = _WITH_FINALS.where(
     trials.c.run == bindparam("of"), trials.c.arrival > bindparam("count")
 ).order_by(trials.c.arrival)
@@ -54,11 +52,11 @@ def report(db: Transaction, who: Identity, report: Report) -> Receipt:
 
     candidate, result = Candidate.model_validate_json(text), report.result
     if candidate.baseline:
-        device, arrival = runners.announced(db, who).device, 0
-        runs.update(db, who.run)
+        device, arrival = runners.announced(db, who).device, candidate.number
+        record = runs.update(db, who.run)
     else:
         device = runners.count_trial(db, who, result)
-        arrival = runs.count_trial(db, who.run, candidate, result)
+        arrival = (record := runs.count_trial(db, who.run)).trial_count
         _tally(db, who.run, result)
         verdicts.tally(db, who.run, result)
     db.sql.execute(
@@ -75,8 +73,10 @@ def report(db: Transaction, who: Identity, report: Report) -> Receipt:
             "curve": json.dumps(result.curve),
             "candidate": text,
             "result": result.model_dump_json(),
+            "problem": candidate.problem_number,
         },
     )
+    runs.note_trial(db, record, candidate, result)
     return Receipt(number=candidate.number)
 
 
@@ -108,30 +108,35 @@ def find(db: Transaction, run: str, number: int | None) -> Trial | None:
     return _trial(row) if (row := db.sql.execute(query).first()) else None
 
 
-def default(db: Transaction, record: Row[Any]) -> Trial | None:
+def default(db: Transaction, problem: Row[Any]) -> Trial | None:
     """The default's trial, or if that failed the first that worked."""
-    found = find(db, record.uid, record.default_trial)
+    found = find(db, problem.run, problem.default_trial)
     if found is None or found.conclusion.outcome is Outcome.MEASURED:
         return found
-    if record.best_trial is None:
+    if problem.best_trial is None:
         return None
-    worked = _after(record.uid, 0).where(
+    worked = _after(problem.run, 0).where(
+        trials.c.problem == problem.number,
         trials.c.outcome == Outcome.MEASURED.value,
-        trials.c.number.not_in(standings.disqualified(db, record.uid)),
+        trials.c.number.not_in(standings.disqualified(db, problem.run, problem.number)),
     )
     return _trial(row) if (row := db.sql.execute(worked.limit(1)).first()) else None
 
 
-def retimed(db: Transaction, run: str) -> list[Trial]:
-    """The trials that have been in the finals."""
-    numbers = db.sql.scalars(select(_STANDING.number).where(_STANDING.run == run)).all()
+def retimed(db: Transaction, run: str, problem: int) -> list[Trial]:
+    """The trials that have been in a problem's finals."""
+    numbers = db.sql.scalars(select(_STANDING.number).filter_by(run=run, problem=problem)).all()
     query = _WITH_FINALS.where(trials.c.run == run, trials.c.number.in_(numbers))
     return [_trial(row) for row in db.sql.execute(query.order_by(trials.c.number))]
 
 
-def leading(db: Transaction, run: str, count: int, without: Collection[int]) -> list[int]:
-    """The numbers of the best trials by their first full timings, the best first."""
-    return [each.number for each in standings.leading(db, runs.get(db, run), count, without)]
+def fastest_of(db: Transaction, record: Row[Any], keys: Collection[str]) -> list[int]:
+    """The numbers of those that have a value, the best first."""
+    value, is_low = trials.c.value, stopping.objective(record).goal == "minimize"
+    query = select(trials.c.number).where(
+        trials.c.run == record.uid, trials.c.key.in_(keys), value.is_not(None)
+    )
+    return list(db.sql.scalars(query.order_by(value if is_low else value.desc())))
 
 
 def numbers_of(db: Transaction, run: str, keys: Collection[str]) -> dict[str, int]:
@@ -156,6 +161,7 @@ def _trial(row: Row[Any]) -> Trial:
         number=row.number,
         key=row.key,
         parameters=candidate.parameters,
+        problem=candidate.problem,
         device=row.device,
         finals=Final.model_validate_json(row.final) if row.final else None,
     )

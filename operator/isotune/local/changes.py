@@ -1,16 +1,16 @@
 """What keeps a manifest from continuing a local run, in words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from isotune.protocol.messages import Definition
 from isotune.protocol.provenance import file_changes
-from isotune.schema.expressions import Expression, ExpressionError
+from isotune.schema.expressions import Expression, all_hold
 from isotune.schema.space import Parameter, Space, same
 from isotune.schema.spec import Spec
 from isotune.schema.trial import Candidate, Parameters
 
 _FIXED = {
-    **dict.fromkeys(("workload", "objective", "metrics"), True),
+    **dict.fromkeys(("workload", "problems", "objective", "metrics"), True),
     "device": {"cores", "model"},
     "search": {"strategy", "seed", "warm_start"},
     "measurement": True,
@@ -63,17 +63,27 @@ def in_space(old: Space, new: Space, taken: Sequence[Candidate]) -> list[str]:
     if found:
         return found
     default = _default(taken)
+    if any(each.problem for each in taken):
+        # Each problem has a default of its own, which no parameter's `default` could keep.
+        default = {name: each.first() for name, each in before.items()}
+        if moved := [name for name, each in after.items() if not same(each.first(), default[name])]:
+            return [f"the default of {moved[0]} in spec.space has changed"]
+        taken = [each for each in taken if not each.default or _is_in(before, each)]
     for name, each in after.items():
         is_given = each.default is not None and not same(each.default, before[name].default)
         if is_given and default and not same(each.default, default[name]):
             return [f"the default of {name} in spec.space has changed"]
     constraints = [Expression(text) for text in new.constraints]
     for candidate in taken:
-        values = candidate.parameters
-        if not (all(after[n].allows(values[n]) for n in after) and _hold(constraints, values)):
+        values = candidate.values
+        if not (_is_in(after, candidate) and all_hold(constraints, candidate.values)):
             shown = " ".join(f"{name}={value}" for name, value in values.items())
             return [f"spec.space no longer holds trial {candidate.number} ({shown})"]
     return []
+
+
+def _is_in(parameters: Mapping[str, Parameter], candidate: Candidate) -> bool:
+    return all(each.allows(candidate.parameters[name]) for name, each in parameters.items())
 
 
 def _meaning(parameter: Parameter) -> dict[str, object]:
@@ -81,15 +91,8 @@ def _meaning(parameter: Parameter) -> dict[str, object]:
     return parameter.model_dump(exclude=_EXTENT) | {"type": parameter.is_real()}
 
 
-def _hold(constraints: Sequence[Expression], values: Parameters) -> bool:
-    try:
-        return all(each.evaluate(values) for each in constraints)
-    except ExpressionError:
-        return False
-
-
 def _default(taken: Sequence[Candidate]) -> Parameters | None:
-    return next((each.parameters for each in taken if each.default), None)
+    return next((each.parameters for each in taken if each.default and not each.problem), None)
 
 
 def with_default(space: Space, taken: Sequence[Candidate]) -> Space:

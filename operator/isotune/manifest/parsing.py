@@ -21,9 +21,12 @@ from isotune.schema.files import (
 )
 from isotune.schema.model import FieldError
 from isotune.schema.names import KIND
+from isotune.schema.problems import ProblemSet
 from isotune.schema.run import TuningRun
 from isotune.schema.spec import Spec
 from isotune.space.configurations import Configurations, space_of
+from isotune.space.problem_set import problem_set
+from isotune.space.problem_spaces import ProblemSpaces
 
 # Kubernetes sets these, so a manifest from `kubectl get -o yaml` has them.
 _SERVER_METADATA = ("uid", "generation", "creationTimestamp")
@@ -42,11 +45,16 @@ class Manifest:
     run: TuningRun
     files: dict[str, str]
     space: Configurations | None = dataclasses.field(compare=False)
-    """None for TVM, whose space depends on the device."""
+    """None for TVM, whose space depends on the device. With problems, it is the first one's."""
     local_spec: Spec = dataclasses.field(compare=False)
     """The run's, with paths to the programs and headers that it uses where they lie."""
     only_here: list[str] = dataclasses.field(compare=False)
     """What a cluster would lack of those, and the remedy."""
+    problems: ProblemSet | None = dataclasses.field(default=None, compare=False)
+
+    @property
+    def problem_count(self) -> int:
+        return len(self.problems.problems) if self.problems else 1
 
 
 def parse_manifests(
@@ -128,18 +136,27 @@ def _parse(
     try:
         run = TuningRun.model_validate(data, by_name=False)
         files = _files(run.spec, folder, config_maps)
-        space = (
-            None
-            if run.spec.workload.chosen.own_strategy
-            else space_of(run.spec.workload, run.spec.space, files)
-        )
+        problems = problem_set(run.spec, files)
+        space = _space(run.spec, problems, files)
         workload, only_here = run.spec.workload.beside(folder.resolve(), files)
         local_spec = run.spec.model_copy(update={"workload": workload})
-        return found or Manifest(run, files, space, local_spec, only_here)
+        return found or Manifest(run, files, space, local_spec, only_here, problems)
     except ValidationError as error:
         return found + mistakes(error)
     except FieldError as error:
         return [*found, Mistake(location_of(error.field), str(error))]
+
+
+def _space(spec: Spec, problems: ProblemSet | None, files: dict[str, str]) -> Configurations | None:
+    if spec.workload.chosen.own_strategy:
+        return None
+    if not problems:
+        return space_of(spec.workload, spec.space, files)
+    spaces = ProblemSpaces(problems, spec.workload, spec.space, files)
+    first = spaces.of(spaces.first())
+    assert first
+    first.warnings, first.depends_on_device = spaces.whole.warnings, spaces.whole.depends_on_device
+    return first
 
 
 def _files(spec: Spec, folder: Path, config_maps: Mapping[str, Any]) -> dict[str, str]:
@@ -148,13 +165,13 @@ def _files(spec: Spec, folder: Path, config_maps: Mapping[str, Any]) -> dict[str
         for index, source in enumerate(spec.files_from)
     )
     files = gather(spec.files, sources)
-    for field, name in spec.workload.named_files().items():
+    for field, name in spec.named_files().items():
         if name not in files:
             if not (stays_inside(name) and (folder / name).is_file()):
                 advice = f"{name} is not in spec.files, nor in or below the manifest's folder"
                 raise FieldError(field, f"{advice}; put it in one of them")
             # A recording may be a link to anywhere, since no other file will pass for one.
-            if not spec.workload.chosen.is_recorded:
+            if not (spec.workload.chosen.is_recorded and field in spec.workload.named_files()):
                 _check_link(field, folder / name, folder)
             files[name] = _read_text(field, folder / name)
             check_size(field, files)

@@ -66,6 +66,7 @@ class Metrics(Collector):
             for name, (uid, status) in self._runs.items()
         ]
         yield from runs.results(observed)
+        yield from runs.tables(observed)
         yield from runs.progress(observed)
         yield from runs.time_spent(observed)
         yield from devices.in_use(observed, self._clock())

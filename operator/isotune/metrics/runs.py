@@ -39,7 +39,9 @@ def results(runs: Iterable[Observed]) -> Iterator[Metric]:
         labels=(*RUN, "metric"),
     )
     speedup = GaugeMetricFamily(
-        "isotune_speedup_ratio", "The baseline's time over the best trial's.", labels=RUN
+        "isotune_speedup_ratio",
+        "The baseline's time over the best trial's. For a table, the weighted geometric mean.",
+        labels=RUN,
     )
     for run in runs:
         status = run.status
@@ -52,9 +54,27 @@ def results(runs: Iterable[Observed]) -> Iterator[Metric]:
                 verdicts.add_metric((*run.labels, verdict), count)
         if status.best:
             best.add_metric((*run.labels, status.best.metric), status.best.value)
-        if status.best and status.best.speedup:
-            speedup.add_metric(run.labels, status.best.speedup)
+        if (found := status.best or status.table) and found.speedup:
+            speedup.add_metric(run.labels, found.speedup)
     yield from (trials, verdicts, best, speedup)
+
+
+def tables(runs: Iterable[Observed]) -> Iterator[Metric]:
+    """No series is for one problem, so a run has as many whatever the size of its table."""
+    helps = {
+        "problems": "How many problems a run with `spec.problems` has.",
+        "tuned": "Those of them that have a configuration that works.",
+        "configurations": "How many different configurations its table names.",
+    }
+    names = {"tuned": "tuned_problems"}
+    gauges = {
+        field: GaugeMetricFamily(f"isotune_table_{names.get(field, field)}", text, labels=RUN)
+        for field, text in helps.items()
+    }
+    for run in runs:
+        for field, gauge in gauges.items() if run.status.table else ():
+            gauge.add_metric(run.labels, getattr(run.status.table, field))
+    yield from gauges.values()
 
 
 def progress(runs: Iterable[Observed]) -> Iterator[Metric]:

@@ -11,6 +11,7 @@ from isotune.schema.device_values import device_values, substitute
 from isotune.schema.duration import seconds
 from isotune.schema.model import FieldError, Model
 from isotune.schema.objective import TIME, Metric, Objective
+from isotune.schema.problems import ProblemSet
 from isotune.schema.reasons import Cause
 from isotune.schema.registry import DeviceKind
 from isotune.schema.space import Space
@@ -27,6 +28,8 @@ from isotune.schema.trial import (
     Trial,
 )
 from isotune.schema.workloads.union import Workload
+from isotune.space.problem_set import problem_set
+from isotune.space.problem_spaces import ProblemSpaces
 
 
 class Sampling(Model):
@@ -56,6 +59,7 @@ class Definition(Model):
     sampling: Sampling
     model: str | None = None
     space: Space = Space()
+    problems: ProblemSet | None = None
     warm_start: list[str] = []
     objective: Objective = Objective()
     metrics: list[Metric] = []
@@ -64,7 +68,7 @@ class Definition(Model):
 
     def on(self, device: Device) -> Self:
         """With that device's numbers in its expressions."""
-        taken = {*self.space.names(), *(each.name for each in self.metrics)}
+        taken = {*self.named_space().names(), *(each.name for each in self.metrics)}
         values = {name: n for name, n in device_values(device).items() if name not in taken}
         if not (values and self.workload.chosen.knows_device()):
             return self
@@ -75,6 +79,19 @@ class Definition(Model):
         ]
         space = self.space.model_copy(update={"constraints": constraints})
         return self.model_copy(update={"space": space, "metrics": metrics, "device_values": values})
+
+    def named_space(self) -> Space:
+        """With each dimension as a parameter, which is how a workload sees it."""
+        dimensions = self.problems.dimensions if self.problems else []
+        return self.space.behind([each.parameter() for each in dimensions])
+
+    def problem_spaces(self) -> ProblemSpaces:
+        assert self.problems
+        return ProblemSpaces(self.problems, self.workload, self.space, self.files)
+
+    @property
+    def problem_count(self) -> int:
+        return len(self.problems.problems) if self.problems else 1
 
     @property
     def is_timed(self) -> bool:
@@ -96,12 +113,14 @@ class Definition(Model):
 
     @classmethod
     def of(cls, spec: Spec, files: dict[str, str], kind: DeviceKind) -> Self:
-        for field, name in spec.workload.named_files().items():
+        for field, name in spec.named_files().items():
             if name not in files:
                 advice = f"{name} is not among the run's files; add it to spec.files"
                 raise FieldError(field, advice)
         spec.check_energy(kind)
-        measurement = spec.measurement
+        measurement, problems = spec.measurement, problem_set(spec, files)
+        # A cover needs losers too, and only the finals can give a pruned one its other checks.
+        needs_all = problems and problems.max_configurations and not measurement.finalists
         return cls(
             workload=spec.workload,
             files=files,
@@ -111,6 +130,7 @@ class Definition(Model):
             strategy=spec.search.strategy,
             seed=spec.search.seed,
             space=spec.space,
+            problems=problems,
             warm_start=spec.search.warm_start,
             objective=spec.objective,
             metrics=spec.metrics,
@@ -119,7 +139,7 @@ class Definition(Model):
                 max_samples=measurement.max_samples,
                 rtol=measurement.rtol,
                 atol=measurement.atol,
-                prune=measurement.prune,
+                prune=measurement.prune and not needs_all,
                 prune_after=measurement.prune_after,
                 cache=measurement.cache,
                 clock=measurement.clock or spec.workload.chosen.clock,
@@ -145,9 +165,9 @@ class Limits(Model):
     target: float | None = None
 
     @classmethod
-    def of(cls, spec: Spec) -> Self:
+    def of(cls, spec: Spec, problems: int = 1) -> Self:
         return cls(
-            max_trials=spec.search.max_trials,
+            max_trials=spec.budget(problems),
             runners=spec.device.count,
             timeout=seconds(spec.measurement.timeout),
             build_timeout=seconds(spec.measurement.build_timeout),
@@ -231,6 +251,10 @@ class ClaimRequest(Model):
     """False from a runner that won't search on this reply."""
     spent: TimeSpent | None = None
     """The runner's totals since it started."""
+
+
+MOST_OBSERVATIONS = 500
+"""In one reply."""
 
 
 class Observation(Model):

@@ -14,7 +14,8 @@ from isotune.schema.trial import Candidate, CheckedAgainst, Device, Parameters
 EXIT_UNAVAILABLE = os.EX_UNAVAILABLE
 
 CheckResult = Literal["Passed", "Failed", "Skipped"]
-FolderFormat = Literal["best", "metaschedule"]
+WinnerFormat = Literal["best", "metaschedule"]
+FolderFormat = Literal[WinnerFormat, "table", "vllm", "sglang"]
 
 
 class DeviceQuery(Model):
@@ -158,6 +159,8 @@ class Retiming(Model):
     allocation: DeviceAllocation
     limit: float | None
     """It may stop once it knows on which side of this B's change lies."""
+    more: list[tuple[Candidate, Candidate]] = []
+    """Of two tables, A's and B's for each problem after the first."""
 
 
 class RetimedWinner(Model):
@@ -183,6 +186,7 @@ class Retimed(Model):
     """How much worse B is, by the median of its ratios to A within each round."""
     low: float
     high: float
+    more: list["Retimed"] = []
 
 
 class ProvenanceQuery(Model):
@@ -212,26 +216,45 @@ class TimedCandidate(Model):
     seconds: float
 
 
-class ExportRequest(Model):
-    """The input of `ship`."""
-
-    format: FolderFormat
-    definition: Definition
+class ExportJob(Model):
     winner: Candidate
     default: Candidate | None = None
     """For TVM, whose default's recipe holds the unscheduled module and the target."""
     timings: list[TimedCandidate] = []
     """For a MetaSchedule database, the winner first."""
     folder: str
-    """An empty one, for the files."""
+    """For the files. It is empty, unless several winners share one database."""
+
+
+class ExportRequest(ExportJob):
+    """For one winner. `ship` takes this too, and then gives an `ExportResult`."""
+
+    format: WinnerFormat
+    definition: Definition
+
+
+class ExportRequests(Model):
+    """The input of `ship`."""
+
+    format: WinnerFormat
+    definition: Definition
+    jobs: list[ExportJob]
+
+    def each(self) -> list[ExportRequest]:
+        shared = {"format": self.format, "definition": self.definition}
+        return [ExportRequest.model_validate(dict(job) | shared) for job in self.jobs]
 
 
 class ExportResult(Model):
-    """The output of `ship`."""
-
     details: dict[str, JsonValue]
     """How to use the files."""
     notes: list[str] = []
+
+
+class ExportResults(Model):
+    """The output of `ship`."""
+
+    results: list[ExportResult]
 
 
 def last_words(exit_code: int, output: str) -> Cause:

@@ -20,6 +20,8 @@ class WarningCode(StrEnum):
     """Some wrong answer would pass."""
     SAME_INPUTS = "SameInputs"
     """The inputs don't depend on the seed, so a remembered answer would pass."""
+    UNEQUAL_WORK = "UnequalWork"
+    """A parameter changes the size of the inputs or outputs, so the smallest is likely to win."""
     UNUSED_PARAMETER = "UnusedParameter"
     UNTIMED_WORK = "UntimedWork"
     """The device may go on working after a timed call has returned."""

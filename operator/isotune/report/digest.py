@@ -59,7 +59,7 @@ class Digest:
             self._add(trial)
 
     def _add(self, trial: Trial) -> None:
-        parameters = self._censor.within(trial.parameters)
+        parameters = self._censor.within(trial.problem | trial.parameters)
         if self._first is None:
             self._first = parameters
         self.varied.update(k for k, v in parameters.items() if self._first.get(k) != v)

@@ -12,21 +12,24 @@ from isotune.report.digest import Digest
 from isotune.report.redaction import Redactor
 from isotune.report.rerun_manifest import recipe
 from isotune.report.scale import Scale
+from isotune.report.table import Timings, speedups
 from isotune.report.timeline import timeline
 from isotune.results.screens import pairing_note, title
 from isotune.schema.run import TuningRun
 from isotune.schema.status import Status
+from isotune.schema.table import Table
 from isotune.schema.trial import Trial
 
 _MOST_DETAILED = 6
 
 
-def page(run: TuningRun, trials: Iterable[Trial]) -> str:
+def page(run: TuningRun, trials: Iterable[Trial], table: Table | None = None) -> str:
     status, censor = run.status or Status(), Redactor(run)
-    digest = Digest(run, trials, censor)
+    timings = Timings(table, run.spec.objective.goal) if table else None
+    digest = Digest(run, timings.noting(trials) if timings else trials, censor)
     winning = finalists.parameters_of(status.best, digest, censor) if status.best else None
     rows = finalists.rows(status, digest, censor)
-    effects = importance.effects(digest.sample, winning)
+    effects = [] if table else importance.effects(digest.sample, winning)
     detailed = effects[:_MOST_DETAILED]
     quartiles = [value for each in detailed for level in each.levels for value in level.quartiles]
     return _template(censor).render(
@@ -38,7 +41,9 @@ def page(run: TuningRun, trials: Iterable[Trial]) -> str:
         units=formatting.Units.of(run.spec),
         winning=winning,
         points=trust.points(run, digest),
-        convergence=convergence(run, digest),
+        convergence=None if table else convergence(run, digest),
+        speedups=speedups(table) if table else None,
+        heat_map=timings.heat_map() if timings else None,
         rows=rows,
         rows_scale=finalists.scale_of(rows) if rows else None,
         pairing_note=pairing_note(status.finalists),

@@ -33,7 +33,7 @@ def recipe(run: TuningRun, censor: Redactor) -> Recipe:
         else:
             digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
             needs.append(f"The file {name}, which is too large to show (SHA-256 {digest}).")
-    named = sorted(set(run.spec.workload.named_files().values()) - set(run.spec.files))
+    named = sorted(set(run.spec.named_files().values()) - set(run.spec.files))
     needs += [f"The file {name}, which was not in the manifest." for name in named]
     if run.spec.files_from:
         needs.append("The files that filesFrom names.")

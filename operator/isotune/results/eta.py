@@ -41,7 +41,7 @@ class Pace:
 
     def forecast(self, spec: Spec, status: Status, now: float) -> Forecast:
         search, total = spec.search, status.trials.total
-        budget = min(search.max_trials, self._space_size or search.max_trials)
+        budget = min(most := spec.budget(status.problem_count), self._space_size or most)
         done, by_trials, by_clock = total / budget, math.inf, math.inf
         if len(self._marks) >= _FEWEST_MARKS:
             (began, first), (latest, last) = self._marks[0], self._marks[-1]

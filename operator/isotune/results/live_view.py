@@ -8,7 +8,7 @@ from rich.text import Text
 from isotune.results import screens
 from isotune.results.eta import Forecast
 from isotune.results.screens import plain
-from isotune.results.units import counted, duration_text
+from isotune.results.units import counted, duration_text, parameters_text, table_text
 from isotune.schema.reasons import Reason
 from isotune.schema.run import TuningRun
 from isotune.schema.status import DeviceUse, Status
@@ -64,7 +64,9 @@ class LiveView:
             found = f"{screens.metric_prefix(best.metric)}{best.display}{gain}"
             rows.append(("Best", Text.assemble(plain(found, "bold"), f", trial {best.trial}")))
             if best.parameters:
-                rows.append(("", plain(screens.parameters_text(best.parameters))))
+                rows.append(("", plain(parameters_text(best.parameters))))
+        if status.table and status.table.tuned:
+            rows.append(("Table", plain(table_text(status.table), "bold")))
         if status.trials.total:
             rows.append(("Outcomes", plain(screens.outcomes_text(status))))
         if self.latest:
@@ -109,6 +111,10 @@ def digest(run: TuningRun, forecast: Forecast) -> str:
     """The view as one line."""
     status = run.status or Status()
     best = f"  best {status.best.display}" if status.best else ""
+    if table := status.table:
+        best = f"  {table.tuned}/{table.problems} problems" + f", {table.speedup}x" * bool(
+            table.speedup
+        )
     left = f"  time left: {words}" if (words := time_left(run, forecast)) else ""
     return f"{status.trials.total}/{forecast.budget}  {_stage(status)}{best}{left}"
 
@@ -118,7 +124,11 @@ def time_left(run: TuningRun, forecast: Forecast) -> str:
     if forecast.seconds is None or _in_finals(status):
         return ""
     # Only a timing has a speedup, and only timings have finals.
-    is_timed = status.best and status.best.speedup and not spec.workload.chosen.is_recorded
+    is_timed = (
+        (found := status.best or status.table)
+        and found.speedup
+        and not spec.workload.chosen.is_recorded
+    )
     finals = ", then the finals" if is_timed and spec.measurement.finalists else ""
     span = duration_text(max(forecast.seconds, 1))
     return f"{'up to' if forecast.is_limit else 'about'} {span}{finals}"

@@ -34,6 +34,12 @@ def next_steps(run: TuningRun, context: str | None, file: str | None) -> list[tu
             return [(saving, "Keep it to compare"), report]
         # An export never replaces files, so each revision needs a folder of its own.
         folder = f"{name.replace('@', '-')}-best"
+        if status.table:
+            how = "best" if run.spec.workload.chosen.own_strategy else "table"
+            use = isotune(
+                "export", name, "--format", how, "--out", folder.removesuffix("best") + how
+            )
+            return [(isotune("table", name), "Every row"), report, (use, "Use the table"), *trials]
         best = isotune("export", name, "--format", "best", "--out", folder), "Use the winner"
         return (
             [report, *trials] if run.spec.workload.chosen.is_recorded else [report, best, *trials]

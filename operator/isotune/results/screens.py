@@ -1,16 +1,22 @@
 """Runs and trials, as text for a terminal. Users' text is never read as markup or as controls."""
 
-import json
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from isotune.results.units import counted, duration_text, is_plain_word, significant, value_text
+from isotune.results.units import (
+    counted,
+    duration_text,
+    parameters_text,
+    significant,
+    table_text,
+    value_text,
+)
 from isotune.schema.names import REVISION_ANNOTATION
 from isotune.schema.objective import TIME
 from isotune.schema.reasons import Reason
@@ -49,7 +55,8 @@ def title(run: TuningRun, *, numbered: bool = False) -> str:
 def is_benchmark(run: TuningRun) -> bool:
     """Whether it has only one candidate, and so nothing to choose."""
     workload, parameters = run.spec.workload, run.spec.space.parameters
-    return not workload.chosen.has_own_space and all(each.count() == 1 for each in parameters)
+    has_choices = workload.chosen.has_own_space or any(each.count() != 1 for each in parameters)
+    return not (has_choices or run.spec.problems)
 
 
 def run_details(run: TuningRun) -> Table:
@@ -62,6 +69,9 @@ def run_details(run: TuningRun) -> Table:
         rows.append(("Trials", plain(_trial_count(run, status))))
     if status.best:
         rows += _findings(status, status.best, is_benchmark(run))
+    if status.table and status.table.tuned:
+        rows.append(("Table", plain(table_text(status.table), "bold")))
+        rows.append(("Checked", plain(_CHECKS[status.checked_against or "Nothing"])))
     rows += [("Warning", plain(warning, "yellow")) for warning in status.warnings]
     if status.packing:
         rows.append(("Packing", plain(_packing(status.packing))))
@@ -95,7 +105,9 @@ def _budget(run: TuningRun, status: Status) -> int | None:
     """None once something else has ended the search, or the run would look cut short."""
     complete = status.condition("Complete")
     is_spent = complete and complete.reason == Reason.BudgetSpent.name
-    return run.spec.search.max_trials if is_spent or status.phase != "Succeeded" else None
+    return (
+        run.spec.budget(status.problem_count) if is_spent or status.phase != "Succeeded" else None
+    )
 
 
 def _findings(status: Status, best: Best, is_alone: bool) -> list[_Row]:
@@ -146,6 +158,7 @@ def trial_details(trial: Trial, metric: str) -> Table:
     rows = {
         "Trial": str(trial.number),
         "Outcome": trial.outcome.value,
+        "Problem": parameters_text(trial.problem),
         "Parameters": parameters_text(trial.parameters),
         "Value": _result_text(trial, metric),
         "Finals": _result_text(trial.finals, metric) or trial.finals.outcome
@@ -182,33 +195,34 @@ def run_list(runs: Sequence[TuningRun], now: datetime) -> Table:
     for run in runs:
         status = run.status or Status()
         best, isolated = status.best, status.condition("Isolated")
-        budget = _budget(run, status)
+        budget, sizes = _budget(run, status), status.table
+        speedup = best.speedup if best else sizes and sizes.speedup and significant(sizes.speedup)
         table.add_row(
             plain(title(run, numbered=names[run.metadata.name] > 1)),
             _phase(status),
             f"{status.trials.total}/{budget}" if budget else str(status.trials.total),
-            best.display if best else "",
-            f"{best.speedup:g}x" if best and best.speedup else "",
+            best.display if best else f"{sizes.tuned}/{sizes.problems} rows" if sizes else "",
+            f"{speedup:g}x" if speedup else "",
             isolated.reason if isolated else "",
             _age((now - (run.metadata.creation_timestamp or now)).total_seconds()),
         )
     return table
 
 
-def trial_list(trials: Iterable[Trial], metric: str, best: int | None) -> Group:
+def trial_list(trials: Iterable[Trial], metric: str, best: Collection[int]) -> Group:
     """Not a `Table`, since a trial's message has a line of its own, across the columns."""
     headings = ("TRIAL", "OUTCOME", metric.upper(), "95% INTERVAL", "SAMPLES", "DETAIL")
     rows = [(headings, "dim", "")]
     for trial in trials:
         cells = (
-            f"{trial.number}{' *' * (trial.number == best)}",
+            f"{trial.number}{' *' * (trial.number in best)}",
             trial.outcome.value,
             "" if trial.value is None else value_text(trial.value, metric),
             _interval(trial.low, trial.high, metric),
             str(len(trial.samples) or ""),
             _detail(trial, metric),
         )
-        rows.append((cells, "bold" if trial.number == best else "", _headline(trial)))
+        rows.append((cells, "bold" if trial.number in best else "", _headline(trial)))
     widths = [max(len(cells[column]) for cells, _, _ in rows) for column in range(5)]
     lines = []
     for cells, style, message in rows:
@@ -221,6 +235,7 @@ def trial_list(trials: Iterable[Trial], metric: str, best: int | None) -> Group:
 def progress_line(trial: Trial, done: int, budget: int, metric: str, is_best: bool) -> Text:
     width = len(str(budget))
     start = f"{done:>{width}}/{budget}  trial {trial.number:<{width}}  {trial.outcome:<12}"
+    start += f" {parameters_text(trial.problem):<16}" * bool(trial.problem)
     if trial.value is None:
         return plain(f"{start} {_headline(trial)}", "yellow")
     line = f"{start} {value_text(trial.value, metric):>9}"
@@ -229,7 +244,8 @@ def progress_line(trial: Trial, done: int, budget: int, metric: str, is_best: bo
 
 
 def latest_line(trial: Trial, metric: str) -> Text:
-    start = f"trial {trial.number}, {trial.outcome}"
+    where = f" for {parameters_text(trial.problem)}" * bool(trial.problem)
+    start = f"trial {trial.number}{where}, {trial.outcome}"
     if trial.value is None:
         return plain(f"{start}: {_headline(trial)}", "yellow")
     return plain(f"{start}: {value_text(trial.value, metric)}")
@@ -323,17 +339,7 @@ def _detail(trial: Trial, metric: str) -> str:
     if final := trial.finals:
         shown = final.outcome if final.value is None else value_text(final.value, metric)
         labels.append(f"[finals: {shown}]")
-    return " ".join(filter(None, (*labels, parameters_text(trial.parameters))))
-
-
-def parameters_text(parameters: Mapping[str, object]) -> str:
-    return " ".join(f"{name}={_choice(value)}" for name, value in parameters.items())
-
-
-def _choice(value: object) -> str:
-    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
-    text = text[1:-1] if is_plain_word(value) else text
-    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
+    return " ".join(filter(None, (*labels, parameters_text(trial.problem | trial.parameters))))
 
 
 def _headline(trial: Trial) -> str:

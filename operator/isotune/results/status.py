@@ -10,6 +10,7 @@ from isotune.ledger.summary import Summary
 from isotune.protocol.messages import Stage
 from isotune.protocol.warning_codes import MOST_WARNINGS, CodedWarning, WarningCode, foremost
 from isotune.results.isolation import isolated
+from isotune.results.table_warnings import table_warnings
 from isotune.results.units import counted, significant, value_text
 from isotune.schema.objective import ENERGY, TIME
 from isotune.schema.reasons import Cause, Reason
@@ -51,8 +52,8 @@ def status_of(
     summary: Summary, placement: Placement, previous: Status | None, now: datetime
 ) -> Status:
     ended = summary.stage is Stage.FINISHED
-    failure = summary.failure
-    if ended and not failure and not summary.best:
+    failure, table = summary.failure, summary.table
+    if ended and not failure and not (summary.best or (table and table.status.tuned)):
         failure = Reason.NoValidCandidate(summary.commonest_error or "none was tried")
     success = None
     if ended and summary.ending and not failure:
@@ -67,6 +68,7 @@ def status_of(
             "best": summary.best and _best(summary, summary.best),
             "finalists": _finalists(summary),
             "baseline": _baseline(summary),
+            "table": table and table.status,
             "checked_against": summary.checked_against,
             "warnings": _warnings(summary, failure),
             "advice": _advice(summary),
@@ -122,7 +124,13 @@ def outline(
     unfinished = Reason.RunFailed() if failure else Reason.InProgress()
     if summary:
         isolation = isolated(summary)
-        unfinished = Reason.InFinals() if summary.stage is Stage.FINALS else unfinished
+        if summary.stage is Stage.FINALS:
+            table = summary.table
+            done = (
+                table
+                and f" That is done for {table.finals_over} of {table.status.problems} problems."
+            )
+            unfinished = Reason.InFinals(done or "")
     active = phase in ("Pending", "Running")
     return Status(
         phase=phase,
@@ -215,6 +223,8 @@ def _warnings(summary: Summary, failure: Cause | None) -> list[str]:
         said = f"{given.outcome}: {given.message[:400]}"
         other = "the first candidate that works" if summary.default_failed else "the default"
         found.append(f"The baseline failed, so {other} is used in its place. {said}")
+    if summary.table and summary.table.status.tuned:
+        found += table_warnings(summary.table)
     if mixed := summary.mixed_versions:
         listed = "; ".join(f"{name} {' and '.join(each)}" for name, each in mixed.items())
         found.append(

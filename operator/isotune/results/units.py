@@ -1,8 +1,11 @@
 """Numbers and values, as people read them."""
 
+import json
 import re
+from collections.abc import Mapping
 
 from isotune.schema.objective import TIME
+from isotune.schema.table import TableStatus
 
 
 def significant(number: float, digits: int = 3) -> float:
@@ -36,3 +39,24 @@ def duration_text(seconds: float) -> str:
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min"
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def parameters_text(parameters: Mapping[str, object]) -> str:
+    return " ".join(f"{name}={_choice(value)}" for name, value in parameters.items())
+
+
+def _choice(value: object) -> str:
+    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    text = text[1:-1] if is_plain_word(value) else text
+    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
+
+
+def table_text(table: TableStatus) -> str:
+    some = f"{table.tuned} of " * (table.tuned < table.problems)
+    text = f"{counted(table.configurations, 'configuration')} for {some}"
+    text += counted(table.problems, "problem")
+    if table.speedup:
+        text += f", {significant(table.speedup):g}x the baseline's speed overall"
+    if table.cover_cost is not None:
+        text += f"; maxConfigurations costs {table.cover_cost:.1%}"
+    return text

@@ -16,6 +16,7 @@ from isotune.runs.errors import BAD_INPUT, FAILED, CommandError
 from isotune.schema.model import Model
 from isotune.schema.names import API_VERSION, KEY_HEADER, PLURAL, RESULTS_PORT_NAME
 from isotune.schema.run import TuningRun
+from isotune.schema.table import Table
 from isotune.schema.trial import Candidate, Trial
 
 WATCH_SECONDS = 60
@@ -68,6 +69,9 @@ class ClusterSource:
 
     def definition(self, run: TuningRun) -> Definition:
         return self._results(run, "definition", Definition)
+
+    def table(self, run: TuningRun) -> Table:
+        return self._results(run, "table", Table)
 
     def close(self) -> None:
         self._client.close()

@@ -8,7 +8,14 @@ from isotune.formats.t4 import t4_heading, t4_results
 from isotune.formats.trial_table import trial_table
 from isotune.runs.errors import CommandError
 from isotune.runs.output_files import write
-from isotune.runs.sources import Source, public_json, run_named, winner_of
+from isotune.runs.sources import (
+    Source,
+    public_json,
+    row_candidates,
+    run_named,
+    winner_of,
+    winning_trials,
+)
 from isotune.schema.run import TuningRun
 from isotune.schema.trial import Trial
 
@@ -29,11 +36,16 @@ def _whole_run(source: Source, run: TuningRun, trials: Iterable[Trial]) -> Itera
         # For `compare --retime`. The spec only names the files that lay beside the manifest.
         heading["definition"] = source.definition(run).to_json()
         heading["winner"] = winner_of(source, run).to_json()
+    elif run.status and run.status.table:
+        heading["table"] = (table := source.table(run)).to_json()
+        if not run.spec.workload.chosen.is_recorded:
+            heading["definition"] = source.definition(run).to_json()
+            heading["winners"] = [each.to_json() for each in row_candidates(source, run, table)]
     return _json(heading, "trials", (each.model_dump(mode="json") for each in trials))
 
 
-def _table(_: Source, run: TuningRun, trials: Iterable[Trial]) -> Iterator[str]:
-    return trial_table(trials, run.status.best.trial if run.status and run.status.best else None)
+def _table(source: Source, run: TuningRun, trials: Iterable[Trial]) -> Iterator[str]:
+    return trial_table(trials, winning_trials(source, run))
 
 
 def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:

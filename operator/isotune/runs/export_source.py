@@ -13,6 +13,7 @@ from typing import IO, Any
 from isotune.protocol.messages import Definition
 from isotune.runs.errors import CommandError
 from isotune.schema.run import TuningRun
+from isotune.schema.table import Table
 from isotune.schema.text import open_text, unzipped
 from isotune.schema.trial import Candidate, Trial
 
@@ -30,6 +31,7 @@ class ExportSource:
             fields = {name: value for name, value in self._fields() if name != "trials"}
             self._run = TuningRun.model_validate(fields, extra="ignore")
         self._definition, self._winner = fields.get("definition"), fields.get("winner")
+        self._table, self._winners = fields.get("table"), fields.get("winners")
 
     def run(self, name: str) -> TuningRun:
         return self._run
@@ -39,7 +41,10 @@ class ExportSource:
             yield from (Trial.model_validate(v) for name, v in self._fields() if name == "trials")
 
     def candidates(self, run: TuningRun, after: int = 0) -> Iterator[Candidate]:
-        if self._winner is None:
+        if self._winners is not None:
+            with self._explained():
+                yield from map(Candidate.model_validate, self._winners)
+        elif self._winner is None:
             if run.spec.workload.chosen.own_strategy:
                 raise self._lacks("the winner's recipe")
             for trial in self.trials(run):
@@ -55,11 +60,15 @@ class ExportSource:
                 return Definition.model_validate(self._definition)
         # An export of an older release. Its spec may still have all the files.
         spec, devices = run.spec, run.status.devices if run.status else []
-        if spec.files_from or not spec.files.keys() >= {*spec.workload.named_files().values()}:
+        if spec.files_from or not spec.files.keys() >= {*spec.named_files().values()}:
             raise self._lacks("the run's files")
         if not devices or devices[-1].is_recorded:
             raise self._lacks("the run's device")
         return Definition.of(spec, spec.files, devices[-1].kind)
+
+    def table(self, run: TuningRun) -> Table:
+        with self._explained():
+            return Table.model_validate(self._table)
 
     def _lacks(self, what: str) -> CommandError:
         advice = "export the run again with this release of isotune, or give the run's name"

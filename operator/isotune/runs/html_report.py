@@ -30,5 +30,6 @@ def report(source: Callable[[], Source], name: str, out: str | None) -> str:
     out = f"{title(run, numbered='@' in name)}.html" if out is None else out
     if os.path.realpath(out) == os.path.realpath(name) and is_file(name):
         raise CommandError(f"--out: {out} is the export that the report is made from; give another")
-    write(out, [page(run, runs.trials(run)).encode(errors="replace")])
+    table = runs.table(run) if run.status and run.status.table else None
+    write(out, [page(run, runs.trials(run), table).encode(errors="replace")])
     return out

@@ -3,12 +3,13 @@
 import difflib
 from collections.abc import Callable, Iterator
 
-from isotune.ledger import candidates, runs, trials
+from isotune.ledger import candidates, problems, runs, trials
 from isotune.local.read_only_store import open_for_reading
 from isotune.local.store import default_folder
 from isotune.protocol.messages import Definition
 from isotune.runs.errors import CommandError
 from isotune.schema.run import TuningRun
+from isotune.schema.table import Table
 from isotune.schema.trial import Candidate, Trial
 
 
@@ -40,6 +41,9 @@ class LocalSource:
 
     def definition(self, run: TuningRun) -> Definition:
         return self._home.ledger.do(runs.definition, run.metadata.uid or "")
+
+    def table(self, run: TuningRun) -> Table:
+        return self._home.ledger.do(problems.table, run.metadata.uid or "")
 
     def close(self) -> None:
         self._home.close()

@@ -50,5 +50,5 @@ def variables_of(run: TuningRun, *, complete: bool = True) -> dict[str, str]:
 
 def exact_size(manifest: Manifest) -> int | None:
     space = manifest.space
-    size = space.size() if space and not space.depends_on_device else None
+    size = space.size() if space and not (space.depends_on_device or manifest.problems) else None
     return size.count if size and size.exact else None

@@ -7,6 +7,8 @@ from typing import Any, Protocol
 from isotune.protocol.messages import Definition
 from isotune.runs.errors import BAD_INPUT, FAILED, CommandError
 from isotune.schema.run import TuningRun
+from isotune.schema.status import Status
+from isotune.schema.table import Table, TableRow
 from isotune.schema.trial import Candidate, Trial
 
 _ENDINGS = (".json", ".json.gz")
@@ -23,6 +25,9 @@ class Results(Protocol):
         """An export has only its winner."""
 
     def definition(self, run: TuningRun) -> Definition: ...
+
+    def table(self, run: TuningRun) -> Table:
+        """Of a run with problems."""
 
 
 class Source(Results, Protocol):
@@ -69,7 +74,7 @@ def run_named(source: Results, name: str) -> TuningRun:
     except CommandError as stop:
         if stop.code != BAD_INPUT or not ("/" in name or name.endswith(_ENDINGS)):
             raise
-        advice = "only report and compare take an exported file, so give a run's name"
+        advice = "only report, table and compare take an exported file, so give a run's name"
         raise CommandError(f"there is no run {name}; {advice}") from None
 
 
@@ -82,6 +87,37 @@ def winner_of(source: Results, run: TuningRun) -> Candidate:
         lost = f"the ledger has lost trial {number} of {run.metadata.name}; tune again"
         raise CommandError(lost, FAILED)
     return winner
+
+
+def table_of(source: Results, run: TuningRun) -> Table:
+    """A run without `problems` has one row."""
+    status = run.status or Status()
+    if status.table:
+        return source.table(run)
+    if run.spec.problems:
+        return Table(rows=[])
+    if not (best := status.best):
+        return Table(rows=[TableRow(problem={}, weight=1)])
+    numbers = best.model_dump(include={"value", "low", "high", "speedup"})
+    baseline = status.baseline.value if status.baseline else None
+    parameters = best.parameters or winner_of(source, run).parameters
+    row = TableRow(problem={}, weight=1, parameters=parameters, baseline=baseline, **numbers)
+    return Table(rows=[row])
+
+
+def winning_trials(source: Results, run: TuningRun) -> set[int]:
+    """The number of the best, or of each row's trial."""
+    status = run.status or Status()
+    if status.table:
+        return {row.trial for row in source.table(run).rows if row.trial}
+    return {status.best.trial} if status.best else set()
+
+
+def row_candidates(source: Results, run: TuningRun, table: Table) -> list[Candidate]:
+    """The candidate of each row that has one."""
+    wanted = {row.trial for row in table.rows if row.trial}
+    found = (each for each in source.candidates(run) if each.number in wanted)
+    return sorted(found, key=lambda each: each.problem_number)
 
 
 def is_file(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Collection, Mapping
+from typing import Any
 
 from isotune.schema.expressions import Expression
 from isotune.schema.trial import Device
@@ -19,12 +20,13 @@ def named_in(expression: str, parameters: Collection[str]) -> list[str]:
     return [name for name in NAMES if name in names and name not in parameters]
 
 
-def substitute(expression: str, values: Mapping[str, int]) -> str:
-    """With numbers in place of these names."""
+def substitute(expression: str, values: Mapping[str, Any]) -> str:
+    """With values in place of these names."""
 
     class Numbers(ast.NodeTransformer):
         def visit_Name(self, node: ast.Name) -> ast.expr:
-            return ast.Constant(values[node.id]) if node.id in values else node
+            # Parsed, so that a negative number gets its brackets.
+            return ast.parse(repr(values[node.id]), mode="eval").body if node.id in values else node
 
     parsed = Expression(expression)
     if parsed.names.isdisjoint(values):

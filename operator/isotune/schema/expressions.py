@@ -9,7 +9,7 @@ import math
 import operator
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 Scalar = bool | int | float | str
@@ -133,6 +133,14 @@ class Expression:
 
     def __repr__(self) -> str:
         return f"Expression({self.text!r})"
+
+
+def all_hold(constraints: Iterable[Expression], values: Mapping[str, Any]) -> bool:
+    """One that can't be worked out does not."""
+    try:
+        return all(each.evaluate(values) for each in constraints)
+    except ExpressionError:
+        return False
 
 
 def _quoted(text: str) -> str:

@@ -1,5 +1,6 @@
 """`spec.objective` and `spec.metrics`: what makes one trial better than another."""
 
+import math
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -33,3 +34,17 @@ class Metric(Input):
 
 def is_better(value: float, than: float | None, goal: Goal) -> bool:
     return than is None or (value < than if goal == "minimize" else value > than)
+
+
+def gain(value: float | None, over: float | None, goal: Goal) -> float | None:
+    """How many times better it is. Only positive values have a ratio."""
+    if not (value and over and value > 0 and over > 0):
+        return None
+    ratio = over / value if goal == "minimize" else value / over
+    return ratio if 0 < ratio < math.inf else None
+
+
+def loss_of(value: float, goal: Goal) -> float:
+    """Lower where it is better. For positive values, a difference is the logarithm of a ratio."""
+    loss = math.asinh(min(max(value, -1e280), 1e280) * 1e15)
+    return loss if goal == "minimize" else -loss

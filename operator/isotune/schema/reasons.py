@@ -59,7 +59,7 @@ class Reason(Enum):
 
     # Complete
     InProgress = "The run has not ended."
-    InFinals = "The search has ended, and the best candidates are being timed again."
+    InFinals = "The search has ended, and the best candidates are being timed again.{detail}"
     RunFailed = "The run failed; the Failed condition says why."
     BudgetSpent = "Tried {detail}. Raise search.maxTrials to continue."
     SpaceExhausted = "Tried {detail}, and the search found no others."

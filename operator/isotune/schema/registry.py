@@ -42,6 +42,8 @@ class StrategyEntry:
     """Has `make(search: SearchSetting) -> Strategy`."""
     learns: bool = False
     """Whether it can use `search.warmStart`."""
+    for_problems: str = "isotune_runner.search.each_problem"
+    """Has `make(search: ProblemsSetting) -> Strategy`. This one runs `module`'s on each problem."""
 
 
 WORKLOADS = {
@@ -98,7 +100,9 @@ USUAL_DEVICE, HOST_DEVICE = "cuda", "cpu"
 
 # Those that search `spec.space`. A workload that makes its own space may bring its own strategy.
 STRATEGIES = {
-    "model": StrategyEntry("isotune_runner.search.model", learns=True),
+    "model": StrategyEntry(
+        "isotune_runner.search.model", learns=True, for_problems="isotune_runner.search.joint_model"
+    ),
     "random": StrategyEntry("isotune_runner.search.random"),
     "grid": StrategyEntry("isotune_runner.search.grid"),
 }

@@ -2,6 +2,7 @@
 
 import difflib
 import keyword
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
@@ -184,6 +185,9 @@ class Space(Input):
     def names(self) -> list[str]:
         return [parameter.name for parameter in self.parameters]
 
+    def behind(self, others: Sequence[Parameter]) -> Self:
+        return self.model_copy(update={"parameters": [*others, *self.parameters]})
+
     def without_device(self) -> Self:
         """With each constraint that depends on the GPU taken to hold."""
         names = self.names()
@@ -196,6 +200,11 @@ class Space(Input):
         for at, name in enumerate(names):
             if name in names[:at]:
                 raise FieldError(f"parameters[{at}].name", f"{name} is given twice; rename one")
+        return self
+
+    def check_constraints(self) -> None:
+        """Raises `FieldError`. A run's dimensions must be among the parameters by now."""
+        names = self.names()
         for at, text in enumerate(self.constraints):
             try:
                 unknown = sorted(Expression(text).names - {*names, *device_values.NAMES})
@@ -207,4 +216,3 @@ class Space(Input):
                 near = difflib.get_close_matches(unknown[0], [*names, "True", "False"], n=1)
                 advice = f"did you mean {near[0]}?" if near else "add it, or put text in quotes"
                 raise FieldError(f"constraints[{at}]", f"{unknown[0]} is no parameter; {advice}")
-        return self

@@ -1,5 +1,7 @@
 """`spec`: what to tune, on what, and for how long."""
 
+import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -10,6 +12,7 @@ from isotune.schema.expressions import Expression, ExpressionError
 from isotune.schema.files import FileSource, check_names
 from isotune.schema.model import FieldError, Input, cel, fixed, with_rules
 from isotune.schema.objective import ENERGY, TIME, Metric, Objective
+from isotune.schema.problems import MOST_PROBLEMS, TRIALS_FOR_EACH, Dimension, Problems, too_many
 from isotune.schema.registry import DEVICES, STRATEGIES, is_host
 from isotune.schema.runner import Name, RunnerSettings
 from isotune.schema.space import Space
@@ -24,6 +27,7 @@ else:
 IsolationPolicy = Literal["Strict", "Report"]
 
 _IS_HOST = " || ".join(f"self.kind == '{kind}'" for kind in DEVICES if is_host(kind))
+_USUAL_BUDGET = 100
 _CORES = "applies to cpu devices only; set kind: cpu, or remove it"
 _MPS = "Strict never uses a shared GPU; set policy: Report too, or remove it"
 
@@ -65,9 +69,9 @@ class Search(Input):
     strategy: StrategyName = "auto"
     """`auto` is `evolutionary` for a TVM workload, which takes no other. Otherwise it is `grid` if
     the budget covers the space, and `model` if not."""
-    max_trials: Annotated[int, Field(ge=1, le=10_000_000)] = 100
-    """The budget: distinct candidates to try, the untuned one included. Raising it continues a
-    finished run."""
+    max_trials: Annotated[int, Field(ge=1, le=10_000_000)] | None = None
+    """The budget: distinct candidates to try, the untuned one included. If absent, 100, or 20 for
+    each of the `problems`. Raising it continues a finished run."""
     max_duration: Duration | None = None
     """End after this long. Only time with a live runner counts."""
     patience: Annotated[int, Field(ge=1, le=10_000_000)] | None = None
@@ -147,13 +151,16 @@ class Spec(Input):
     """What to tune, on what, and for how long."""
 
     model_config = with_rules(
-        *map(fixed, ("workload", "space", "objective", "metrics", "files", "filesFrom"))
+        *map(fixed, ("workload", "space", "problems", "objective", "metrics")),
+        *map(fixed, ("files", "filesFrom")),
     )
 
     workload: Workload
     """What to tune."""
     space: Space = Space()
     """The configurations to choose from. TVM and a replay make their own."""
+    problems: Problems | None = None
+    """The sizes to tune for, if there are several."""
     objective: Objective = Objective()
     """What makes one trial better than another."""
     metrics: Annotated[list[Metric], Field(max_length=32)] = []
@@ -183,12 +190,25 @@ class Spec(Input):
     def device_kind(self) -> RequestedKind:
         return self.workload.chosen.only_kind() or self.device.kind
 
+    def budget(self, problems: int = 1) -> int:
+        return self.search.max_trials or TRIALS_FOR_EACH * problems
+
+    def named_files(self) -> dict[str, str]:
+        """The files that it refers to, by the path of the field that names each."""
+        return self.workload.named_files() | (self.problems.named_files() if self.problems else {})
+
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         self._check_workload()
+        if not self.problems:
+            self.check_names(())
+            # Programs read it from the JSON. The CRD can't have a default that depends on a field.
+            budget = {"max_trials": self.search.max_trials or _USUAL_BUDGET}
+            vars(self)["search"] = self.search.model_copy(update=budget)
+        else:
+            self._check_problems(self.problems)
         self._check_measurement()
         self._check_search()
-        self._check_metrics()
         self._check_objective()
         return self
 
@@ -198,18 +218,53 @@ class Spec(Input):
             raise FieldError("space", f"a {workload.kind} workload makes its own; remove it")
         if self.device.kind not in ("auto", self.device_kind):
             raise FieldError("device.kind", f"this workload needs {self.device_kind}, or auto")
+
+    def _check_problems(self, problems: Problems) -> None:
+        workload = self.workload.chosen
+        if self.search.target is not None:
+            raise FieldError("search.target", "no one value suits all problems; remove it")
+        given = {"current": problems.current, "maxConfigurations": problems.max_configurations}
+        for field in (name for name, value in given.items() if value and workload.own_strategy):
+            why = f"a {self.workload.kind} candidate serves only the size that it was made for"
+            raise FieldError(f"problems.{field}", f"{why}; remove it")
+        for at, each in enumerate(problems.dimensions):
+            if not (each.values or problems.file or workload.is_recorded):
+                advice = "is missing; list them, or name a file of problems in problems.file"
+                raise FieldError(f"problems.dimensions[{at}].values", advice)
+        if problems.is_product and not workload.is_recorded:
+            count = math.prod(len(each.values or ()) for each in problems.dimensions)
+            self.check_count("problems.dimensions", count)
+            self.check_names(problems.dimensions)
+
+    def check_count(self, field: str, problems: int) -> None:
+        if problems > MOST_PROBLEMS:
+            raise too_many(field, problems)
+        if self.budget(problems) < problems:
+            advice = f"each of the {problems} problems needs a trial; raise it, or remove it"
+            raise FieldError("search.maxTrials", f"is for the whole run, and {advice}")
+
+    def check_names(self, dimensions: Sequence[Dimension]) -> None:
+        """Called once the dimensions and their values are known, which may take a file."""
+        workload, space = self.workload, self.space.behind([e.parameter() for e in dimensions])
+        if both := [each.name for each in dimensions if each.name in self.space.names()]:
+            raise FieldError("problems", f"{both[0]} is in spec.space too; remove it from there")
+        try:
+            space.check_constraints()
+        except FieldError as error:
+            raise FieldError(f"space.{error.field}", str(error)) from None
         for index, text in enumerate(self.space.constraints):
-            named = device_values.named_in(text, self.space.names())
+            named = device_values.named_in(text, space.names())
             if named and not workload.chosen.knows_device():
                 advice = f"only a CUDA kernel is given {named[0]}; make it a parameter"
                 raise FieldError(f"space.constraints[{index}]", advice)
         try:
-            workload.chosen.check_names(self.space.names())
-            workload.chosen.check_values(self.space)
+            workload.chosen.check_names(space.names())
+            workload.chosen.check_values(space)
             if self.objective.metric in (TIME, *(each.name for each in self.metrics)):
                 workload.chosen.check_timed(self.objective.metric)
         except FieldError as error:
             raise FieldError(f"workload.{workload.kind}.{error.field}", str(error)) from None
+        self._check_metrics(space.names())
 
     def _check_measurement(self) -> None:
         for field, why in self.workload.chosen.refusals(self.measurement.to_json()).items():
@@ -224,8 +279,8 @@ class Spec(Input):
         if self.search.warm_start and not learns:
             raise FieldError("search.warmStart", "only the model strategy can use it; remove it")
 
-    def _check_metrics(self) -> None:
-        known = {TIME, *self.space.names()}
+    def _check_metrics(self, names: Sequence[str]) -> None:
+        known = {TIME, *names}
         of_device = set(device_values.NAMES if self.workload.chosen.knows_device() else ())
         for index, metric in enumerate(self.metrics):
             field = f"metrics[{index}]"

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import AwareDatetime
 
 from isotune.schema.model import Model
+from isotune.schema.table import TableStatus
 from isotune.schema.time_spent import TimeSpent
 from isotune.schema.trial import CheckedAgainst, Device, Parameters
 
@@ -142,6 +143,8 @@ class Status(Model):
     """What speedups are given against."""
     finalists: list[Finalist] = []
     """The best candidates, timed again in turn at the end; the winner first."""
+    table: TableStatus | None = None
+    """In a run with `problems`, this takes the place of `best`, `baseline` and `finalists`."""
     checked_against: CheckedAgainst | None = None
     """What every candidate's output is compared with."""
     warnings: list[str] = []
@@ -165,6 +168,10 @@ class Status(Model):
     """When the run ended."""
     results: ResultsAccess | None = None
     """Where `isotune trials` reads this run's trials."""
+
+    @property
+    def problem_count(self) -> int:
+        return self.table.problems if self.table else 1
 
     def condition(self, type: ConditionType) -> Condition | None:
         return next((each for each in self.conditions if each.type == type), None)

@@ -46,6 +46,16 @@ class Outcome(StrEnum):
     DISTURBED = "Disturbed"
 
 
+def joined_key(configuration: str, problem: int) -> str:
+    return f"{configuration}@{problem}"
+
+
+def split_key(key: str) -> tuple[str, int]:
+    """A candidate's configuration, and its problem's number, which is 0 in a run with only one."""
+    configuration, at, number = key.rpartition("@")
+    return (configuration, int(number)) if at and number.isdecimal() else (key, 0)
+
+
 class Candidate(Model):
     """One version of the workload, with all that any runner needs to build it."""
 
@@ -60,9 +70,25 @@ class Candidate(Model):
     baseline: bool = False
     """Whether this is the workload's `baseline`, which has the default's parameters."""
     number: int = 0
-    """Its trial's number, which the ledger gives it with its claim. The baseline's is 0."""
+    """Its trial's number, which the ledger gives it with its claim. A baseline's is not over 0."""
     suspect: bool = False
     """Whether a runner has died with it on the device. The ledger sets this."""
+    problem: Parameters = {}
+    """The size that it is tried on, in a run with problems."""
+
+    @property
+    def values(self) -> Parameters:
+        """All that a workload's names can stand for."""
+        return self.problem | self.parameters
+
+    @property
+    def problem_number(self) -> int:
+        return split_key(self.key)[1]
+
+    def on(self, number: int, problem: Parameters) -> Self:
+        """The same configuration, on that problem."""
+        key = joined_key(split_key(self.key)[0], number)
+        return self.model_copy(update={"key": key, "problem": problem})
 
 
 class Device(Model):
@@ -131,6 +157,14 @@ class Result(Model):
     replayed: bool = False
     """Whether it comes from a recording, and not from a device."""
 
+    def overlaps(self, other: "Result") -> bool:
+        """Whether their intervals do. A value with no interval is a point."""
+        ours, theirs = (
+            [end for end in (each.low, each.value, each.high) if end is not None]
+            for each in (self, other)
+        )
+        return bool(ours and theirs) and min(ours) <= max(theirs) and min(theirs) <= max(ours)
+
     @model_validator(mode="after")
     def _has_a_value_if_measured(self) -> Self:
         if (self.outcome in (Outcome.MEASURED, Outcome.PRUNED)) != (self.value is not None):
@@ -166,6 +200,7 @@ class _Heading(Model):
     number: int
     key: str
     parameters: Parameters
+    problem: Parameters = {}
 
 
 class Trial(Result, _Heading):

@@ -13,7 +13,7 @@ from isotune.ledger.engines import StorageError
 from isotune.protocol.subcommands import FolderFormat
 from isotune.results.screens import title
 from isotune.runs.errors import BAD_INPUT, CommandError
-from isotune.runs.sources import Source, open_source
+from isotune.runs.sources import Source, open_source, table_of, winning_trials
 from isotune.schema.reasons import Reason
 from isotune.schema.run import TuningRun
 from isotune.schema.status import Status
@@ -72,10 +72,22 @@ class Run:
         """One flat record for each trial so far, as `pandas.DataFrame` takes them."""
         with self._place.open() as source:
             self._refresh(source)
-            best = _public_status(self._seen).best
-            return [
-                _record(trial, best.trial if best else None) for trial in source.trials(self._seen)
-            ]
+            best = winning_trials(source, self._seen)
+            return [_record(trial, best) for trial in source.trials(self._seen)]
+
+    def table(self) -> list[dict[str, Any]]:
+        """A row for each problem, as `isotune table -o json` prints them."""
+        with self._place.open() as source:
+            self._refresh(source)
+            return list(table_of(source, self._seen).public_json()["rows"])
+
+    def lookup(self, **problem: Any) -> dict[str, Any]:
+        """The table's configuration for a size, which need not be one that was tuned or checked."""
+        from isotune.runs.export_table import look_up
+
+        with self._place.open() as source:
+            self._refresh(source)
+            return look_up(source, self._seen, problem)
 
     def wait(self, timeout: float | None = None) -> Status:
         """Returns on success. Raises `RunFailed`, or `WaitTimeout` after so many seconds.
@@ -95,19 +107,23 @@ class Run:
             raise WaitTimeout(f"{self.name} is still {phase} after {timeout} s") from None
         return _succeeded(self._seen)
 
-    def export(self, out: str | os.PathLike[str], format: str | None = None) -> Path:
-        """Writes the trials to a file, or the winner to a folder, as `isotune export` does."""
+    def export(
+        self, out: str | os.PathLike[str], format: str | None = None, **settings: object
+    ) -> Path:
+        """Writes a file or a folder, as `isotune export` does. `settings` are its `--set`."""
         from isotune.runs import export, export_folder
 
         formats = (*export.FORMATS, *get_args(FolderFormat))
         if format is not None and format not in formats:
             raise InputError(f"format: there is no {format!r}; choose from {', '.join(formats)}")
-        path = Path(out).expanduser().absolute()
+        if settings and format not in ("vllm", "sglang"):
+            raise InputError(f"{min(settings)}: is for the formats vllm and sglang; remove it")
+        path, named = Path(out).expanduser().absolute(), {n: str(v) for n, v in settings.items()}
         with self._place.open() as source:
             self._refresh(source)
             if format in get_args(FolderFormat):
                 export_folder.export_folder(
-                    source, self.name, cast(FolderFormat, format), str(path)
+                    source, self.name, cast(FolderFormat, format), str(path), named
                 )
             else:
                 export.export(source, self.name, format, str(path))
@@ -212,8 +228,8 @@ def get(
         return Run(source.run(name), context)
 
 
-def _record(trial: Trial, best: int | None) -> dict[str, Any]:
-    """`best` is the winner's number. Prefixes keep a parameter `value` apart from the trial's."""
+def _record(trial: Trial, best: set[int]) -> dict[str, Any]:
+    """`best` has the winners' numbers. Prefixes keep a parameter `value` apart from the trial's."""
     final = trial.finals
     parameters = {
         # A tuple, unlike a list, can be grouped by and counted.
@@ -226,11 +242,12 @@ def _record(trial: Trial, best: int | None) -> dict[str, Any]:
         "value": trial.value,
         "low": trial.low,
         "high": trial.high,
+        **{f"problem.{name}": value for name, value in trial.problem.items()},
         **parameters,
         **{f"metrics.{name}": value for name, value in trial.metrics.items()},
         "finals.outcome": final.outcome.value if final else None,
         "finals.value": final.value if final else None,
-        "best": trial.number == best,
+        "best": trial.number in best,
         "sampleCount": len(trial.samples),
         "device": trial.device,
         "isolation.verdict": trial.isolation.verdict,

@@ -13,7 +13,7 @@ from isotune.schema.model import FieldError
 from isotune.schema.space import Parameter, Space, real, whole
 from isotune.schema.trial import Candidate, Parameters
 from isotune.schema.workloads.union import Workload
-from isotune.space.recordings import RecordingError, read_recording
+from isotune.space.recordings import Recording, RecordingError, read_recording
 
 if TYPE_CHECKING:
     from isotune.space.points import Points
@@ -98,7 +98,10 @@ class Configurations:
 
     @cached_property
     def default_is_valid(self) -> bool:
-        return not self.space.constraints or bool(self.points.contains(self.points.wished)[0])
+        if self._rows and all(self._rows[0][e.name] == e.first() for e in self.space.parameters):
+            return True
+        is_limited = self.space.constraints or self._rows
+        return not is_limited or bool(self.points.contains(self.points.wished)[0])
 
     def default(self) -> Candidate:
         """The parameters' defaults; if those break a constraint, the first valid configuration."""
@@ -125,14 +128,19 @@ class Configurations:
         return {each.name for each in self.space.parameters if each.is_real() and not self._rows}
 
 
+def recording_of(workload: Workload, files: Mapping[str, str]) -> tuple[str, Recording]:
+    """With its file's name."""
+    [(field, file)] = workload.named_files().items()
+    try:
+        return file, read_recording(files[file])
+    except RecordingError as error:
+        raise FieldError(field, str(error)) from None
+
+
 def space_of(workload: Workload, space: Space, files: Mapping[str, str]) -> Configurations:
     """Raises `FieldError` if there are none."""
     if workload.chosen.is_recorded:
-        [(field, file)] = workload.named_files().items()
-        try:
-            recording = read_recording(files[file])
-        except RecordingError as error:
-            raise FieldError(field, str(error)) from None
+        file, recording = recording_of(workload, files)
         recorded = Configurations.listed([{**row.parameters} for row in recording.rows])
         recorded.warnings = [f"{file}: {each}" for each in recording.warnings]
         return recorded

@@ -1,4 +1,4 @@
-"""Recorded timings: Kernel Tuner's caches and T4 results, read into one form."""
+"""Recorded timings: Kernel Tuner's caches, T4 results and CSV files, read into one form."""
 
 import json
 import re
@@ -11,6 +11,7 @@ from typing import Any
 
 from isotune.schema.text import json_fault, without_bom, without_lone_surrogates
 from isotune.schema.trial import Outcome
+from isotune.space.csv_files import CsvError, NoHeading, read_csv
 
 Value = bool | int | float | str
 
@@ -71,6 +72,8 @@ class Recording:
 
 def read_recording(text: str) -> Recording:
     warnings: list[str] = []
+    if listed := _csv_rows(text):
+        return Recording(UNKNOWN_DEVICE, _distinct(listed, warnings), tuple(warnings))
     document = _parse(without_bom(text), warnings)
     rows: list[Row | None]
     match document:
@@ -101,6 +104,32 @@ def identity(parameters: Mapping[str, object]) -> str:
     return repr(sorted(parameters.items()))
 
 
+def _csv_rows(text: str) -> list[Row]:
+    """None of text that has no heading with `time`, as JSON has not."""
+    if without_bom(text[:4096]).lstrip().startswith(("{", "[")):
+        return []
+    try:
+        names, lines = read_csv(text, ["time"])
+    except NoHeading:
+        return []
+    except CsvError as error:
+        raise RecordingError(str(error)) from None
+    rows = []
+    for line, cells in lines:
+        given = dict(zip(names, cells, strict=True))
+        time = given.pop("time")
+        parameters = {name: each for name, each in given.items() if each is not None}
+        if not parameters or len(parameters) < len(given):
+            raise RecordingError(
+                f"line {line} lacks a parameter's value; add it, or remove the line"
+            )
+        if seconds := _time(time):
+            rows.append(Row(parameters, seconds))
+        elif failure := _failure(parameters, "no time" if time is None else str(time)):
+            rows.append(failure)
+    return rows
+
+
 def _parse(text: str, warnings: list[str]) -> Any:
     if not text.strip():
         raise RecordingError("it is empty; give a Kernel Tuner cache or T4 results")
@@ -110,7 +139,9 @@ def _parse(text: str, warnings: list[str]) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         if (document := _unclosed_cache(text)) is None:
-            advice = "repair it, or give a Kernel Tuner cache or T4 results"
+            advice = (
+                "repair it, or give a Kernel Tuner cache or T4 results, or CSV with a column time"
+            )
             raise RecordingError(f"it {json_fault(error, advice)}") from None
     warnings.append(f"the cache was cut short; its {len(document['cache']):,} whole rows are used")
     return document

@@ -14,7 +14,7 @@ from isotune.results.live_view import LiveView
 from isotune.schema.objective import is_better
 from isotune.schema.run import TuningRun
 from isotune.schema.status import Status
-from isotune.schema.trial import Outcome, Trial
+from isotune.schema.trial import Outcome, Trial, split_key
 from isotune.terminal import printing
 
 _DIGEST_SECONDS = 30
@@ -35,7 +35,10 @@ class Watcher:
         self._began = self._digested = time.monotonic()
         status = run.status or Status()
         self._pace.note(status, self._began)
-        self._done, self._best = status.trials.total, status.best.value if status.best else None
+        self._done = status.trials.total
+        self._best = {0: status.best.value} if status.best else {}
+        """By problem. A table that is resumed has bests that are not known here."""
+        self._knows_best = not (status.table and status.table.tuned)
         self._forecast: Forecast = self._pace.forecast(run.spec, status, self._began)
         self._latest: Trial | None = None
         self._said: list[str] = []
@@ -78,8 +81,9 @@ class Watcher:
             return
         objective = self._run.spec.objective
         value = trial.value if trial.outcome is Outcome.MEASURED else None
-        is_best = value is not None and is_better(value, self._best, objective.goal)
-        self._done, self._best = self._done + 1, value if is_best else self._best
+        problem, is_best, self._done = split_key(trial.key)[1], False, self._done + 1
+        if value is not None and is_better(value, self._best.get(problem), objective.goal):
+            self._best[problem], is_best = value, self._knows_best
         budget = self._forecast.budget
         printing.say(screens.progress_line(trial, self._done, budget, objective.metric, is_best))
 
@@ -89,7 +93,7 @@ class Watcher:
             printing.say(line)
 
     def _print_changes(self, status: Status, now: float) -> None:
-        state = status.phase, status.trials.total, status.best
+        state = status.phase, status.trials.total, status.best, status.table
         is_due = not self._is_local or now - self._digested >= _DIGEST_SECONDS
         if is_due and state != self._state:
             self._state, self._digested = state, now

@@ -33,7 +33,7 @@ class DerivedMetrics:
         """An executor's ties are about time. They stand where a shorter time is all that counts."""
         candidates = {each.key: each for each in lineup}
         found = [
-            each.model_copy(update={"result": self(each.result, candidates[each.key].parameters)})
+            each.model_copy(update={"result": self(each.result, candidates[each.key].values)})
             for each in timed
         ]
         values = {
@@ -48,10 +48,10 @@ class DerivedMetrics:
         winner = next(
             each.result for each in found if each.key == pick(values, key=values.__getitem__)
         )
-        if self._favours_speed([candidates[key].parameters for key in values], winner):
+        if self._favours_speed([candidates[key].values for key in values], winner):
             return found
         return [
-            each.model_copy(update={"tied_with_best": _overlap(each.result, winner)})
+            each.model_copy(update={"tied_with_best": each.result.overlaps(winner)})
             for each in found
         ]
 
@@ -76,11 +76,3 @@ class DerivedMetrics:
                 ) from None
             found[name] = float(value)
         return found
-
-
-def _overlap(one: Result, other: Result) -> bool:
-    ours, theirs = (
-        [end for end in (each.low, each.value, each.high) if end is not None]
-        for each in (one, other)
-    )
-    return bool(ours and theirs) and min(ours) <= max(theirs) and min(theirs) <= max(ours)

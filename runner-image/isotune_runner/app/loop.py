@@ -9,6 +9,7 @@ from itertools import islice
 
 from isotune.protocol.client import LedgerClient
 from isotune.protocol.messages import (
+    MOST_OBSERVATIONS,
     ClaimReply,
     ClaimRequest,
     FinalsReport,
@@ -91,7 +92,9 @@ class Loop:
                 trial.add_done_callback(self._ended)
 
         wanted = min(self._shortfall(reply), reply.unclaimed - len(self._offers))
-        if wanted > 0 and may_ask:
+        if len(reply.observations) == MOST_OBSERVATIONS:
+            self._news.set()  # A runner that joins late hears of all trials before it searches.
+        elif wanted > 0 and may_ask:
             self._asking = tasks.create_task(self._ask(wanted, reply.pending))
         needed = self._is_busy() or reply.held or reply.lineup or reply.stand_by
         spare = reply.stage in (Stage.DRAINING, Stage.FINALS) and not needed
@@ -152,7 +155,7 @@ class Loop:
             await asyncio.wait([self._finals])
         attempt = partial(self._executor.try_out, candidate, self._limits)
         result = await machine_faults.trial(candidate, attempt)
-        result = self._derived(result, candidate.parameters)
+        result = self._derived(result, candidate.values)
         await asyncio.sleep(0)  # The next trial's mark goes first, as the device waits for it.
         await self._announcer.pass_on()
         receipt = await self._ledger.report(Report(key=candidate.key, result=result))

@@ -13,12 +13,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from isotune.protocol.provenance import file_changes, listed
 from isotune.protocol.subcommands import Retimed, RetimedWinner, Retiming, Winner
-from isotune.schema.trial import Result
+from isotune.schema.trial import Candidate, Result
 from isotune_runner.app.derived_metrics import DerivedMetrics
 from isotune_runner.app.standalone_executor import executor_context
 from isotune_runner.devices import device_requirements
@@ -32,7 +33,7 @@ from isotune_runner.workloads.adapter import adapter_for
 
 # Each look is a chance to stop on a lucky streak, so they grow apart.
 _LOOKS = (10, 16, 24, 36, 54, 80, 120, 180, 270, 400, 600)
-_ENOUGH_SECONDS = 120.0
+_ENOUGH_SECONDS, _LEAST_FOR_A_ROW = 120.0, 20.0
 # An interval this narrow that still holds the limit would hold it for many more rounds.
 _SHARP = math.log(1.02)
 # Short turns keep the two of a round close in time.
@@ -48,15 +49,17 @@ class _Side:
     record: Record
     warnings: Sequence[str]
 
+    def of(self, candidate: Candidate) -> Self:
+        return replace(self, winner=self.winner.model_copy(update={"candidate": candidate}))
+
     async def turn(self) -> Result:
         candidate, limits = self.winner.candidate, self.winner.limits
         with _as(self.name, self.winner.variables):
-            result = self.metrics(
-                await self.executor.try_out(candidate, limits), candidate.parameters
-            )
+            result = self.metrics(await self.executor.try_out(candidate, limits), candidate.values)
             await self.release_device()
             if result.value is None:
-                raise Unavailable(f"its winner is now {result.outcome}: {result.message.strip()}")
+                which = f"its winner for {candidate.problem}" if candidate.problem else "its winner"
+                raise Unavailable(f"{which} is now {result.outcome}: {result.message.strip()}")
             if result.value <= 0:
                 raise Unavailable(f"its winner now gives {result.value:g}; a ratio needs over 0")
         return result
@@ -82,23 +85,34 @@ class _Side:
 
 
 async def retime(request: Retiming, assignment: Assignment, folder: Path) -> Retimed:
-    sign = 1 if request.a.definition.objective.goal == "minimize" else -1
+    seconds = max(_ENOUGH_SECONDS / (1 + len(request.more)), _LEAST_FOR_A_ROW)
     async with contextlib.AsyncExitStack() as stack:
         a = await _start("A", request.a, assignment, folder, stack)
         b = await _start("B", request.b, assignment, folder, stack)
-        turns: dict[str, list[Result]] = {"A": [], "B": []}
-        ratios, end = list[float](), time.monotonic() + _ENOUGH_SECONDS
-        for played in itertools.count(1):
-            for side in (a, b) if played % 2 else (b, a):
-                turns[side.name].append(await side.turn())
-            first, second = (each[-1].value or 0 for each in turns.values())
-            ratios.append(sign * math.log(second / first))
-            if played >= FEWEST_FOR_AN_INTERVAL and time.monotonic() > end:
+        first, more = await _by_turns(a, b, request.limit, seconds), []
+        for row, (one, other) in enumerate(request.more, 2):
+            _say(f"Row {row} of {len(request.more) + 1}")
+            more.append(await _by_turns(a.of(one), b.of(other), request.limit, seconds))
+    return first.model_copy(update={"more": more})
+
+
+async def _by_turns(a: _Side, b: _Side, limit: float | None, seconds: float) -> Retimed:
+    sign = 1 if a.winner.definition.objective.goal == "minimize" else -1
+    for side in (a, b):
+        await side.turn()  # It compiles, and fills caches, so it doesn't count.
+    turns: dict[str, list[Result]] = {"A": [], "B": []}
+    ratios, end = list[float](), time.monotonic() + seconds
+    for played in itertools.count(1):
+        for side in (a, b) if played % 2 else (b, a):
+            turns[side.name].append(await side.turn())
+        first, second = (each[-1].value or 0 for each in turns.values())
+        ratios.append(sign * math.log(second / first))
+        if played >= FEWEST_FOR_AN_INTERVAL and time.monotonic() > end:
+            break
+        if played in _LOOKS:
+            if played == _LOOKS[-1] or _is_decided(estimate(ratios), limit):
                 break
-            if played in _LOOKS:
-                if played == _LOOKS[-1] or _is_decided(estimate(ratios), request.limit):
-                    break
-                _say(f"No answer yet after {played} rounds")
+            _say(f"No answer yet after {played} rounds")
     ratio = estimate(ratios)
     assert ratio.interval
     return Retimed(
@@ -140,7 +154,7 @@ async def _start(
         )
         executor = await adapter_for(definition).start_executor(context)
     side = _Side(name, winner, executor, DerivedMetrics(context.definition), record, warnings)
-    await side.turn()  # It compiles, and fills caches, so it doesn't count.
+    await side.release_device()
     return side
 
 

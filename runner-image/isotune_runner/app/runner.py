@@ -143,8 +143,8 @@ class Runner:
         await announcer.pass_on()
         threads = min(len(placements), len(placements[0].cores))
         searcher = Searcher(builders, placements[0], adapter, registration, threads)
-        first = [default]
-        if definition.workload.chosen.has_baseline():
+        first = [] if definition.problems else [default]  # Else the search gives each problem's.
+        if first and definition.workload.chosen.has_baseline():
             first.insert(0, Candidate(key="baseline", parameters=default.parameters, baseline=True))
         derived, limits = DerivedMetrics(definition), registration.limits
         return Loop(

@@ -3,6 +3,7 @@
 Each imports its own code, since every run first looks for devices and should not pay for more.
 """
 
+import json
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,6 +15,8 @@ from isotune.protocol.subcommands import (
     DeviceQuery,
     Experiment,
     ExportRequest,
+    ExportRequests,
+    ExportResults,
     ProvenanceQuery,
     Refusal,
     Retiming,
@@ -113,8 +116,11 @@ def _provenance(question: str) -> Model:
 def _export(question: str) -> Model:
     from isotune_runner.workloads.adapter import adapter_for
 
-    request = ExportRequest.model_validate_json(question)
-    return adapter_for(request.definition).export(request)
+    if "jobs" not in json.loads(question):
+        request = ExportRequest.model_validate_json(question)
+        return adapter_for(request.definition).export(request)
+    requests = ExportRequests.model_validate_json(question)
+    return ExportResults(results=[*map(adapter_for(requests.definition).export, requests.each())])
 
 
 def _on(allocation: DeviceAllocation, work: Coroutine[Any, Any, Model]) -> Model:

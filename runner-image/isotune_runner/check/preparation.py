@@ -19,12 +19,12 @@ PATIENCE_SECONDS = 900
 
 
 class SingleProblem(Protocol):
-    """A workload whose candidates all solve one problem."""
+    """A workload whose inputs depend on no parameter, but only on the problem's number."""
 
     def default(self) -> Candidate:
         """The untuned candidate."""
 
-    def problem(self, seed: int) -> Problem:
+    def problem(self, seed: int, number: int) -> Problem:
         """Inputs, and right answers that owe nothing to any candidate."""
 
 
@@ -60,9 +60,11 @@ async def prepare(
     return prepared
 
 
-def write_problem(workload: SingleProblem, definition: Definition, problem_file: Path) -> Prepared:
+def write_problem(
+    workload: SingleProblem, definition: Definition, problem_file: Path, number: int = 0
+) -> Prepared:
     try:
-        first, fresh = (workload.problem(definition.seed + draw) for draw in (0, 1))
+        first, fresh = (workload.problem(definition.seed + draw, number) for draw in (0, 1))
     except MemoryError as error:
         raise WorkloadError(
             f"spec.workload: the host has no room for the inputs and right answers ({error}); "

@@ -6,13 +6,18 @@ There they outlast a worker, and take none of its memory.
 import asyncio
 import contextlib
 import itertools
+import os
 import pickle
+import shutil
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from isotune_runner.errors import Unavailable
+
+_MOST_BYTES, _MOST_FILES = 2**29, 64
+_MOST_FOR_MANY = 2**33
 
 
 @dataclass
@@ -31,17 +36,30 @@ class ProblemFile:
             self.size = sum(each.stat().st_size for each in self.parts())
 
     def parts(self) -> list[Path]:
-        return [each for each in self.path.parent.iterdir() if each.stem == self.path.name]
+        names = os.listdir(self.path.parent)  # noqa: PTH208 (paths of thousands cost milliseconds)
+        return [self.path.parent / e for e in names if e.partition(".")[0] == self.path.name]
 
 
 class ProblemCache:
     def __init__(
-        self, folder: Path, most_bytes: int = 2**29, most_files: int = 64, fewest: int = 1
+        self,
+        folder: Path,
+        most_bytes: int = _MOST_BYTES,
+        most_files: int = _MOST_FILES,
+        fewest: int = 1,
     ) -> None:
         self._fewest = fewest
         self._folder, self._most_bytes, self._most_files = folder, most_bytes, most_files
         self._files: dict[Hashable, ProblemFile] = {}
         self._numbers = itertools.count()
+
+    @classmethod
+    def for_run(cls, folder: Path, problems: int, fewest: int = 1) -> Self:
+        """A search over several problems keeps coming back to each, so it gets room for them."""
+        if problems == 1:
+            return cls(folder, fewest=fewest)
+        room = min(shutil.disk_usage(folder).free // 4, _MOST_FOR_MANY)
+        return cls(folder, max(room, _MOST_BYTES), _MOST_FILES + problems, fewest)
 
     @contextlib.contextmanager
     def using(self, identity: Hashable) -> Iterator[ProblemFile]:

@@ -4,6 +4,8 @@ An executor lives in the runner's main process, which must stay responsive and n
 code or opens a device.
 """
 
+import asyncio
+import functools
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -12,6 +14,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from isotune.protocol.messages import Definition, Limits, Observation
 from isotune.schema.trial import Candidate, CheckedAgainst, Device, Result, Standing
+from isotune.space.problem_spaces import ProblemSpaces
 from isotune_runner.devices.assignment import Assignment
 from isotune_runner.devices.base import Backend
 from isotune_runner.processes.fork_server import CpuPlacement, ForkServer
@@ -44,6 +47,16 @@ class ExecutorContext:
     on_device: Callable[[Candidate], AbstractAsyncContextManager[object]] = nullcontext
     """Run a candidate's code within it, so that it takes the blame if the runner dies."""
     time_account: TimeAccount = field(default_factory=TimeAccount)
+
+    async def default_on(self, problem: int) -> Candidate | None:
+        """None if that problem has no configuration. It is not the one from `problems.current`."""
+        if problem == self.default.problem_number:
+            return self.default
+        return await asyncio.to_thread(lambda: self._spaces.default(problem))
+
+    @functools.cached_property
+    def _spaces(self) -> ProblemSpaces:
+        return self.definition.problem_spaces()
 
 
 class Executor(Protocol):

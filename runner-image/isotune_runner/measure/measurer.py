@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any, Self, TypeVar
@@ -27,6 +28,7 @@ _Answer = TypeVar("_Answer")
 
 # A first run is believed only on a GPU that was at work this recently. One that waits has time.
 _BUSY_SECONDS = 0.1
+_MOST_KEPT = 512
 
 
 class Measurer:
@@ -39,12 +41,13 @@ class Measurer:
         # Only a user's code allocates memory that its manifest does not declare.
         self._memory = monitor_of(self._device).memory() if self._interpreted else None
         self._turn = asyncio.Lock()
-        self._best = BestTime(context.definition)
+        self._bests: dict[int, BestTime] = defaultdict(lambda: BestTime(context.definition))
         self._steps = Steps(context, worker, clock)
-        self._kept: dict[str, tuple[float, BuiltCandidate]] = {}
-        """The likely finalists and the one to beat, with their seconds."""
-        self._leader: tuple[float, BuiltCandidate] | None = None
-        """Where times drift, this runner's best, to be timed again beside others."""
+        self._kept: dict[int, dict[str, tuple[float, BuiltCandidate]]] = defaultdict(dict)
+        """Each problem's likely finalists and the one to beat, with their seconds."""
+        self._leaders: dict[int, tuple[float, BuiltCandidate]] = {}
+        """Where times drift, this runner's best of each problem, to be timed beside others."""
+        self._loaded_leader: BuiltCandidate | None = None
 
     @classmethod
     async def start(cls, context: ExecutorContext, loader: Loader | None = None) -> Self:
@@ -66,14 +69,17 @@ class Measurer:
         await self._worker.stop()
 
     def tell(self, observations: Sequence[Observation]) -> None:
-        self._best.tell(observations)
-        failed = {each.candidate.key for each in observations if each.value is None}
-        if self._leader and self._leader[1].candidate.key in failed:
-            self._leader = None
+        for each in observations:
+            problem = each.candidate.problem_number
+            self._bests[problem].tell([each])
+            leader = self._leaders.get(problem)
+            if each.value is None and leader and leader[1].candidate.key == each.candidate.key:
+                del self._leaders[problem]
 
     def built(self, candidate: Candidate) -> BuiltCandidate | None:
         """If it has been kept for the finals."""
-        return kept[1] if (kept := self._kept.get(candidate.key)) else None
+        kept = self._kept[candidate.problem_number].get(candidate.key)
+        return kept[1] if kept else None
 
     async def measure(self, entry: BuiltCandidate, limits: Limits) -> Result:
         """May raise `NotExclusive`."""
@@ -88,8 +94,9 @@ class Measurer:
                         started = started or datetime.now(UTC)
                         result = await self._trial(entry, limits, started, peaks)
                 except CandidateError as error:
-                    if self._leader and self._worker.at_fault() == BEST:
-                        self._leader = None  # The finals will find it out.
+                    problem = entry.candidate.problem_number
+                    if problem in self._leaders and self._worker.at_fault() == BEST:
+                        del self._leaders[problem]  # The finals will find it out.
                         await self._worker.stop()
                         continue
                     await self._steps.clear(limits)
@@ -152,7 +159,8 @@ class Measurer:
     async def _trial(
         self, entry: BuiltCandidate, limits: Limits, started: datetime, peaks: Peaks
     ) -> Result:
-        best, start = self._best.to_beat(entry.candidate), self._clock()
+        best_time = self._bests[entry.candidate.problem_number]
+        best, start = best_time.to_beat(entry.candidate), self._clock()
         at_once = best if self._first_run_tells() else ()
         timing = await self._steps.check(limits, at_once, peaks if peaks.gpu else None)
         spent = 0 if self._interpreted else self._clock() - start
@@ -171,7 +179,7 @@ class Measurer:
             leads = False
         self._worker.loaded.discard(CANDIDATE)
         if seconds is not None:
-            self._best.note(entry.candidate, Timed(seconds, timing.watch.findings.speed))
+            best_time.note(entry.candidate, Timed(seconds, timing.watch.findings.speed))
             self._note(entry, seconds, leads)
         return result.model_copy(update={"finished_at": datetime.now(UTC)})
 
@@ -184,24 +192,28 @@ class Measurer:
     def _leads(self, entry: BuiltCandidate, seconds: float | None) -> bool:
         if seconds is None or entry.candidate.baseline or self._interpreted:
             return False
-        is_needed = self._best.prunes and self._worker.setting.drifts
-        return is_needed and (self._leader is None or seconds < self._leader[0])
+        problem = entry.candidate.problem_number
+        is_needed = self._bests[problem].prunes and self._worker.setting.drifts
+        return is_needed and (problem not in self._leaders or seconds < self._leaders[problem][0])
 
     def _note(self, entry: BuiltCandidate, seconds: float, leads: bool) -> None:
+        kept = self._kept[problem := entry.candidate.problem_number]
         if leads:
-            self._leader = seconds, entry
+            self._leaders[problem], self._loaded_leader = (seconds, entry), entry
             self._worker.loaded.add(BEST)
         to_beat = entry.candidate.default or entry.candidate.baseline
-        self._kept[entry.candidate.key] = 0.0 if to_beat else seconds, entry
-        if len(self._kept) > self._sampling.finalists + 2:
-            del self._kept[max(self._kept, key=lambda key: self._kept[key][0])]
+        kept[entry.candidate.key] = 0.0 if to_beat else seconds, entry
+        if len(kept) > min(self._sampling.finalists + 2, _MOST_KEPT // len(self._kept)):
+            del kept[max(kept, key=lambda key: kept[key][0])]
 
     async def _load_candidate(self, entry: BuiltCandidate, limits: Limits) -> None:
         """With the best beside it, if they have one problem: two might not fit in memory."""
         await self._worker.open()
-        leader = self._leader and self._leader[1]
-        if not leader or leader.problem_file != entry.problem_file:
+        _, leader = self._leaders.get(entry.candidate.problem_number, (0, None))
+        leader = leader if leader and leader.problem_file == entry.problem_file else None
+        if not leader or leader is not self._loaded_leader:
             await self._steps.unload([BEST], limits)
-        elif BEST not in self._worker.loaded:
+        if leader and BEST not in self._worker.loaded:
             await self._steps.load(BEST, leader, limits)
+            self._loaded_leader = leader
         await self._steps.load(CANDIDATE, entry, limits)

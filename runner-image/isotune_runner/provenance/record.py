@@ -51,7 +51,7 @@ class Record:
 def _trace(definition: Definition, device: DeviceInfo, digests: Digests) -> dict[str, str]:
     """Adds the files to `digests`, and returns the tools."""
     workload, files = definition.workload.chosen, definition.files
-    line = _lines(workload.command_line(), definition.space)
+    line = _lines(workload.command_line(), definition.named_space())
     tools = modules.installed(workload.libraries)
     if workload.is_built and device.traits.compiler:
         compiler: compilers.Compiler = pkgutil.resolve_name(device.traits.compiler)(line)
@@ -74,7 +74,7 @@ def _trace(definition: Definition, device: DeviceInfo, digests: Digests) -> dict
     if not workload.prints_metrics and programs.python:
         tools["python"] = platform.python_version()
 
-    values = [each for p in definition.space.parameters for each in p.values or ()]
+    values = [each for p in definition.named_space().parameters for each in p.values or ()]
     sources = headers.sources_named(" ".join(map(str, [*programs.words, *values])))
     forced = [*after("-include", line), *after("-imacros", line), *after("--pre-include", line)]
     folders = include_folders(line) + include_folders(programs.words) + programs.folders

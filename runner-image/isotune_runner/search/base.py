@@ -7,6 +7,7 @@ from typing import Protocol, runtime_checkable
 from isotune.schema.objective import Goal
 from isotune.schema.trial import Candidate, Parameters
 from isotune.space.configurations import Configurations
+from isotune.space.problem_spaces import ProblemSpaces
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,17 @@ class SearchSetting:
     seed: int
     earlier: Sequence[Sequence[tuple[Parameters, float | None]]] = ()
     """The trials of the runs that `warmStart` names."""
+
+
+@dataclass(frozen=True)
+class ProblemsSetting:
+    strategy: str
+    spaces: ProblemSpaces
+    goal: Goal
+    seed: int
+    budget: int
+    """The trials that the run will have had when this strategy's part ends."""
+    earlier: Sequence[Sequence[tuple[Parameters, float | None]]] = ()
 
 
 class Strategy(Protocol):

@@ -32,33 +32,43 @@ _RATE = 0.15
 _TREND = 1.0
 
 
+class Settings:
+    """A process's settings, as logarithms, each with a normal prior."""
+
+    def __init__(self, medians: Sequence[float]) -> None:
+        self.prior = np.log(medians)
+        self.logs = self.prior.copy()
+        self._momentum, self._energy = np.zeros_like(self.prior), np.ones_like(self.prior)
+
+    def step(self, gradient: Array) -> None:
+        """Moves them up the posterior, given the gradient of the log likelihood."""
+        gradient = gradient - (self.logs - self.prior) / _DEVIATION**2
+        self._momentum += 0.5 * (gradient - self._momentum)
+        self._energy += 0.1 * (gradient**2 - self._energy)
+        self.logs += _RATE * self._momentum / np.sqrt(self._energy + 0.01)
+        self.logs = np.clip(self.logs, self.prior - 8, self.prior + 6)
+
+
 class GaussianProcess:
     def __init__(self, aspects: Sequence[FeatureKind], owners: Sequence[int]) -> None:
         self._owners = np.array(owners, dtype=np.intp)
         self._trends = np.array([aspects[each] is FeatureKind.EARLIER_RUN for each in owners], bool)
         share = min(1.0, _ASPECTS / max(len(aspects), 1))
-        self._prior = np.log([*(_WEIGHTS[each] * share for each in aspects), _SIGNAL, _NOISE])
-        self._settings = self._prior.copy()
-        self._momentum, self._energy = np.zeros_like(self._prior), np.ones_like(self._prior)
+        self._settings = Settings([*(_WEIGHTS[each] * share for each in aspects), _SIGNAL, _NOISE])
 
     def inherit(self, others: Sequence["GaussianProcess"]) -> None:
         """Centres the priors on the weights that `others` have learnt for our first aspects."""
-        weights = np.mean([other._settings[:-2] for other in others], axis=0)
-        self._prior[: len(weights)] = self._settings[: len(weights)] = weights
+        weights = np.mean([other._settings.logs[:-2] for other in others], axis=0)
+        self._settings.prior[: len(weights)] = self._settings.logs[: len(weights)] = weights
 
     def fit(self, features: Array, scores: Array, steps: int) -> None:
         """Moves the settings up the posterior's gradient. `scores` are standardized."""
         for _ in range(steps):
-            gradient = self._gradient(features, scores)
-            gradient -= (self._settings - self._prior) / _DEVIATION**2
-            self._momentum += 0.5 * (gradient - self._momentum)
-            self._energy += 0.1 * (gradient**2 - self._energy)
-            self._settings += _RATE * self._momentum / np.sqrt(self._energy + 0.01)
-            self._settings = np.clip(self._settings, self._prior - 8, self._prior + 6)
+            self._settings.step(self._gradient(features, scores))
 
     def condition(self, features: Array, scores: Array) -> None:
         self._known = features
-        whitener = _whitener(self._covariance(features, features)[0], self._noise())
+        whitener = whitener_of(self._covariance(features, features)[0], self._noise())
         self._coefficients = whitener.T @ (whitener @ scores)
         self._whitener = whitener.astype(np.float32)
 
@@ -79,13 +89,15 @@ class GaussianProcess:
         return self._covariance(features.astype(np.float32), self._known.astype(np.float32))[0]
 
     def _signal(self) -> float:
-        return float(np.exp(self._settings[-2]))
+        return float(np.exp(self._settings.logs[-2]))
 
     def _noise(self) -> float:
-        return float(np.exp(self._settings[-1])) + _LEAST_NOISE
+        return float(np.exp(self._settings.logs[-1])) + _LEAST_NOISE
 
     def _scaled(self, features: Array) -> Array:
-        scaled: Array = features * np.exp(self._settings[self._owners] / 2).astype(features.dtype)
+        scaled: Array = features * np.exp(self._settings.logs[self._owners] / 2).astype(
+            features.dtype
+        )
         return scaled
 
     def _covariance(self, these: Array, those: Array) -> tuple[Array, Array, Array]:
@@ -95,7 +107,7 @@ class GaussianProcess:
         distance += np.einsum("ij,ij->i", one, one)[:, None]
         distance += np.einsum("ij,ij->i", other, other)
         np.sqrt(np.abs(distance, out=distance), out=distance)
-        decay = np.exp(float(self._settings[-2]) - distance)
+        decay = np.exp(float(self._settings.logs[-2]) - distance)
         covariance = decay * distance
         covariance += decay
         covariance += _TREND
@@ -106,16 +118,16 @@ class GaussianProcess:
     def _gradient(self, features: Array, scores: Array) -> Array:
         """Of the log likelihood, with respect to the settings' logarithms."""
         covariance, distance, decay = self._covariance(features, features)
-        whitener = _whitener(covariance, self._noise())
+        whitener = whitener_of(covariance, self._noise())
         inverse = whitener.T @ whitener
         coefficients = inverse @ scores
         surprise = np.outer(coefficients, coefficients) - inverse
         pull = surprise * decay
         scaled = self._scaled(features)
         by_column = (scaled * (pull @ scaled)).sum(axis=0) - pull.sum(axis=1) @ scaled**2
-        weights = np.bincount(self._owners, by_column, len(self._settings) - 2)
+        weights = np.bincount(self._owners, by_column, len(self._settings.logs) - 2)
         signal = pull.sum() + np.vdot(pull, distance)
-        noise = np.trace(surprise) * np.exp(self._settings[-1])
+        noise = np.trace(surprise) * np.exp(self._settings.logs[-1])
         return np.append(weights / 2, [signal / 2, noise / 2])
 
 
@@ -125,7 +137,7 @@ def expected_gain(mean: Array, deviation: Array, best: float) -> Array:
     return gains
 
 
-def _whitener(covariance: Array, noise: float) -> Array:
+def whitener_of(covariance: Array, noise: float) -> Array:
     """The inverse of the Cholesky factor. The noise keeps the matrix positive definite."""
     covariance.flat[:: len(covariance) + 1] += noise
     factor, _ = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)

@@ -12,9 +12,10 @@ from isotune.space.configurations import Configurations
 class Seen:
     """The default, and whatever has been proposed, claimed or told of."""
 
-    def __init__(self, configurations: Configurations) -> None:
+    def __init__(self, configurations: Configurations, prints: set[int] | None = None) -> None:
+        """`prints` are the fingerprints of those seen so far. It adds to that very set."""
         self._configurations, self._points = configurations, configurations.points
-        self._prints: set[int] = set()
+        self._prints = set() if prints is None else prints
         self.add(configurations.default())
 
     def add(self, candidate: Candidate) -> Array | None:

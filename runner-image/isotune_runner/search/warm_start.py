@@ -52,14 +52,21 @@ def translate(history: History, points: Points, goal: Goal, rng: np.random.Gener
     # Evidence favours its newest trials, which here should be a fair sample.
     for at in rng.permutation(len(history)):
         parameters, value = history[at]
-        shared = [column for column, axis in enumerate(points.axes) if axis.name in parameters]
-        codes = [_nearest(points.axes[each], parameters[points.axes[each].name]) for each in shared]
-        if shared and None not in codes:
-            point = points.wished[0].copy()
-            point[shared] = codes
+        if (point := nearest_point(parameters, points)) is not None:
             evidence.add(point, value)
             worked |= value is not None
     return evidence if worked else Evidence(goal, rng)
+
+
+def nearest_point(parameters: Parameters, points: Points) -> Array | None:
+    """A parameter that they lack has its default."""
+    shared = [column for column, axis in enumerate(points.axes) if axis.name in parameters]
+    codes = [_nearest(points.axes[each], parameters[points.axes[each].name]) for each in shared]
+    if not shared or None in codes:
+        return None
+    point: Array = points.wished[0].copy()
+    point[shared] = codes
+    return point
 
 
 def _nearest(axis: Axis, value: Any) -> float | None:

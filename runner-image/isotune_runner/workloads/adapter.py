@@ -45,6 +45,8 @@ class WorkloadAdapter(ABC):
 
     def default(self, workload: Any, definition: Definition) -> tuple[Candidate, Sequence[str]]:
         """The default candidate, and any warning about it."""
+        if definition.problems:
+            return _default_of_problems(definition)
         space = _space(definition)
         broken = "The default configuration breaks a constraint, so the first valid one stands in."
         warning = CodedWarning(broken, WarningCode.DEFAULT_UNUSABLE)
@@ -56,6 +58,9 @@ class WorkloadAdapter(ABC):
         from isotune_runner.search import choice
 
         definition = registration.definition
+        if definition.problems:
+            budget, earlier = registration.limits.max_trials, registration.earlier
+            return choice.make_for_problems(definition, budget=budget, seed=seed, earlier=earlier)
         return choice.make(
             definition.strategy,
             _space(definition),
@@ -112,3 +117,21 @@ def _space(definition: Definition) -> Configurations:
         return space_of(definition.workload, definition.space, definition.files)
     except FieldError as error:
         raise WorkloadError(f"{error.field}: {error}") from None
+
+
+def _default_of_problems(definition: Definition) -> tuple[Candidate, Sequence[str]]:
+    spaces = definition.problem_spaces()
+    try:
+        default = spaces.default(spaces.first())
+    except FieldError as error:
+        raise WorkloadError(f"{error.field}: {error}") from None
+    assert default
+    warnings, listed = [], list(enumerate(spaces.problems))
+    if any(each.current for each in spaces.problems):
+        lacking = [e.values for n, e in listed if not (e.current and spaces.allows(n, e.current))]
+        text = (
+            f"problems.current has no valid configuration for {len(lacking)} of the problems, such "
+            f"as {next(iter(lacking), '')!s:.300}, so the default is their baseline."
+        )
+        warnings += [CodedWarning(text, WarningCode.BASELINE_UNUSABLE)] * bool(lacking)
+    return default.model_copy(update={"default": True}), warnings

@@ -9,6 +9,7 @@ from pydantic import JsonValue
 from isotune.schema.model import Input
 from isotune.schema.registry import DeviceKind
 from isotune.schema.space import Space
+from isotune.schema.trial import Parameters
 
 
 class WorkloadModel(Input):
@@ -66,6 +67,9 @@ class WorkloadModel(Input):
 
     def check_values(self, space: Space) -> None:
         """Raises `FieldError` if a parameter that it refers to has a value that it can't use."""
+
+    def check_problem(self, values: Parameters) -> None:
+        """Raises `FieldError` if it can't take a problem with these values of the dimensions."""
 
     def check_timed(self, objective: str) -> None:
         """Raises `FieldError` if it can't have this objective, which is a timing."""

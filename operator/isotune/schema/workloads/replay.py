@@ -13,7 +13,8 @@ class ReplayWorkload(WorkloadModel):
     """Recorded timings in place of a device. The space is the recording's configurations."""
 
     file: Annotated[str, Field(min_length=1, max_length=255)]
-    """A Kernel Tuner cache or T4 results. Beside the manifest, it may be gzipped."""
+    """A Kernel Tuner cache, T4 results, or a CSV file with a column `time` in seconds. Beside the
+    manifest, it may be gzipped."""
 
     has_own_space = is_recorded = True
     why_not_sampled = "a replay uses no device"

@@ -1,17 +1,31 @@
 """`spec.workload.tvm`: a built-in operator or a user's function, for MetaSchedule to schedule."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Collection
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PlainValidator, model_validator
 
+from isotune.schema.expressions import Expression, ExpressionError
 from isotune.schema.model import FieldError, Input, cel, with_rules
+from isotune.schema.space import whole
+from isotune.schema.trial import Parameters
 from isotune.schema.workloads.base import WorkloadModel
 
 Operator = Literal[
     "matmul", "batch_matmul", "dense", "conv2d", "depthwise_conv2d", "softmax", "layer_norm"
 ]
 Float = Literal["float32", "float16"]
-Extent = Annotated[int, Field(ge=1, le=2**31 - 1)]
+_LARGEST_EXTENT = 2**31 - 1
+
+
+def _extent(value: Any) -> Any:
+    if not (isinstance(value, str) or (type(value) is int and 1 <= value <= _LARGEST_EXTENT)):
+        advice = f"give a whole number from 1 to {_LARGEST_EXTENT}, or a dimension's name"
+        raise ValueError(f"is {value!r:.60}; {advice}")
+    return value
+
+
+Extent = Annotated[Any, PlainValidator(_extent, json_schema_input_type=int | str)]
 Shape = Annotated[list[Extent], Field(min_length=1, max_length=8)]
 
 _ABSENT_ATTRIBUTES = {"stride": 1, "padding": 0, "dilation": 1, "axis": -1, "epsilon": 1e-5}
@@ -66,7 +80,7 @@ class TvmWorkload(WorkloadModel):
     """Shapes of the operator's inputs. matmul: [M,K], [K,N]. batch_matmul: [B,M,K], [B,K,N].
     dense: [M,K], [N,K]. conv2d: [N,C,H,W], [O,C,R,S]. depthwise_conv2d: [N,C,H,W], [C,1,R,S].
     softmax: any one shape. layer_norm: any one shape, normalized over its last axis; the shapes
-    of scale and shift may follow."""
+    of scale and shift may follow. An extent may be an expression over `problems.dimensions`."""
     attributes: Attributes | None = None
     """Settings of the operator."""
     dtype: Float = "float32"
@@ -98,6 +112,39 @@ class TvmWorkload(WorkloadModel):
         found |= {f"attributes.{name}": each for name, each in attributes.items()}
         return {f"tvm.{name}": each for name, each in found.items()}
 
+    def on(self, values: Parameters) -> Self:
+        """With that problem's numbers in its shapes. Raises `FieldError` if they don't fit."""
+        if not (self.operator and self.shapes):
+            return self
+        try:
+            shapes = [[_worked_out(each, values) for each in shape] for shape in self.shapes]
+        except ValueError as error:
+            raise FieldError("shapes", str(error)) from None
+        _check_shapes(self.operator, shapes, self.attributes or Attributes())
+        return self.model_copy(update={"shapes": shapes})
+
+    def check_names(self, parameters: Collection[str]) -> None:
+        if parameters and self.function:
+            raise FieldError(
+                "function", "has fixed shapes; use an operator, or remove spec.problems"
+            )
+        used: set[str] = set()
+        for text in (e for shape in self.shapes or () for e in shape if isinstance(e, str)):
+            try:
+                used |= (names := Expression(text).names)
+            except ExpressionError as error:
+                raise FieldError("shapes", str(error)) from None
+            if not names or not names <= {*parameters}:
+                advice = "give a number without quotes, or a name from spec.problems.dimensions"
+                raise FieldError("shapes", f"{text!r:.60} is no extent; {advice}")
+        if unused := sorted({*parameters} - used):
+            raise FieldError(
+                "shapes", f"no extent names the dimension {unused[0]}; use or remove it"
+            )
+
+    def check_problem(self, values: Parameters) -> None:
+        self.on(values)
+
     def named_files(self) -> dict[str, str]:
         return {"function": self.function.rpartition(":")[0]} if self.function else {}
 
@@ -112,11 +159,19 @@ class TvmWorkload(WorkloadModel):
         attributes = self.attributes or Attributes()
         if self.operator and self.shapes:
             _check_attributes(self.operator, attributes)
-            _check_shapes(self.operator, self.shapes, attributes)
+            if not any(isinstance(each, str) for shape in self.shapes for each in shape):
+                _check_shapes(self.operator, self.shapes, attributes)
         elif self.dtype != "float32" or attributes.to_json():
             field = "dtype" if self.dtype != "float32" else "attributes"
             raise FieldError(field, "applies to built-in operators only; set it in your function")
         return self
+
+
+def _worked_out(extent: int | str, values: Parameters) -> int:
+    found = whole(Expression(extent).evaluate(values)) if isinstance(extent, str) else extent
+    if type(found) is not int or not 1 <= found <= _LARGEST_EXTENT:
+        raise ValueError(f"{extent} is {found!r} for {values}; an extent must be whole, and over 0")
+    return found
 
 
 def _check_attributes(operator: Operator, attributes: Attributes) -> None:

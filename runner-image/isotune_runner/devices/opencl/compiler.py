@@ -4,6 +4,7 @@ A driver gives a parameter's type as it was written, which may be a typedef's na
 that stands for, a kernel is added whose required work-group size is the number of the type.
 """
 
+import functools
 import re
 from collections.abc import Collection
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from isotune_runner.build.program import Program
 from isotune_runner.devices.signatures import ParameterType
 
+_KEPT = 128
 _INTEGERS = [u + name for u in ("", "u") for name in ("char", "short", "int", "long")]
 _LANES = ("", "2", "3", "4", "8", "16")
 _SPELLINGS = ["", *_INTEGERS, "half", *(real + n for real in ("float", "double") for n in _LANES)]
@@ -38,6 +40,8 @@ class Compiler:
         self._cl = cl
         # Those of the last candidate, which as a rule are the next one's, and save it a build.
         self._typedefs: set[str] = set()
+        # One source may serve many problems.
+        self._built = functools.lru_cache(_KEPT)(self._build)
 
     def build(self, program: Program, queue: Any) -> tuple[Any, dict[str, list[ParameterType]]]:
         """With the parameters of each kernel that is launched. Raises pyopencl's errors."""
@@ -58,8 +62,11 @@ class Compiler:
         }
 
     def _compile(self, program: Program, queue: Any, more: str) -> Any:
-        built = self._cl.Program(queue.context, program.binary.decode(errors="replace") + more)
-        built.build(options=[*program.options, "-cl-kernel-arg-info"], cache_dir=False)
+        return self._built(queue, program.binary.decode(errors="replace") + more, *program.options)
+
+    def _build(self, queue: Any, source: str, *options: str) -> Any:
+        built = self._cl.Program(queue.context, source)
+        built.build(options=[*options, "-cl-kernel-arg-info"], cache_dir=False)
         return built
 
     def _probed(self, program: Program, queue: Any, typedefs: Collection[str]) -> Any:

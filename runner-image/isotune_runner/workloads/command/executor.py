@@ -8,7 +8,7 @@ import signal
 import statistics
 import tempfile
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -29,6 +29,7 @@ from isotune.schema.trial import (
     Outcome,
     Result,
     Standing,
+    split_key,
 )
 from isotune.schema.workloads.command import CommandWorkload
 from isotune_runner.devices import confinement, monitor_of
@@ -88,7 +89,7 @@ class CommandExecutor:
         self._monitor = monitor_of(device)
         self._gpu = gpu = self._monitor.memory()
         self._packing = PackingPolicy(self.window, watch.spare, gpu.free if gpu else lambda: None)
-        self._told: deque[Curve] = deque(maxlen=_CURVES_REMEMBERED)
+        self._told: dict[int, deque[Curve]] = defaultdict(lambda: deque(maxlen=_CURVES_REMEMBERED))
         self._untold: dict[str, Curve] = {}
         if self.window > 1 and not (gpu or device.on_host):
             text = "NVML does not know this device, so trials are packed without regard to memory"
@@ -98,7 +99,7 @@ class CommandExecutor:
         for observation in observations:
             self._untold.pop(observation.candidate.key, None)
             if observation.curve and observation.value is not None:
-                self._told.append(observation.curve)
+                self._told[observation.candidate.problem_number].append(observation.curve)
 
     async def try_out(self, candidate: Candidate, limits: Limits) -> Result:
         # Alone, a suspect that takes the runner down again shares the blame with no other.
@@ -262,6 +263,12 @@ class CommandExecutor:
         if warning not in self.warnings:
             self.warnings.append(warning)
 
+    def _peers(self, key: str) -> list[Curve]:
+        """The other trials of its problem."""
+        problem = split_key(key)[1]
+        running = (c for k, c in self._untold.items() if k != key and split_key(k)[1] == problem)
+        return [*self._told[problem], *running]
+
     def _post_guard(self, supervisor: int) -> Guard:
         guard = self._monitor.guard(supervisor)
         guard.begin()
@@ -293,7 +300,7 @@ class CommandExecutor:
                 return progress, None
             if judged is not None and curve and curve[-1] != latest and value == curve[-1][1]:
                 latest = curve[-1]
-                peers = [*self._told, *(c for key, c in self._untold.items() if key != judged)]
+                peers = self._peers(judged)
                 grace = sampling.prune_after
                 if verdict := median_rule.verdict(curve, peers, self._objective.goal, grace):
                     return progress, verdict

@@ -63,10 +63,10 @@ class Template:
             **{f"ISOTUNE_{name.upper()}": str(value) for name, value in ours.items()},
             **{
                 f"ISOTUNE_PARAM_{name}": fill_in("{value}", {"value": value})
-                for name, value in candidate.parameters.items()
+                for name, value in candidate.values.items()
             },
-            "ISOTUNE_PARAMETERS": json.dumps(candidate.parameters),
+            "ISOTUNE_PARAMETERS": json.dumps(candidate.values),
         }
-        values = {**candidate.parameters, **ours}
+        values = {**candidate.values, **ours}
         arguments = [fill_in(each, values) for each in self.workload.args]
         return Invocation(arguments, environment, self.files)

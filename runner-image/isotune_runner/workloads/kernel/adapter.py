@@ -28,7 +28,7 @@ class KernelAdapter(WorkloadAdapter):
         from isotune_runner.workloads.kernel.configuration import Configuration
         from isotune_runner.workloads.kernel.validation import numpy_names
 
-        numpy_names.check(Configuration.of(definition, default.parameters), definition.files)
+        numpy_names.check(Configuration.of(definition, default.values), definition.files)
 
     def validate_program(
         self,
@@ -41,7 +41,7 @@ class KernelAdapter(WorkloadAdapter):
         from isotune_runner.workloads.kernel.configuration import Configuration
         from isotune_runner.workloads.kernel.validation import cuda_kernels
 
-        configuration = Configuration.of(definition, candidate.parameters)
+        configuration = Configuration.of(definition, candidate.values)
         return cuda_kernels.check(program, configuration, definition.files, folder, device)
 
     def export(self, request: ExportRequest) -> ExportResult:

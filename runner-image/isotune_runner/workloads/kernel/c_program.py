@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from isotune_runner.build.binaries import Binaries
 from isotune_runner.build.cc import compile_library
 from isotune_runner.build.program import ArgumentType, Launch, Program
 from isotune_runner.devices import signatures
@@ -43,7 +44,10 @@ _ARGUMENT = "the manifest's argument "
 
 
 def build(
-    configuration: Configuration, launches: Sequence[Launch], files: Mapping[str, str]
+    configuration: Configuration,
+    launches: Sequence[Launch],
+    files: Mapping[str, str],
+    binaries: Binaries,
 ) -> Program:
     spec, path = configuration.spec, PurePosixPath(configuration.spec.file)
     is_cxx, types = path.suffix in _CXX_SUFFIXES, configuration.types()
@@ -58,11 +62,16 @@ def build(
     unit = str(path.with_name("isotune-configured.cc" if is_cxx else "isotune-configured.c"))
     contents = {name: each.encode() for name, each in {**files, unit: text + probe.source}.items()}
     options = configuration.options() + ["-lstdc++"] * is_cxx
-    try:
+
+    def compiled() -> tuple[bytes, Sequence[Sequence[signatures.ParameterType]]]:
         library = compile_library(contents, options, unit, probe.read)
+        return library, probe.parameters(library)
+
+    try:
+        library, parameters = binaries.once((contents[unit], options), compiled)
     except CandidateError as error:
         raise _explained(error, configuration) from None
-    for launch, taken in zip(launches, probe.parameters(library), strict=True):
+    for launch, taken in zip(launches, parameters, strict=True):
         signatures.check(launch, taken, types, converted=True)
     return Program(library, tuple(entries))
 

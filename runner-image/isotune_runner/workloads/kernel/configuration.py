@@ -39,7 +39,9 @@ class Configuration:
     @classmethod
     def of(cls, definition: Definition, parameters: Mapping[str, Any]) -> Self:
         spec = definition.workload.of(KernelWorkload).with_dtypes(parameters)
-        undefined = [each.name for each in definition.space.parameters if each.define is False]
+        undefined = [
+            each.name for each in definition.named_space().parameters if each.define is False
+        ]
         return cls(spec, parameters, definition.device_values, undefined)
 
     def field(self, argument: KernelArgument, name: str) -> str:

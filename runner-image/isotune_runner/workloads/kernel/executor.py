@@ -1,12 +1,11 @@
 """Builders compile a user's kernel and make its problems, and the worker checks and times it."""
 
 import contextlib
-import logging
 from collections.abc import Hashable, Iterable
 
 from isotune.protocol.messages import Limits
 from isotune.protocol.warning_codes import CodedWarning, WarningCode
-from isotune.schema.expressions import Expression, ExpressionError
+from isotune.schema.expressions import Expression, all_hold
 from isotune.schema.trial import Candidate, Parameters
 from isotune.schema.workloads.kernel import KernelWorkload
 from isotune_runner.check.preparation import PATIENCE_SECONDS
@@ -24,8 +23,6 @@ from isotune_runner.workloads.kernel.numpy_code import NumpyCode
 from isotune_runner.workloads.kernel.reference import AdoptReference
 from isotune_runner.workloads.kernel.workload import SourceWorkload
 
-_log = logging.getLogger(__name__)
-
 
 class KernelExecutor(Pipeline):
     def __init__(self, context: ExecutorContext, measurer: Measurer) -> None:
@@ -34,17 +31,17 @@ class KernelExecutor(Pipeline):
         self._deciding = problems.deciding_names(self._spec)
         self._needs_reference = self.checked_against in ("Baseline", "Default")
         self._check_is_untested = True
-        self._warn(CodedWarning(each, WarningCode.WEAK_CHECK) for each in self._gaps())
+        self.warn(CodedWarning(each, WarningCode.WEAK_CHECK) for each in self._gaps())
 
     async def build(
         self, held: contextlib.ExitStack, limits: Limits, candidate: Candidate
     ) -> BuiltProgram:
         program = await self.program(candidate, limits)
-        file = held.enter_context(self.problems.using(self._identity(candidate.parameters)))
-        check = self._check(candidate.parameters)
+        file = held.enter_context(self.problems.using(self._identity(candidate)))
+        check = self._check(candidate.values)
         built = BuiltProgram(candidate, file.path, program, check)
         async with file.turn:
-            await self._make(file, candidate.parameters, limits)
+            await self._make(file, candidate, limits)
             if not file.answered:
                 await self._adopt(file, built, limits, candidate)
             if self._check_is_untested and check:
@@ -52,46 +49,48 @@ class KernelExecutor(Pipeline):
                     built, limits, [LoadedProgram.run_on], candidate, then=check.test
                 )
                 self._check_is_untested = False
-                self._warn(doubts or [])
+                self.warn(doubts or [])
         return built
 
-    async def prepare(self) -> None:
+    async def prepare(self, default: Candidate) -> None:
         """Makes the default's problem, so that mistakes and doubts show before the first trial."""
-        parameters = self.context.default.parameters
         # If the default is at fault, its trial will say so.
         with (
             contextlib.suppress(CandidateError),
-            self.problems.using(self._identity(parameters)) as file,
+            self.problems.using(self._identity(default)) as it,
         ):
-            await self._make(file, parameters, self.context.limits)
+            await self._make(it, default, self.context.limits)
 
-    async def _make(self, file: ProblemFile, parameters: Parameters, limits: Limits) -> None:
+    async def _make(self, file: ProblemFile, candidate: Candidate, limits: Limits) -> None:
         if file.made:
             return
         try:
             doubts = await self.builders.call(
-                PATIENCE_SECONDS, SourceWorkload.write_problem, parameters, file.path
+                PATIENCE_SECONDS, SourceWorkload.write_problem, candidate.values, file.path
             )
         except ProcessLost as error:
             raise WorkloadError(
                 f"spec.workload.kernel.arguments: the process that ran fill and expect {error}"
             ) from None
-        self._warn(doubts)
+        self.warn(doubts)
+        configuration = Configuration.of(self.context.definition, candidate.values)
+        self.note_size(candidate, problems.elements(configuration), self._deciding)
         file.made, file.answered = True, not self._needs_reference
         if not file.answered:
-            await self._ask_references(file, parameters, limits)
+            await self._ask_references(file, candidate, limits)
 
     async def _ask_references(
-        self, file: ProblemFile, parameters: Parameters, limits: Limits
+        self, file: ProblemFile, candidate: Candidate, limits: Limits
     ) -> None:
         """The baseline, then the default, each with the parameters that decide this problem."""
-        deciding = {name: value for name, value in parameters.items() if name in self._deciding}
-        chosen = self.context.default.parameters | deciding
+        default = await self.context.default_on(candidate.problem_number) or candidate
+        deciding = {n: value for n, value in candidate.parameters.items() if n in self._deciding}
+        chosen = default.values | deciding
         for baseline in (True, False) if self._spec.baseline else (False,):
             trouble = "breaks a constraint"
             if self._is_valid(chosen):
-                update = {"parameters": chosen, "baseline": baseline}
-                reference = self.context.default.model_copy(update=update)
+                update = {"parameters": default.parameters | deciding, "baseline": baseline}
+                reference = default.model_copy(update=update)
                 try:
                     program = await self.builders.build(reference, limits.build_timeout)
                     built = BuiltProgram(reference, file.path, program, self._check(chosen))
@@ -102,11 +101,11 @@ class KernelExecutor(Pipeline):
             if baseline:
                 self.checked_against = "Default"
                 text = f"the baseline {trouble}, so its results can't be compared with"
-                self._warn([CodedWarning(text, WarningCode.BASELINE_UNUSABLE)])
+                self.warn([CodedWarning(text, WarningCode.BASELINE_UNUSABLE)])
             else:
                 instead = "results are compared with those of the first that works"
                 text = f"the default configuration {trouble}, so {instead}"
-                self._warn([CodedWarning(text, WarningCode.DEFAULT_UNUSABLE)])
+                self.warn([CodedWarning(text, WarningCode.DEFAULT_UNUSABLE)])
         return None
 
     async def _adopt(
@@ -116,10 +115,10 @@ class KernelExecutor(Pipeline):
         limits: Limits,
         claimed: Candidate | None = None,
     ) -> None:
-        spec = self._spec.with_dtypes(built.candidate.parameters)
+        spec = self._spec.with_dtypes(built.candidate.values)
         adopt = AdoptReference(spec, self.context.definition.sampling, file.path)
         for doubts in await self.measurer.ask_candidate(built, limits, adopt.steps(), claimed):
-            self._warn(doubts)
+            self.warn(doubts)
         file.answered = True
 
     def _check(self, parameters: Parameters) -> NumpyCheck | None:
@@ -129,15 +128,12 @@ class KernelExecutor(Pipeline):
         code = NumpyCode("check", self._spec.check, self.context.files.absolute())
         return NumpyCheck(code, Configuration.of(definition, parameters), definition.seed)
 
-    def _identity(self, parameters: Parameters) -> Hashable:
-        return problems.identity(Configuration.of(self.context.definition, parameters))
+    def _identity(self, candidate: Candidate) -> Hashable:
+        configuration = Configuration.of(self.context.definition, candidate.values)
+        return candidate.problem_number, problems.identity(configuration)
 
     def _is_valid(self, parameters: Parameters) -> bool:
-        constraints = self.context.definition.space.constraints
-        try:
-            return all(Expression(each).evaluate(parameters) for each in constraints)
-        except ExpressionError:
-            return False
+        return all_hold(map(Expression, self.context.definition.space.constraints), parameters)
 
     def _gaps(self) -> Iterable[str]:
         """What the manifest leaves unchecked."""
@@ -157,14 +153,8 @@ class KernelExecutor(Pipeline):
                     "configurations that agree there; give an expect, a check or a baseline"
                 )
 
-    def _warn(self, warnings: Iterable[str]) -> None:
-        for warning in warnings:
-            if warning not in self.warnings:
-                _log.warning("%s", warning)
-                self.warnings.append(warning)
-
 
 async def start(context: ExecutorContext) -> KernelExecutor:
     kernels = KernelExecutor(context, await Measurer.start(context))
-    await kernels.prepare()
+    await kernels.prepare_any(kernels.prepare)
     return kernels

@@ -21,7 +21,7 @@ _COMPUTED_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]+\w", re.M)
 
 
 def export_winner(definition: Definition, winner: Candidate, folder: Path) -> ExportResult:
-    configuration = Configuration.of(definition, winner.parameters)
+    configuration = Configuration.of(definition, winner.values)
     spec = configuration.spec
     main = spec.file.removeprefix("./")
     files = definition.files | {main: configured(definition.files[main], configuration)}

@@ -1,5 +1,6 @@
 """Makes a configuration's inputs and right answers, and says which configurations share them."""
 
+import math
 from collections.abc import Hashable, Sequence
 from functools import partial
 from pathlib import Path
@@ -35,6 +36,10 @@ def identity(configuration: Configuration) -> Hashable:
     numbers, spec = configuration.numbers(), configuration.spec
     read = tuple(numbers[name] for name in sorted(_read_by_code(spec)) if name in numbers)
     return tuple((configuration.shape(each), each.dtype) for each in _arrays(spec)), read
+
+
+def elements(configuration: Configuration) -> int:
+    return sum(math.prod(configuration.shape(each)) for each in _arrays(configuration.spec))
 
 
 def deciding_names(spec: KernelWorkload) -> set[str]:

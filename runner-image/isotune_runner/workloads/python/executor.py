@@ -36,31 +36,52 @@ class PythonExecutor(Pipeline):
         workload = context.definition.workload.of(PythonWorkload)
         super().__init__(context, measurer, _checked_against(workload))
         # A user's reference may be slow, however large its outputs.
-        self.problems = ProblemCache(context.folder, fewest=4)
+        count = context.definition.problem_count
+        self.problems = ProblemCache.for_run(context.folder, count, fewest=4)
         self._shaping, self._turn = shaping, asyncio.Lock()
-        self._standard: Parameters | None = context.default.parameters
-        self._needs_types = self._check_is_untested = False
+        self._standards: dict[int, Parameters | None] = {}
+        """For each problem that has been prepared. None while nothing has worked there."""
+        self._check_is_untested = self.checked_against == "Check"
         self._types: dict[str, Types] = {}
+        self._sized: set[str] = set()
 
     async def build(
         self, held: contextlib.ExitStack, limits: Limits, candidate: Candidate
     ) -> FunctionCall:
-        parameters = candidate.parameters
-        identity = json.dumps([parameters.get(name) for name in self._shaping])
-        file = held.enter_context(self.problems.using(identity))
-        standard = parameters if self._standard is None else self._standard
-        call = FunctionCall(candidate, file.path, standard, {})
-        if self._needs_types and identity not in self._types:
-            self._types[identity] = await self._default_types(call, limits)
-        call = replace(call, types=self._types.get(identity, {}))
+        if (problem := candidate.problem_number) not in self._standards:
+            await self.prepare(await self.context.default_on(problem) or candidate)
+        call = await self._with_types(self._call(held, candidate), limits)
+        is_shaped = not candidate.parameters.keys().isdisjoint(self._shaping)
+        if is_shaped and (identity := self._identity(candidate)) not in self._sized:
+            self._sized.add(identity)
+            with contextlib.suppress(CandidateError):  # Its trial will tell of it.
+                ask, seconds = self.measurer.ask_loader, limits.build_timeout
+                elements = await ask(seconds, "", FunctionLoader.elements, call)
+                self.note_size(candidate, elements, self._shaping)
         if self._check_is_untested:
             asks = LoadedFunction.run_once, LoadedFunction.judge_and_keep
             *_, doubts = await self.measurer.ask_candidate(
                 call, limits, asks, candidate, then=LoadedFunction.test_check
             )
-            self.warnings += doubts or []
+            self.warn(doubts or [])
             self._check_is_untested = False
         return call
+
+    def _identity(self, candidate: Candidate) -> str:
+        shaping = [candidate.values.get(name) for name in self._shaping]
+        return json.dumps([candidate.problem_number, shaping])
+
+    def _call(self, held: contextlib.ExitStack, candidate: Candidate) -> FunctionCall:
+        file = held.enter_context(self.problems.using(self._identity(candidate)))
+        standard = self._standards[candidate.problem_number]
+        return FunctionCall(candidate, file.path, standard or candidate.values, {})
+
+    async def _with_types(self, call: FunctionCall, limits: Limits) -> FunctionCall:
+        if self.checked_against not in ("Reference", "Baseline"):
+            return call
+        if (identity := self._identity(call.candidate)) not in self._types:
+            self._types[identity] = await self._default_types(call, limits)
+        return replace(call, types=self._types[identity])
 
     async def _default_types(self, call: FunctionCall, limits: Limits) -> Types:
         ask, seconds = self.measurer.ask_loader, limits.build_timeout
@@ -72,8 +93,8 @@ class PythonExecutor(Pipeline):
     async def try_out(self, candidate: Candidate, limits: Limits) -> Result:
         async with self._turn:  # The first that works may be the standard for the next.
             result = await super().try_out(candidate, limits)
-            if self._standard is None and result.outcome in _WORKED:
-                self._standard = candidate.parameters
+            if result.outcome in _WORKED:
+                self._has_worked(candidate)
             return result
 
     async def checked(
@@ -81,41 +102,42 @@ class PythonExecutor(Pipeline):
     ) -> BuiltCandidate:
         async with self._turn:
             built = await super().checked(held, limits, candidate)
-            if self._standard is None:
-                self._standard = candidate.parameters
+            self._has_worked(candidate)
             return built
 
-    async def prepare(self) -> None:
-        """Finds the mistakes in the user's files that would fail every trial."""
+    def _has_worked(self, candidate: Candidate) -> None:
+        if self._standards[candidate.problem_number] is None:
+            self._standards[candidate.problem_number] = candidate.values
+
+    async def prepare(self, default: Candidate) -> None:
+        """Finds the mistakes in the user's files that would fail every trial of its problem."""
+        self._standards[default.problem_number] = default.values
         role, limits, ask = "inputs", self.context.limits, self.measurer.ask_loader
         try:
             with contextlib.ExitStack() as held:
-                call = await self.build(held, limits, self.context.default)
+                call = self._call(held, default)
                 await ask(*_PATIENCE, FunctionLoader.require_fit, call)
                 if self.checked_against != "Check":
                     role = self.checked_against.lower()
                 seconds = _REFERENCE_RUNS * limits.build_timeout
                 limit = f"{_REFERENCE_RUNS} times measurement.buildTimeout ({seconds:g} s)"
                 await ask(seconds, limit, FunctionLoader.complete, call)
-                self._needs_types = self.checked_against in ("Reference", "Baseline")
-                call = await self.build(held, limits, self.context.default)
-                self.warnings += await ask(*_PATIENCE, FunctionLoader.doubts, call)
+                call = await self._with_types(call, limits)
+                self.warn(await ask(*_PATIENCE, FunctionLoader.doubts, call))
         except CandidateError as error:
             if role == "default":
-                self._standard = None
+                self._standards[default.problem_number] = None
                 text = (
                     "The default configuration failed, so outputs are compared with those of the "
                     "first that works on each runner."
                 )
-                self.warnings.append(CodedWarning(text, WarningCode.DEFAULT_UNUSABLE))
+                self.warn([CodedWarning(text, WarningCode.DEFAULT_UNUSABLE)])
             elif not (error.outcome is Outcome.OUT_OF_MEMORY and self._shaping):
                 # Otherwise another configuration's inputs may fit.
                 text, field = str(error), f"{_FIELD}.{role}"
                 raise WorkloadError(
                     text if text.startswith(field) else f"{field}: {text}"
                 ) from None
-        self._needs_types = self.checked_against in ("Reference", "Baseline")
-        self._check_is_untested = self.checked_against == "Check"
 
 
 def _checked_against(workload: PythonWorkload) -> CheckedAgainst:
@@ -128,7 +150,7 @@ def _checked_against(workload: PythonWorkload) -> CheckedAgainst:
 
 class PythonAdapter(WorkloadAdapter):
     async def start_executor(self, context: ExecutorContext) -> PythonExecutor:
-        definition, default = context.definition, context.default.parameters
+        definition, default = context.definition, context.default.values
         monitor = monitor_of(device := context.assignment.device)
         if definition.sampling.cache == "cold" and not monitor.flusher():
             raise WorkloadError(
@@ -150,5 +172,5 @@ class PythonAdapter(WorkloadAdapter):
         if not monitor.synchronizer():
             text = f"On {device.kind}, only work that the function waits for is timed."
             executor.warnings.append(CodedWarning(text, WarningCode.UNTIMED_WORK))
-        await executor.prepare()
+        await executor.prepare_any(executor.prepare)
         return executor

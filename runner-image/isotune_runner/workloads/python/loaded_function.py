@@ -44,7 +44,7 @@ class LoadedFunction:
         self._problems, self._call, self._sampling = problems, call, sampling
         self._on_host, self._flusher, self._held = on_host, flusher, contextlib.ExitStack()
         self._function = problems.functions["baseline" if call.candidate.baseline else "function"]
-        self._given = self._function.named(call.candidate.parameters)
+        self._given = self._function.named(call.candidate.values)
         self._inputs, self._draw = problems.inputs(call), 0
         self._for_check: tuple[Any, ...] = ()
         """Inputs that the function has not touched."""
@@ -87,7 +87,7 @@ class LoadedFunction:
             given, self._for_check = self._for_check, ()
             results = self._inputs if returned is None else returned
             wrong = self._changed_since(returned, actual) or check.verdict_of(
-                judge, given, results, self._call.candidate.parameters
+                judge, given, results, self._call.candidate.values
             )
         elif wrong := self._mismatch(actual):
             is_kept = returned is not None or self._draw in DRAWS
@@ -108,7 +108,7 @@ class LoadedFunction:
 
     def test_check(self) -> list[CodedWarning]:
         """Feeds `check` wrong results, made from those that `judge_and_keep` has kept."""
-        problems, parameters = self._problems, self._call.candidate.parameters
+        problems, parameters = self._problems, self._call.candidate.values
         given = problems.inputs(self._call)
         with problems.blaming():
             return check.doubts(problems.functions["check"], given, self._returned, parameters)

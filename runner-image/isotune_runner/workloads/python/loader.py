@@ -46,6 +46,9 @@ class FunctionLoader:
     def complete(self, call: FunctionCall) -> None:
         self._problems.complete(call)
 
+    def elements(self, call: FunctionCall) -> int:
+        return self._problems.elements(call)
+
     def default_types(self, call: FunctionCall) -> comparison.Types:
         return self._problems.default_types(call)
 

@@ -61,7 +61,7 @@ class FunctionProblems:
 
     def require_fit(self, call: FunctionCall) -> None:
         """Makes sure that the functions fit each other."""
-        parameters = call.candidate.parameters
+        parameters = call.candidate.values
         self.functions[INPUTS].require_fit([self._seed], parameters)
         inputs = self.inputs(call)
         for role, function in self.functions.items():
@@ -85,6 +85,13 @@ class FunctionProblems:
             yield (draw := next(self._new_draws))
         finally:
             _inputs_file(call, draw).unlink(missing_ok=True)
+
+    def elements(self, call: FunctionCall) -> int:
+        """Of its inputs."""
+        if not _inputs_file(call, 0).exists():
+            self.inputs(call)
+        leaves = self.stored_inputs(call, 0).values()
+        return sum(each.numbers.size for each in leaves if each.numbers is not None)
 
     def default_types(self, call: FunctionCall) -> Types:
         function, inputs = self.functions["function"], self.inputs(call)
@@ -134,7 +141,7 @@ class FunctionProblems:
         maker, seed = self.functions[INPUTS], self._seed ^ draw
         with self.blaming(f"{maker.field} raised "), self.use.shared_step():
             libraries.seed_generators(seed)
-            made = maker.call(seed, **maker.named(call.candidate.parameters))
+            made = maker.call(seed, **maker.named(call.candidate.values))
             if made is None:
                 raise WorkloadError(f"{maker.field}: it returned None; return a tuple of inputs")
             inputs = _as_tuple(made)
@@ -193,14 +200,14 @@ class FunctionProblems:
         return call.problem_file.with_suffix(f".answers{draw}-{digest.hexdigest()[:32]}")
 
     def _judge(self, call: FunctionCall) -> tuple[Function, Parameters]:
-        parameters = call.candidate.parameters
+        parameters = call.candidate.values
         if reference := self.functions.get("reference"):
             return reference, reference.named(parameters)
         function = self.functions.get("baseline") or self.functions["function"]
         return function, self._standard(function, call)
 
     def _standard(self, function: Function, call: FunctionCall) -> Parameters:
-        shaping = self.functions[INPUTS].named(call.candidate.parameters)
+        shaping = self.functions[INPUTS].named(call.candidate.values)
         return function.named(call.standard | shaping)
 
 

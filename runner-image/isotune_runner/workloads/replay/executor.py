@@ -41,7 +41,7 @@ class ReplayExecutor:
         pass
 
     async def try_out(self, candidate: Candidate, limits: Limits) -> Result:
-        if (row := self._rows.get(identity(candidate.parameters))) is None:
+        if (row := self._rows.get(identity(candidate.values))) is None:
             return Result(
                 outcome=Outcome.BUILD_FAILED,
                 message="the recording does not hold this configuration",

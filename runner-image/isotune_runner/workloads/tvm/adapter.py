@@ -26,7 +26,10 @@ class TvmAdapter(WorkloadAdapter):
     def load(self, definition: Definition, folder: Path, device: DeviceInfo) -> Any:
         with _needing_tvm("a tvm workload"):
             from isotune_runner.workloads.tvm import scheduling
-        return scheduling.load(definition.workload.of(TvmWorkload), folder, device)
+        spec, problems = definition.workload.of(TvmWorkload), definition.problems
+        if problems:
+            return scheduling.ScheduledProblems(spec, problems.problems, folder, device)
+        return scheduling.load(spec, folder, device)
 
     def default(self, workload: Any, definition: Definition) -> tuple[Candidate, Sequence[str]]:
         return workload.default(), []
@@ -36,7 +39,12 @@ class TvmAdapter(WorkloadAdapter):
     ) -> Strategy:
         from isotune_runner.workloads.tvm.scheduling.evolutionary import Evolutionary
 
-        return Evolutionary(workload, seed, threads, registration.definition.objective.goal)
+        goal = registration.definition.objective.goal
+        if registration.definition.problems:
+            from isotune_runner.workloads.tvm.scheduling.transfer import search_of_problems
+
+            return search_of_problems(workload, seed, threads, goal)
+        return Evolutionary(workload, seed, threads, goal)
 
     def batch(self, definition: Definition) -> int:
         return 2 if is_host(definition.kind) else 8

@@ -12,9 +12,7 @@ from tests.support.runs import result
 def test_a_long_error_leaves_the_parameters_in_sight_at_80_columns():
     failure = dict(result(None, "error: " + "long " * 50))
     trial = Trial(number=1, key="1", parameters={"ROWS": 4, "COLS": 48}, device="d", **failure)
-    Console(file=(shown := io.StringIO()), width=80).print(
-        screens.trial_list([trial], "time", None)
-    )
+    Console(file=(shown := io.StringIO()), width=80).print(screens.trial_list([trial], "time", ()))
     _, row, message = shown.getvalue().splitlines()
     assert row.split() == ["1", "BuildFailed", "ROWS=4", "COLS=48"]
     assert message.split()[0] == "error:" and len(message) == 80

@@ -19,7 +19,7 @@ TRIAL = Trial(
 
 
 def test_csv_holds_no_formula_and_no_control_character():
-    heading, row = csv.reader(trial_table([TRIAL], None))
+    heading, row = csv.reader(trial_table([TRIAL], ()))
     shown = r"=[/bold] :smile: \x1b[2J\x9b\x00"
     cells = dict(zip(heading, row, strict=True))
     assert cells[f"'{shown}"] == cells["device"] == f"'{shown}"
@@ -28,7 +28,7 @@ def test_csv_holds_no_formula_and_no_control_character():
 
 def test_the_terminal_gets_no_markup_and_no_control_character(capsys):
     printing.show(screens.trial_details(TRIAL, TEXT))
-    printing.show(screens.trial_list([TRIAL], TEXT, None))
+    printing.show(screens.trial_list([TRIAL], TEXT, ()))
     printing.say(TEXT)
     for shown in capsys.readouterr():
         assert "=[/bold] :smile:" in shown

@@ -39,7 +39,7 @@ def test_large_integers_are_compared_exactly():
 
 
 def test_a_tvm_problem_gets_fresh_inputs_constant_inputs_and_guard_zones(tmp_path):
-    def problem(seed):
+    def problem(seed, number=0):
         xs = np.full(2, seed)
         return Problem((Argument("xs", xs), Argument("out", xs, 2 * xs)), "NumPy")
 

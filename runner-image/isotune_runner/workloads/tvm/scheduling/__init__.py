@@ -4,6 +4,10 @@ from isotune_runner.workloads.tvm.scheduling.lean_imports import import_tvm
 
 import_tvm()
 
-from isotune_runner.workloads.tvm.scheduling.workload import ScheduledWorkload, load  # noqa: E402
+from isotune_runner.workloads.tvm.scheduling.workload import (  # noqa: E402
+    ScheduledProblems,
+    ScheduledWorkload,
+    load,
+)
 
-__all__ = ["ScheduledWorkload", "load"]
+__all__ = ["ScheduledProblems", "ScheduledWorkload", "load"]

@@ -9,6 +9,7 @@ from pydantic import JsonValue
 from tvm.s_tir import meta_schedule as ms
 
 from isotune.protocol.subcommands import ExportRequest, ExportResult
+from isotune.schema.trial import split_key
 from isotune.schema.workloads.tvm import TvmWorkload
 from isotune_runner.errors import CandidateError, Unavailable
 from isotune_runner.workloads.tvm.scheduling import export_library, recipes, tensor_cores
@@ -36,7 +37,7 @@ def _export(request: ExportRequest, folder: Path) -> ExportResult:
     module, target = recipes.origin(request.default)
     tensor_cores.register(module["main"], target)
     winner = recipes.replay(request.winner, module)
-    if recipes.key_of(winner) != request.winner.key:
+    if recipes.key_of(winner) != split_key(request.winner.key)[0]:
         raise ValueError("the winner's recipe gives another schedule")
     function = winner.mod["main"]
     details: dict[str, JsonValue] = {
@@ -53,7 +54,8 @@ def _export(request: ExportRequest, folder: Path) -> ExportResult:
         library = export_library.write(function, target, fast_math, folder)
         return ExportResult(details=details | library.details, notes=library.notes)
 
-    _write_script(module, folder / "workload.py")
+    suffix = f"_{request.winner.problem_number}" * bool(request.winner.problem)
+    _write_script(module, folder / f"workload{suffix}.py")
     database = ms.database.JSONDatabase(work_dir=str(folder))
     entry = database.commit_workload(module)
     arguments = ms.arg_info.ArgInfo.from_prim_func(module["main"])

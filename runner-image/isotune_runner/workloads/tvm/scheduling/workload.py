@@ -1,7 +1,10 @@
 """A computation, its space of schedules on one device, and the way to build them."""
 
+import functools
+from collections.abc import Sequence
 from pathlib import Path
 
+from isotune.schema.problems import Problem as Size
 from isotune.schema.trial import Candidate, Outcome
 from isotune.schema.workloads.tvm import TvmWorkload
 from isotune_runner.build.program import Program
@@ -34,7 +37,7 @@ class ScheduledWorkload:
     def default(self) -> Candidate:
         return self._default
 
-    def problem(self, seed: int) -> Problem:
+    def problem(self, seed: int, number: int = 0) -> Problem:
         return self._computation.problem(seed)
 
     def build(self, candidate: Candidate) -> Program:
@@ -49,6 +52,26 @@ class ScheduledWorkload:
             raise
         except Exception as error:  # TVM raises its errors as any of Python's built-in types.
             raise CandidateError(Outcome.BUILD_FAILED, f"TVM: {summarize(error)}") from error
+
+
+class ScheduledProblems:
+    """An operator at each of a run's sizes. Each is loaded when it is first needed."""
+
+    def __init__(
+        self, spec: TvmWorkload, problems: Sequence[Size], folder: Path, device: DeviceInfo
+    ) -> None:
+        self.problems = problems
+        self.of = functools.cache(lambda n: load(spec.on(problems[n].values), folder, device))
+        self.of(0)
+
+    def default(self, number: int = 0) -> Candidate:
+        return self.of(number).default().on(number, self.problems[number].values)
+
+    def problem(self, seed: int, number: int) -> Problem:
+        return self.of(number).problem(seed)
+
+    def build(self, candidate: Candidate) -> Program:
+        return self.of(candidate.problem_number).build(candidate)
 
 
 def load(spec: TvmWorkload, folder: Path, device: DeviceInfo) -> ScheduledWorkload:

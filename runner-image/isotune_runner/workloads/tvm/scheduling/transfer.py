@@ -1,0 +1,118 @@
+"""The search over an operator's sizes. A schedule that wins at one is carried to the nearest.
+
+A schedule serves only its own shapes, but its decisions can be made again on others. Where a tile
+does not divide an extent, TVM fits it.
+"""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from tvm import s_tir
+
+from isotune.schema.objective import Goal, is_better
+from isotune.schema.trial import Candidate
+from isotune.space.lookup import distance
+from isotune_runner.search.base import Strategy
+from isotune_runner.search.each_problem import EachProblem
+from isotune_runner.search.table import TableSearch
+from isotune_runner.workloads.tvm.scheduling import recipes
+from isotune_runner.workloads.tvm.scheduling.evolutionary import Evolutionary
+from isotune_runner.workloads.tvm.scheduling.space import ScheduleSpace
+from isotune_runner.workloads.tvm.scheduling.workload import ScheduledProblems
+
+_NEAREST = 3
+
+
+def search_of_problems(
+    workload: ScheduledProblems, seed: int, threads: int, goal: Goal
+) -> Strategy:
+    winners = _Winners(workload, goal)
+
+    def search(number: int) -> Strategy:
+        return _Borrowing(
+            winners, number, Evolutionary(workload.of(number), seed + number, threads, goal)
+        )
+
+    defaults = map(workload.default, range(len(workload.problems)))
+    return TableSearch(defaults, _Noting(winners, EachProblem(workload.problems, search)), None)
+
+
+class _Winners:
+    def __init__(self, workload: ScheduledProblems, goal: Goal) -> None:
+        self.workload, self.goal = workload, goal
+        self.best: dict[int, tuple[float, Candidate]] = {}
+
+    def near(self, number: int) -> list[Candidate]:
+        problems = self.workload.problems
+        ours = problems[number].values
+
+        def apart(other: int) -> float:
+            return sum(distance(ours[name], problems[other].values[name]) for name in ours)
+
+        return [self.best[n][1] for n in sorted(self.best.keys() - {number}, key=apart)[:_NEAREST]]
+
+
+class _Noting:
+    """Keeps each problem's best up to date."""
+
+    gave_up = True
+
+    def __init__(self, winners: _Winners, inner: Strategy) -> None:
+        self._winners, self._inner, self.ask = winners, inner, inner.ask
+
+    def tell(self, results: Sequence[tuple[Candidate, float | None]]) -> None:
+        best = self._winners.best
+        for candidate, value in results:
+            so_far, _ = best.get(candidate.problem_number, (None, None))
+            if (
+                value is not None
+                and not candidate.default
+                and is_better(value, so_far, self._winners.goal)
+            ):
+                best[candidate.problem_number] = value, candidate
+        self._inner.tell(results)
+
+
+class _Borrowing:
+    """One problem's search. Every other candidate is a neighbour's best, if that is new."""
+
+    def __init__(self, winners: _Winners, number: int, own: Evolutionary) -> None:
+        self._winners, self._number, self._own = winners, number, own
+        self._seen: set[str] = set()
+        self._borrowed: list[Candidate] = []
+
+    def tell(self, results: Sequence[tuple[Candidate, float | None]]) -> None:
+        self._seen.update(candidate.key for candidate, _ in results)
+        self._own.tell(results)
+
+    def ask(self, count: int, pending: Sequence[Candidate] = ()) -> list[Candidate]:
+        self._seen.update(each.key for each in pending)
+        space = self._winners.workload.of(self._number).space
+        for winner in [] if self._borrowed else self._winners.near(self._number):
+            if winner.key not in self._seen:
+                self._seen.add(winner.key)
+                if (made := _carried(winner, space)) and made.key not in self._seen:
+                    self._seen.add(made.key)
+                    self._borrowed = [made]
+                    return [made]
+        found, self._borrowed = self._own.ask(count, [*pending, *self._borrowed]), []
+        self._seen.update(each.key for each in found)
+        return found
+
+
+def _carried(candidate: Candidate, space: ScheduleSpace) -> Candidate | None:
+    """None if its decisions don't fit these shapes."""
+    instructions, decisions = json.loads(candidate.recipe)[:2]
+    kinds = [each[0] for each in instructions]
+    # What follows was derived from the other shapes.
+    end = kinds.index("EnterPostproc") if "EnterPostproc" in kinds else len(kinds)
+    schedule: Any = s_tir.Schedule(space.module, seed=1)
+    try:
+        trace = [instructions[:end], [each for each in decisions if each[0] < end]]
+        s_tir.Trace.apply_json_to_schedule(trace, schedule)
+        schedule.enter_postproc()
+        fits = all(each.apply(schedule) for each in space.context().space_generator.postprocs)
+    except Exception:  # TVM raises its errors as any of Python's built-in types.
+        return None
+    return recipes.to_candidate(schedule) if fits and space.admits(schedule) else None
