@@ -141,5 +141,5 @@ def _places(values: Sequence[Any]) -> Array:
         places = np.log2(numbers)
     else:
         places = np.arcsinh(numbers / np.abs(numbers[np.abs(numbers) > 0]).min(initial=1e300)) * 1.5
-    places = np.nan_to_num(places, nan=float(np.nanmean(places)))[:, None]
-    return places if np.ptp(places) else places[:, :0]
+    column: Array = np.nan_to_num(places, nan=float(np.nanmean(places)))[:, None]
+    return column if np.ptp(column) else column[:, :0]

@@ -193,7 +193,8 @@ class JointModel:
     def _gains(self, problem: int, features: Array, has_worked: Array, awaited: float) -> Array:
         found = self._process.predict(features, problem)
         if not self._evidence.has_worked(problem):
-            return np.exp(found.mean - found.mean.max()) * (1 + has_worked)
+            gains: Array = np.exp(found.mean - found.mean.max()) * (1 + has_worked)
+            return gains
         if self._confirming or not has_worked.any():
             return float(self._weights[problem]) * expected_gain(
                 found.mean, found.deviation, awaited
@@ -203,7 +204,8 @@ class JointModel:
         gains = expected_gain(found.mean, deviation, float(found.mean[leader]))
         reached = self._process.likeness(problem)[: len(self._weights)] ** 2
         weight = (reached @ self._weights) * reached.sum() ** (_NEIGHBOURHOOD - 1)
-        return gains * weight * np.where(has_worked, _TRIED_ELSEWHERE, 1)
+        gains *= weight * np.where(has_worked, _TRIED_ELSEWHERE, 1)
+        return gains
 
     def _pool(self, problem: int, trials: Trials) -> Array:
         """Valid points, each once: those that have worked, those near the best, and any others."""
@@ -219,7 +221,8 @@ class JointModel:
             near = rng.permutation(neighbours.one_away(axes, centres[: _CENTRES // 2], rng))
             parts += [near[:_ONE_AWAY], neighbours.scattered(axes, centres, _SCATTERED, rng)]
         pool = _distinct(np.concatenate(parts))
-        return pool[own.points.contains(pool)]
+        valid: Array = pool[own.points.contains(pool)]
+        return valid
 
     def _at_random(self, problem: int) -> Array | None:
         """None if the problem is used up."""
