@@ -47,8 +47,9 @@ _TARGETS: dict[str, float] = {"random": 4, "model": 3}
 _LEAST_FOR_A_SPACE, _LEAST_NEAR = 1.8, 0.9
 # A flush writes twice an A100's 40 MB of L2 at about 1 TB/s. After a stretch the gap kernel spins.
 _FLUSH_SECONDS, _PROBE_SECONDS = 80e-6, 5e-3
-_STEPS = {"check": "checked launch", "wake": "waking", "time": "samples", "finish": "second check"}
-_PARTS = (*_STEPS.values(), "finals")
+_STEPS = {"check": "checked launch", "wake": "waking", "time": "samples"}
+_STEPS |= dict.fromkeys(("check_again", "time_new_inputs"), "second check")
+_PARTS = (*dict.fromkeys(_STEPS.values()), "finals")
 # Only its defaults matter.
 _SPEC = Spec.model_validate({"workload": {"tvm": {"operator": "matmul", "shapes": [[8, 8]] * 2}}})
 
@@ -102,7 +103,9 @@ async def tune(
             if result.outcome is Outcome.MEASURED:
                 measured.append((value, candidate))
         search.tell([(candidate, value)])
-    parts = Counter({_STEPS[step]: seconds for step, seconds in gpu.seconds.items()})
+    parts = Counter[str]()
+    for step, seconds in gpu.seconds.items():
+        parts[_STEPS[step]] += seconds
 
     # As the ledger lines them up: the best that were not pruned, and the first that worked.
     finalists = sorted(measured, key=lambda each: each[0])[: definition.finalists]

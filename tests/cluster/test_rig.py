@@ -34,7 +34,7 @@ DESCRIBE_IMAGE = """
 USE_DRIVERS = """
     import json, os, uuid, numpy, pynvml
     from cuda.bindings import driver
-    from isotune_runner.devices import opencl
+    from isotune_runner.devices.opencl import backend as opencl
     from isotune_runner.build.program import Launch, Program
 
     pynvml.nvmlInit()

@@ -22,7 +22,11 @@ def export(ledger: Ledger, uid: str, out: TextIO) -> None:
     else:
         placement = Placement(len(summary.leased))
     status = status_of(summary, placement, None, summary.updated_at)
-    head = json.dumps(run.model_copy(update={"status": status}).to_json())
+    heading = run.model_copy(update={"status": status}).to_json()
+    if status.best and not run.spec.workload.chosen.is_recorded:
+        heading["definition"] = ledger.do(runs.definition, uid).to_json()
+        heading["winner"] = ledger.do(trials.candidate_of, uid, status.best.trial).to_json()
+    head = json.dumps(heading)
     # A trial at a time, since this shares the operator's memory limit.
     out.write(f'{head[:-1]}, "trials": [')
     for place, trial in enumerate(trials.read(ledger, uid)):

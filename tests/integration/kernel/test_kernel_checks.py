@@ -194,7 +194,8 @@ def test_the_default_gives_the_answer_at_each_shape(rig):
 
 
 def test_a_check_that_says_little_is_warned_of(rig):
-    weak, same = rig.start(scale([2], xs={"fill": "zeros"})).executor.warnings
+    rig.start(scale([2], xs={"fill": "zeros"}))
+    same, weak = sorted(rig.executor.warnings, key=lambda each: each.code)
     assert "the right answer for out is all zero" in weak
     assert (weak.code, same.code) == ("WeakCheck", "SameInputs")
     rig.start(kernel("void f(float* xs) {}", array("xs")))

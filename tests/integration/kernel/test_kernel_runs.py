@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from tests.support.kernel_manifests import kernel, output
+from tests.support.kernel_manifests import array, kernel, output
 from tests.support.runs import REPOSITORY
 from tests.support.shell import Shell
 
@@ -35,7 +35,7 @@ def test_a_mistake_in_expect_ends_the_run(tmp_path):
 
 def test_a_run_in_which_nothing_builds_does_not_say_that_something_stands_in(tmp_path):
     shell, search = Shell(tmp_path), {"search": {"maxTrials": 1}}
-    file = shell.write(kernel("not C", output(), values={"SIZE": [1]}, spec=search))
+    file = shell.write(kernel("not C", output(), array("xs"), values={"SIZE": [1]}, spec=search))
     status = shell.json("run", file, code=1)["status"]
     assert status["trials"]["byOutcome"] == {"BuildFailed": 1}
     assert status["warnings"] == []

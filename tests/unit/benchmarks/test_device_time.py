@@ -23,9 +23,9 @@ def tune(tmp_path):
 
 async def test_every_launch_is_counted(tune):
     found = await tune([1000])
-    # A run of a second needs no waking. The finals have ten rounds, and a check on each side.
-    assert +found.parts == {"checked launch": 1, "samples": 6, "second check": 1, "finals": 12}
-    assert (found.launches, found.peer) == (20, 7)
+    # A run of a second needs no waking. The finals have ten rounds, a check before and two after.
+    assert +found.parts == {"checked launch": 1, "samples": 6, "second check": 1, "finals": 13}
+    assert (found.launches, found.peer) == (21, 7)
 
 
 @pytest.mark.parametrize("best", [1, 100])

@@ -173,7 +173,7 @@ def test_a_disturbed_sample_prunes_nothing():
 def test_who_may_be_pruned_and_by_whom(spec, to_beat):
     best = BestTime(Definition.of(tuning_run(**spec).spec, {}, "cpu"))
     plain, baseline = Candidate(key="a"), Candidate(key="b", baseline=True)
-    told = [(plain, 3.0), (baseline, 1.0), (plain, 2.0), (plain, None)]
+    told = [(plain, 3.0), (baseline, 1.0), (plain, 2.0), (Candidate(key="failed"), None)]
     best.tell([Observation(arrival=1, candidate=each, value=value) for each, value in told])
     assert [each.seconds for each in best.to_beat(plain)] == ([to_beat] if to_beat else [])
     assert best.to_beat(baseline) == best.to_beat(Candidate(key="c", default=True)) == ()
