@@ -122,6 +122,7 @@ def test_a_runner_that_lacked_something_blames_no_candidate(tmp_path):
     scene.claim(a := scene.join("a"), "p")
     scene.mark(a, "p")
     assert not scene.ledger.do(crashes.record_crash, UID, a.runner, Reason.Unavailable("room"))
+    assert not scene.summary().unblamed  # Or the controller would tell of it again for ever.
     assert [each.suspect for each in scene.claim(a).held] == [False]
 
 

@@ -28,10 +28,11 @@ def record_crash(db: Transaction, run: str, runner: str, cause: Cause) -> bool:
     marked = db.sql.scalar(
         select(runner_rows.on_device).where(runner_rows.run == run, runner_rows.uid == runner)
     )
-    # One that lacked something has said so, and no candidate took it down.
-    if marked is None or cause.reason == Reason.Unavailable.name:
+    if marked is None:
         return False
     runners.update(db, who, on_device=None, leased_until=None)
+    if cause.reason == Reason.Unavailable.name:
+        return False  # It has said what it lacked, and no candidate took it down.
     open_and_marked = claims.c.run == run, claims.c.key.in_(json.loads(marked))
     texts = db.sql.scalars(select(claims.c.candidate).where(*open_and_marked)).all()
     for candidate in map(Candidate.model_validate_json, texts):
