@@ -5,7 +5,6 @@ import os
 import pkgutil
 import platform
 import re
-import sys
 from collections.abc import Iterator, Sequence
 
 from isotune.protocol.messages import Definition
@@ -15,6 +14,7 @@ from isotune.schema.expressions import fill_in, template_names
 from isotune.schema.includes import include_folders
 from isotune.schema.space import Space
 from isotune_runner.devices.base import DeviceInfo
+from isotune_runner.errors import Unavailable
 from isotune_runner.provenance import compilers, headers, modules
 from isotune_runner.provenance.digests import Digests
 from isotune_runner.provenance.programs import Programs, after, output_of, words_of
@@ -25,7 +25,7 @@ _PRINT_PATH = "import sys; print(*sys.path, sep='\\n')"
 
 class Record:
     def __init__(self, definition: Definition, device: DeviceInfo) -> None:
-        self._digests = Digests()
+        self._digests, self._is_built = Digests(), definition.workload.chosen.is_built
         self.provenance = Provenance()
         if not definition.workload.chosen.is_recorded:
             tools = _trace(definition, device, self._digests)
@@ -34,13 +34,17 @@ class Record:
             self.provenance = Provenance(tools=tools, files=files, driver=device.driver or None)
 
     def warnings(self) -> list[CodedWarning]:
+        """Raises `Unavailable` if builds have lost a file. A command may remove its own."""
+        changed = self._digests.changed()
+        if self._is_built and (gone := [each for each in changed if not os.access(each, os.R_OK)]):
+            raise Unavailable(f"{_printable(gone[0])} has gone since the run began; put it back")
         return [
             CodedWarning(
                 f"{_printable(path)} changed while the run went on, so its trials may be of "
-                "different programs. Tune again, and leave that file alone meanwhile.",
+                "different programs. Start a new run (--fresh), and leave that file alone.",
                 WarningCode.FILE_CHANGED,
             )
-            for path in self._digests.changed()
+            for path in changed
         ]
 
 
@@ -52,16 +56,19 @@ def _trace(definition: Definition, device: DeviceInfo, digests: Digests) -> dict
     if workload.is_built and device.traits.compiler:
         compiler: compilers.Compiler = pkgutil.resolve_name(device.traits.compiler)(line)
         tools, line = tools | compiler.versions, [*compiler.words, *line]
+    elif not workload.is_built:
+        tools |= compilers.of_a_program()
 
     programs = Programs(digests, {**files})
     # An argument may be a path with spaces in it, or a whole script for a shell.
     programs.follow([word for each in line for word in dict.fromkeys([each, *words_of(each)])])
     programs.follow([f"./{name}" for name in files if name.endswith(".py")])
 
-    if (texts := [*programs.python.values()]) or programs.interpreters:
-        texts += [f"import {word}.__main__" for word in after("-m", programs.words)]
+    if (scripts := [*programs.python.items()]) or programs.interpreters:
+        scripts += [("", f"import {word}.__main__") for word in after("-m", programs.words)]
+        scripts += [("", text) for text in after("-c", line)]
         roots = [*map(os.path.dirname, programs.python), *_roots(programs.interpreters)]
-        versions, paths = modules.follow([*texts, *after("-c", line)], roots, digests)
+        versions, paths = modules.follow(scripts, roots, digests)
         tools |= versions
         programs.follow(paths)
     if not workload.prints_metrics and programs.python:
@@ -70,7 +77,7 @@ def _trace(definition: Definition, device: DeviceInfo, digests: Digests) -> dict
     values = [each for p in definition.space.parameters for each in p.values or ()]
     sources = headers.sources_named(" ".join(map(str, [*programs.words, *values])))
     forced = [*after("-include", line), *after("-imacros", line), *after("--pre-include", line)]
-    folders = include_folders(line) + include_folders(programs.words)
+    folders = include_folders(line) + include_folders(programs.words) + programs.folders
     headers.follow(files.values(), [*sources, *forced], [*dict.fromkeys(folders)], digests)
     return tools
 
@@ -95,7 +102,7 @@ def _filled(template: str, space: Space) -> Iterator[str]:
 def _roots(interpreters: Sequence[str]) -> list[str]:
     """A command's Python may be of another environment than the runner's."""
     printed = [output_of(each, "-c", _PRINT_PATH) for each in interpreters]
-    return "".join(printed).splitlines() or sys.path
+    return "".join(printed).splitlines() or modules.search_path()
 
 
 def _printable(text: str) -> str:
