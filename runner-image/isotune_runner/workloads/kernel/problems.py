@@ -60,7 +60,7 @@ def make(
         draws.append(with_tolerances(arguments, spec, sampling, reference, doubting=not draw))
     (first, doubts), (fresh, _) = draws
     if any(each.is_result for each in spec.arguments) and not any(map(_differs, first, fresh)):
-        remedy = "draw some input with fill: random, or from rng"
+        remedy = "give it an input with fill: random, or one that is drawn from rng"
         doubts.append(wrong_answers.same_inputs(remedy))
     return Problem(first, checked_against(spec), fresh, GUARD_ZONE), doubts
 
