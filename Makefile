@@ -1,5 +1,6 @@
 PYTHON ?= python3
 SPACES ?= ../shared/spaces
+SWEEPS ?= ../shared/sweeps
 DEVICE ?= cpu
 # For the GPU kit: the architectures of TVM's cubins, and the host's Python.
 ARCH ?= sm_90
@@ -7,6 +8,7 @@ KIT_PYTHON ?= 3.12
 BIN := .venv/bin
 PEERS := .venv/peers
 REPLAYED := $(if $(wildcard $(SPACES)),$(patsubst %,"% $(SPACES)",regret device_time runners))
+REPLAYED += $(if $(wildcard $(SWEEPS)),"tables $(SWEEPS)")
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
 PINS := pyproject.toml constraints.txt
 # pip leaves compiling to the first import, so without bytecode every process would start slowly.
@@ -50,7 +52,7 @@ bench: .venv/for-all $(PEERS)/for-$(DEVICE)
 	$(if $(REPLAYED),,@echo "No replayed benchmarks: name recordings, as in: make bench SPACES=FOLDER")
 	@code=0; for each in "metaschedule --device $(DEVICE)" \
 		"tiled_matmul --device $(DEVICE) $(PEERS)/bin/python" \
-		checks cubins own_cost startup guard gate ledger $(REPLAYED); do \
+		checks cubins own_cost startup guard gate ledger many_problems $(REPLAYED); do \
 		printf '\n== %s\n' "$$each"; $(BIN)/python -m benchmarks.$$each || code=1; \
 	done; exit $$code
 

@@ -18,7 +18,7 @@ MOST_USED = 224
 """A fit costs the cube of this."""
 
 # Beyond this logarithm of the slowdown, it matters less and less how slow a trial was.
-_SLOW = 0.3
+_SLOW = 0.35
 # Two texts, or two runs, are as unlike as sizes that are so many doublings apart.
 _UNLIKE = 4.0
 _MOST_TEXTS = 16
@@ -59,8 +59,9 @@ class JointEvidence:
         runs, *dimensions = zip(*numbers, strict=True)
         blocks = [*(_places(each) for each in dimensions), _places([*map(str, runs)])]
         self.places = np.hstack([np.zeros((len(numbers), 1)), *blocks])
-        """For each problem, a row in which a distance of 1 is a doubling."""
-        self.places = self.places[:, 1:] if self.places.shape[1] > 1 else self.places
+        """For each problem, a row in which a distance of 1 is a doubling. It is never empty."""
+        kinds = [not isinstance(each[0], str) for each in dimensions] + [False]
+        self.are_sizes = np.repeat([False, *kinds], [1, *(each.shape[1] for each in blocks)])
         self._sizes = np.zeros(len(numbers), np.intp)
         for each in borrowed:
             self.add(*each)

@@ -29,22 +29,22 @@ from isotune_runner.search.warm_start import nearest_point
 _OPENING = 8
 # The share of the problems for which the last trials are kept. A long run has such a stretch each
 # time that its trials have doubled, from so many for each problem on, in case it is stopped.
-_CONFIRMING, _FIRST_HORIZON = 0.9, 10
+_CONFIRMING, _FIRST_HORIZON = 1.0, 10
 # The model is too sure of itself, the more so the less it has seen.
-_DOUBT = (1.6, 1.0)
-_TRIED_ELSEWHERE, _NEIGHBOURHOOD = 0.25, 0.7
+_DOUBT = (1.8, 1.05)
+_TRIED_ELSEWHERE = 0.4
 # Each choice looks again at the problems that last promised most, and at one more in its turn.
 _LOOKED_AT, _MOST_LOOKED_AT = 3, 32
 _CENTRES, _SCATTERED, _SAMPLED, _ONE_AWAY = 8, 200, 150, 150
 _STEPS, _PENDING = 4, 32
-_STRIKE = 0.2
+_STRIKE = 0.05
 
 
 @dataclass(frozen=True)
 class _Fitted:
     trials: Trials
     """Those that worked."""
-    failures: Failures | None
+    has_failures: bool
     expected: dict[int, float]
     """For each problem, the most that an open claim is expected to score."""
 
@@ -56,7 +56,7 @@ class JointModel:
         self._features = Features(self._points.axes)
         problems = [each.values for each in search.spaces.problems]
         self._evidence = JointEvidence(problems, self._points, search.goal, search.earlier)
-        self._process = JointProcess(self._features, places := self._evidence.places)
+        self._process = JointProcess(self._features, places := self._evidence.places, self._evidence.are_sizes)
         self._centred = (places - places.mean(axis=0)) / max(np.ptp(places, axis=0).max() / 2, 1)
         weights = np.array([each.weight for each in search.spaces.problems])
         self._weights = weights / weights.mean() + 1e-3
@@ -72,6 +72,7 @@ class JointModel:
             False,
         )
         self._sizes = _size_columns(self._features)
+        self._failures = Failures(len(self._sizes))
 
     def ask(self, count: int, pending: Sequence[Candidate] = ()) -> list[Candidate]:
         awaited = [(e.problem_number, self._see(e)) for e in pending if e.key not in self._told]
@@ -131,22 +132,28 @@ class JointModel:
         order = order[~np.isnan(promises[order])].tolist()
         count = max(_LOOKED_AT, min(int(np.isinf(promises).sum()), _MOST_LOOKED_AT))
         in_turn = sorted(order)[len(self._taken) % len(order)]
-        looked = [*order[:count], in_turn] if is_whole else [order[0], in_turn, *order[1:2]]
+        is_due = is_whole or len(self._taken) % _LOOKED_AT == 0
         fitted, best = None, dict[int, Array]()
-        for problem in [*dict.fromkeys(looked)]:
+        for problem in dict.fromkeys([*[in_turn] * is_due, *order[: count if is_whole else 2]]):
             if not (fitted and is_whole):
                 fitted = self._fit(problem, awaited)
             if found := self._best_of(problem, fitted):
                 promises[problem], best[problem] = found
+                # Here each look costs a fit, so the first that keeps most of its promise will do.
+                if (
+                    not is_whole
+                    and problem == order[0]
+                    and found[0] > promises[order[1 % len(order)]] / 2
+                ):
+                    break
         chosen = max(best, key=promises.__getitem__, default=None)
         return None if chosen is None else (chosen, best[chosen])
 
     def _fit(self, problem: int, awaited: list[tuple[int, Array]]) -> _Fitted:
         every, process = self._evidence.around(self._process.likeness(problem)), self._process
         features, worked = self._features.of(every.points), ~np.isnan(every.scores)
-        failures = None
-        if not worked.all():
-            failures = Failures(self._size(features), self._centred[every.problems], worked)
+        if failures := not worked.all():
+            self._failures.fit(self._size(features), self._centred[every.problems], worked)
         trials = Trials(every.points[worked], every.problems[worked], every.scores[worked])
         if not worked.any():
             return _Fitted(trials, failures, {})
@@ -182,9 +189,9 @@ class JointModel:
             gains = self._gains(problem, features, has_worked, fitted.expected.get(problem, 0.0))
         if not evidence.has_worked(problem):
             # Any answer comes first, but a problem that has none must not take the whole budget.
-            gains = (1 + gains) * 0.4 ** (len(self._prints[problem]) - 1)
-        if fitted.failures:
-            gains *= fitted.failures.chance(self._size(features), self._centred[problem])
+            gains = (1 + gains) * 0.3 ** (len(self._prints[problem]) - 1)
+        if fitted.has_failures:
+            gains *= self._failures.chance(self._size(features), self._centred[problem])
         if evidence.has_failures:
             gains *= _STRIKE ** np.array([*map(evidence.strikes, prints)])
         place = int(np.where(is_new, np.nan_to_num(gains), -1).argmax())
@@ -203,7 +210,7 @@ class JointModel:
         deviation = found.deviation_from(leader) * np.interp(self._progress, (0, 1), _DOUBT)
         gains = expected_gain(found.mean, deviation, float(found.mean[leader]))
         reached = self._process.likeness(problem)[: len(self._weights)] ** 2
-        weight = (reached @ self._weights) * reached.sum() ** (_NEIGHBOURHOOD - 1)
+        weight = reached @ self._weights / reached.sum()
         gains *= weight * np.where(has_worked, _TRIED_ELSEWHERE, 1)
         return gains
 
@@ -235,7 +242,8 @@ class JointModel:
         return None
 
     def _size(self, features: Array) -> Array:
-        return 2 * features[:, self._sizes] - 1
+        sizes: Array = 2 * features[:, self._sizes] - 1
+        return sizes
 
 
 def _size_columns(features: Features) -> list[int]:

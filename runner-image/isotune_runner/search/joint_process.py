@@ -3,7 +3,7 @@
 Each problem has a level of its own. Above that, a configuration's effect has a part that all
 problems share and a part that only near problems do. A trend along each parameter turns from
 problem to problem too, since large sizes want large tiles. How much configurations differ at all
-may grow or shrink along each dimension.
+changes smoothly from problem to problem, and as a rule grows with their size.
 """
 
 from dataclasses import dataclass
@@ -16,15 +16,17 @@ from isotune_runner.search.gaussian_process import Settings, whitener_of
 
 # The medians of the settings' priors. Scores are about logarithms of speed, and are not rescaled.
 _WEIGHTS = {
-    FeatureKind.MAGNITUDE: 2.5,
+    FeatureKind.MAGNITUDE: 1.7,
     FeatureKind.POWER_OF_TWO: 0.05,
     FeatureKind.IDENTITY: 0.04,
     FeatureKind.POSITION: 8.0,
     FeatureKind.RARE_POWER: 0.02,
 }
 _FOR_A_DOUBLING = 0.015
-_SHARED, _LOCAL, _TREND, _NOISE = 0.009, 0.021, 0.012, 0.0003
-_LEVEL, _SPREAD = 0.3, 0.5
+_SHARED, _LOCAL, _TREND, _NOISE = 0.01, 0.025, 0.012, 0.0004
+_LEVEL = 0.3
+# The logarithm of how much configurations differ is a slope along each dimension, and some waves.
+_SPREAD, _GROWTH, _WAVES, _WAVELENGTH = 0.5, 0.6, 8, 4.0
 _ASPECTS = 16
 _LEAST_NOISE = 1e-5
 
@@ -58,14 +60,16 @@ class Prediction:
 
 
 class JointProcess:
-    def __init__(self, features: Features, places: Array) -> None:
+    def __init__(self, features: Features, places: Array, are_sizes: Array) -> None:
         """`places` has a row for each problem, in which a distance of 1 is a doubling."""
         self._owners = np.array(features.owners, dtype=np.intp)
         self._places, self._aspects = places, len(features.aspects)
-        self._centred = (places - places.mean(axis=0)) / max(places.std(axis=0).max(), 1)
+        centred = (places - places.mean(axis=0)) / max(places.std(axis=0).max(), 1)
+        waves = places @ np.random.default_rng(0).normal(size=(places.shape[1], _WAVES)) / _WAVELENGTH
+        self._basis = np.hstack([centred, np.cos(waves) / _WAVES**0.5, np.sin(waves) / _WAVES**0.5])
         share, columns = min(1.0, _ASPECTS / max(self._aspects, 1)), places.shape[1]
         weights = [_WEIGHTS[each] * share for each in features.aspects]
-        of_problems = [_FOR_A_DOUBLING] * columns + [1.0] * columns
+        of_problems = [*[_FOR_A_DOUBLING] * columns, *np.exp(_GROWTH * are_sizes), *[1.0] * 2 * _WAVES]
         self._settings = Settings([*weights, *of_problems, _SHARED, _LOCAL, _TREND, _NOISE])
         self._unpack()
 
@@ -119,8 +123,8 @@ class JointProcess:
         logs, columns = self._settings.logs, self._places.shape[1]
         self._weights = np.exp(logs[self._owners] / 2)
         self._near = self._places * np.exp(logs[self._aspects :][:columns] / 2)
-        slopes = logs[self._aspects + columns :][:columns]
-        self._spreads = np.exp(np.clip(_SPREAD * self._centred @ slopes, -3, 3))
+        slopes = logs[self._aspects + columns : -4]
+        self._spreads = np.exp(np.clip(_SPREAD * self._basis @ slopes, -3, 3))
         self._shared, self._local, self._trend, self._noise = map(float, np.exp(logs[-4:]))
 
     def _levels(self, problems: Array) -> Array:
@@ -144,7 +148,7 @@ class JointProcess:
         )
         inverse = whitener.T @ whitener
         surprise = np.outer(*[inverse @ known.scores] * 2) - inverse
-        slopes = 2 * _SPREAD * (surprise * covariance).sum(axis=1) @ self._centred[known.problems]
+        slopes = 2 * _SPREAD * (surprise * covariance).sum(axis=1) @ self._basis[known.problems]
         noise = self._noise * np.trace(surprise)
         surprise *= spreads
         scaled, local = known.features * self._weights, surprise * likeness

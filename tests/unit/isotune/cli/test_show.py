@@ -87,7 +87,7 @@ def test_a_hint_about_a_clusters_run_names_its_namespace():
         ("compare mian.json b", "there is no file mian.json"),
         ("report mian.json.gz", "there is no file mian.json.gz"),
         *(
-            (command, "only report and compare take")
+            (command, "only report, table and compare take")
             for command in ("show a.json", "trials a.json", "trials ./a 1", "export a.json.gz")
         ),
     ],

@@ -89,7 +89,8 @@ def test_t4_outcomes():
     ("text", "said"),
     [
         (" ", "is empty"),
-        ("x,time", "not JSON"),
+        ("x,time", "a heading but no rows"),
+        ("x,y", "not JSON"),
         pytest.param("[" * 100_000, "not JSON", id="deep"),
         ("[]", "no `cache` object"),
         ('{"ConfigurationSpace": {}}', "isotune import"),

@@ -41,8 +41,8 @@ def test_a_wrong_value_is_one_mistake(value):
 
 
 def test_names_must_agree():
-    with pytest.raises(ValidationError, match="did you mean BLOCK"):
-        configurations("BLOK > 1", BLOCK=[1])
+    with pytest.raises(ValueError, match="did you mean BLOCK"):
+        configurations("BLOK > 1", BLOCK=[1]).space.check_constraints()
     with pytest.raises(ValidationError, match="given twice"):
         Space.model_validate({"parameters": [{"name": "a", "values": [1]}] * 2})
 
