@@ -3,7 +3,7 @@
 import json
 from typing import TextIO
 
-from isotune.ledger import runs, trials
+from isotune.ledger import problems, runs, trials
 from isotune.ledger.database import Ledger, StorageError
 from isotune.ledger.summary import summarize
 from isotune.results.status import Placement, status_of
@@ -26,6 +26,12 @@ def export(ledger: Ledger, uid: str, out: TextIO) -> None:
     if status.best and not run.spec.workload.chosen.is_recorded:
         heading["definition"] = ledger.do(runs.definition, uid).to_json()
         heading["winner"] = ledger.do(trials.candidate_of, uid, status.best.trial).to_json()
+    if status.table:
+        heading["table"] = (table := ledger.do(problems.table, uid)).to_json()
+        if not run.spec.workload.chosen.is_recorded:
+            heading["definition"] = ledger.do(runs.definition, uid).to_json()
+            winners = (ledger.do(trials.candidate_of, uid, e.trial) for e in table.rows if e.trial)
+            heading["winners"] = [each.to_json() for each in winners]
     head = json.dumps(heading)
     # A trial at a time, since this shares the operator's memory limit.
     out.write(f'{head[:-1]}, "trials": [')

@@ -2,7 +2,7 @@
 
 Trying each small gain on every problem would use up the budget. So at first a configuration counts
 as known on a problem once the model expects it to do well there, and a trial must promise more than
-that, to its own problem and to those near it. The last trials, one for each problem, go to what
+that, to its own problem and to those near it. The last trials, about one a problem, go to what
 the model expects to be best there.
 """
 
@@ -25,19 +25,23 @@ from isotune_runner.search.random import Shuffled
 from isotune_runner.search.seen import Seen
 from isotune_runner.search.warm_start import nearest_point
 
-# Configurations drawn at random before the model is asked.
-_OPENING = 8
-# The share of the problems for which the last trials are kept. A long run has such a stretch each
+# Configurations are drawn at random until so many have worked, or so many have been tried.
+_OPENING, _MOST_OPENING = 5, 12
+_FOCUS = 4
+# How many of the last trials are kept for each problem. A long run has such a stretch each
 # time that its trials have doubled, from so many for each problem on, in case it is stopped.
-_CONFIRMING, _FIRST_HORIZON = 1.0, 10
+_CONFIRMING, _FIRST_HORIZON = 1.2, 10
 # The model is too sure of itself, the more so the less it has seen.
-_DOUBT = (1.8, 1.05)
+_DOUBT = (2.0, 1.3)
 _TRIED_ELSEWHERE = 0.4
 # Each choice looks again at the problems that last promised most, and at one more in its turn.
 _LOOKED_AT, _MOST_LOOKED_AT = 3, 32
 _CENTRES, _SCATTERED, _SAMPLED, _ONE_AWAY = 8, 200, 150, 150
 _STEPS, _PENDING = 4, 32
+# Each failure elsewhere counts so much against a configuration that has never worked.
 _STRIKE = 0.05
+# The best often lie just short of a limit, so the chance of working counts only to this power.
+_CAUTION = 0.7
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,9 @@ class JointModel:
         self._features = Features(self._points.axes)
         problems = [each.values for each in search.spaces.problems]
         self._evidence = JointEvidence(problems, self._points, search.goal, search.earlier)
-        self._process = JointProcess(self._features, places := self._evidence.places, self._evidence.are_sizes)
+        self._process = JointProcess(
+            self._features, places := self._evidence.places, self._evidence.are_sizes
+        )
         self._centred = (places - places.mean(axis=0)) / max(np.ptp(places, axis=0).max() / 2, 1)
         weights = np.array([each.weight for each in search.spaces.problems])
         self._weights = weights / weights.mean() + 1e-3
@@ -102,10 +108,14 @@ class JointModel:
     def _choose(self, awaited: list[tuple[int, Array]]) -> tuple[int, Array] | None:
         self._note_stage()
         while not np.isnan(self._promises).all():
-            is_opening = max(len(self._varied), len(self._evidence.worked)) <= _OPENING
+            is_opening = (
+                len(self._varied) <= _MOST_OPENING and len(self._evidence.worked) <= _OPENING
+            )
             is_opening &= not self._confirming or not self._evidence.worked
             if is_opening or not self._evidence.count:
-                chances = np.where(np.isnan(self._promises), 0, self._weights)
+                # Where configurations are expected to differ most, a trial says most.
+                chances = self._weights * self._process.spreads[: len(self._weights)] ** _FOCUS
+                chances[np.isnan(self._promises)] = 0
                 problem = int(self._rng.choice(len(chances), p=chances / chances.sum()))
                 if (point := self._at_random(problem)) is not None:
                     return problem, point
@@ -182,16 +192,16 @@ class JointModel:
         is_new = np.array([each not in self._prints[problem] for each in prints], bool)
         if not is_new.any():
             point = self._at_random(problem)
-            return None if point is None else (1e-6, point)
+            return None if point is None else (0.0, point)
         features, gains = self._features.of(pool), np.ones(len(pool))
         if len(fitted.trials.scores):
             has_worked = np.array([each in evidence.worked for each in prints], bool)
             gains = self._gains(problem, features, has_worked, fitted.expected.get(problem, 0.0))
         if not evidence.has_worked(problem):
             # Any answer comes first, but a problem that has none must not take the whole budget.
-            gains = (1 + gains) * 0.3 ** (len(self._prints[problem]) - 1)
+            gains = (1 + gains) * 0.2 ** (len(self._prints[problem]) - 1)
         if fitted.has_failures:
-            gains *= self._failures.chance(self._size(features), self._centred[problem])
+            gains *= self._failures.chance(self._size(features), self._centred[problem]) ** _CAUTION
         if evidence.has_failures:
             gains *= _STRIKE ** np.array([*map(evidence.strikes, prints)])
         place = int(np.where(is_new, np.nan_to_num(gains), -1).argmax())

@@ -16,17 +16,17 @@ from isotune_runner.search.gaussian_process import Settings, whitener_of
 
 # The medians of the settings' priors. Scores are about logarithms of speed, and are not rescaled.
 _WEIGHTS = {
-    FeatureKind.MAGNITUDE: 1.7,
+    FeatureKind.MAGNITUDE: 3.5,
     FeatureKind.POWER_OF_TWO: 0.05,
-    FeatureKind.IDENTITY: 0.04,
+    FeatureKind.IDENTITY: 0.025,
     FeatureKind.POSITION: 8.0,
     FeatureKind.RARE_POWER: 0.02,
 }
 _FOR_A_DOUBLING = 0.015
-_SHARED, _LOCAL, _TREND, _NOISE = 0.01, 0.025, 0.012, 0.0004
+_SHARED, _LOCAL, _TREND, _NOISE = 0.01, 0.025, 0.004, 0.0004
 _LEVEL = 0.3
 # The logarithm of how much configurations differ is a slope along each dimension, and some waves.
-_SPREAD, _GROWTH, _WAVES, _WAVELENGTH = 0.5, 0.6, 8, 4.0
+_SPREAD, _GROWTH, _WAVES, _WAVELENGTH = 0.5, 0.8, 8, 4.0
 _ASPECTS = 16
 _LEAST_NOISE = 1e-5
 
@@ -65,11 +65,17 @@ class JointProcess:
         self._owners = np.array(features.owners, dtype=np.intp)
         self._places, self._aspects = places, len(features.aspects)
         centred = (places - places.mean(axis=0)) / max(places.std(axis=0).max(), 1)
-        waves = places @ np.random.default_rng(0).normal(size=(places.shape[1], _WAVES)) / _WAVELENGTH
+        waves = (
+            places @ np.random.default_rng(0).normal(size=(places.shape[1], _WAVES)) / _WAVELENGTH
+        )
         self._basis = np.hstack([centred, np.cos(waves) / _WAVES**0.5, np.sin(waves) / _WAVES**0.5])
         share, columns = min(1.0, _ASPECTS / max(self._aspects, 1)), places.shape[1]
         weights = [_WEIGHTS[each] * share for each in features.aspects]
-        of_problems = [*[_FOR_A_DOUBLING] * columns, *np.exp(_GROWTH * are_sizes), *[1.0] * 2 * _WAVES]
+        of_problems = [
+            *[_FOR_A_DOUBLING] * columns,
+            *np.exp(_GROWTH * are_sizes),
+            *[1.0] * 2 * _WAVES,
+        ]
         self._settings = Settings([*weights, *of_problems, _SHARED, _LOCAL, _TREND, _NOISE])
         self._unpack()
 
@@ -93,16 +99,16 @@ class JointProcess:
     def mean(self, features: Array, problems: Array) -> Array:
         scaled, theirs = features * self._weights, self._known.problems
         likeness = matern(self._near[problems], self._near[theirs])[0]
-        spreads = np.outer(self._spreads[problems], self._spreads[theirs])
+        spreads = np.outer(self.spreads[problems], self.spreads[theirs])
         mean: Array = (
             self._across(scaled, likeness, spreads, problems[:, None]) @ self._coefficients
         )
         return mean
 
     def predict(self, features: Array, problem: int) -> Prediction:
-        scaled, theirs, own = features * self._weights, self._known.problems, self._spreads[problem]
+        scaled, theirs, own = features * self._weights, self._known.problems, self.spreads[problem]
         likeness = self.likeness(problem)[theirs]
-        across = self._across(scaled, likeness, own * self._spreads[theirs], np.array(problem))
+        across = self._across(scaled, likeness, own * self.spreads[theirs], np.array(problem))
         explained = across @ self._whitener
         smooth, trend = (self._shared + self._local) * own**2, self._trend * own**2
         variance = smooth + 2 * _LEVEL + trend * np.einsum("ij,ij->i", scaled, scaled)
@@ -124,7 +130,7 @@ class JointProcess:
         self._weights = np.exp(logs[self._owners] / 2)
         self._near = self._places * np.exp(logs[self._aspects :][:columns] / 2)
         slopes = logs[self._aspects + columns : -4]
-        self._spreads = np.exp(np.clip(_SPREAD * self._basis @ slopes, -3, 3))
+        self.spreads = np.exp(np.clip(_SPREAD * self._basis @ slopes, -3, 3))
         self._shared, self._local, self._trend, self._noise = map(float, np.exp(logs[-4:]))
 
     def _levels(self, problems: Array) -> Array:
@@ -135,7 +141,7 @@ class JointProcess:
         """The covariance without the levels, and then what it is made of."""
         scaled, near = known.features * self._weights, self._near[known.problems]
         (smooth, decay), (likeness, of_near) = matern(scaled, scaled), matern(near, near)
-        products, spreads = scaled @ scaled.T, np.outer(*[self._spreads[known.problems]] * 2)
+        products, spreads = scaled @ scaled.T, np.outer(*[self.spreads[known.problems]] * 2)
         covariance = smooth * (self._shared + self._local * likeness)
         covariance += self._trend * products * likeness
         return covariance * spreads, smooth, decay, likeness, of_near, products, spreads

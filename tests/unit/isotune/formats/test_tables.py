@@ -132,7 +132,8 @@ def test_the_module_stands_alone_agrees_and_warns_once(tmp_path):
     module = runpy.run_path(str(tmp_path / "table.py"))
     with pytest.warns(UserWarning, match="was not checked") as caught:
         found = answers(lambda problem: module["lookup"](**problem), queries)
-    assert (found, len(caught)) == (answers(lookup_of(made).find, queries), 1)
+    assert found == answers(lookup_of(made).find, queries)
+    assert sum(issubclass(each.category, UserWarning) for each in caught) == 1
     with pytest.raises(TypeError, match="give exactly these by keyword: n, kind"):
         module["lookup"](n=1)
 

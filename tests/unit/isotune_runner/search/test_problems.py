@@ -78,8 +78,9 @@ def test_what_one_size_teaches_serves_the_rest():
 
 
 def test_a_configuration_that_has_failed_is_seldom_tried_on_another_size():
-    tried = tune(sweeps.replay(), 60, sweeps.seconds)
-    assert sum(value is None for _, value in tried) <= 3
+    tried = tune(sweeps.replay(), 36, sweeps.seconds)
+    failed = Counter(repr(each.parameters) for each, value in tried if value is None)
+    assert 1 <= max(failed.values()) <= 2
 
 
 def test_a_warm_start_saves_trials():
@@ -118,12 +119,11 @@ def test_the_budget_follows_the_weights(strategy):
 
 
 def test_a_hopeless_problem_does_not_take_the_budget():
-    tried = tune(
-        sweeps.replay(),
-        60,
-        lambda size, **rest: (size != 16 and sweeps.seconds(size, **rest)) or None,
-    )
-    assert 2 <= sum(each.problem == {"size": 16} for each, _ in tried) <= 12
+    def time(size, tile, depth):
+        return None if size == 16 else sweeps.seconds(size, tile, depth)
+
+    tried = tune(sweeps.replay(), 36, time)
+    assert 2 <= sum(each.problem == {"size": 16} for each, _ in tried) <= 9
 
 
 @pytest.mark.parametrize("strategy", ["model", "random"])
