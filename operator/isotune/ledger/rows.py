@@ -157,16 +157,19 @@ def _timed(db: Transaction, record: Row[Any], *, checked: bool) -> _Timed:
 def _best_cover(record: Row[Any], listed: Sequence[Row[Any]], timed: _Timed) -> set[str]:
     import numpy as np  # Only such runs need it, and it takes a while to load.
 
-    from isotune.space.cover import NO_ANSWER, WORSE_THAN_IN_USE, best_cover
+    from isotune.space.cover import NO_ANSWER, safest_cover
 
     goal, total = stopping.objective(record).goal, sum(each.weight for each in listed)
     counts = Counter(key for own in timed.values() for key in own)
     winners = [min(own, key=lambda k: loss_of(own[k][1], goal)) for own in timed.values() if own]
-    keys = [*dict.fromkeys([*dict(counts.most_common(_MOST_CONSIDERED)), *winners])]
+    defaults = {each.default_trial for each in listed}
+    used = {k: None for own in timed.values() for k, (n, _) in own.items() if n in defaults}
+    keys = [*dict.fromkeys([*used, *dict(counts.most_common(_MOST_CONSIDERED)), *winners])]
     if not keys:
         return set()
     columns = {key: at for at, key in enumerate(keys)}
     costs = np.full((len(listed), len(keys)), NO_ANSWER)
+    is_worse = np.zeros(costs.shape, bool)
     for problem in listed:
         own = timed[problem.number]
         losses = {number: loss_of(value, goal) for number, value in own.values()}
@@ -174,7 +177,7 @@ def _best_cover(record: Row[Any], listed: Sequence[Row[Any]], timed: _Timed) -> 
         for key in own.keys() & columns.keys():
             loss = losses[own[key][0]]
             # Even a problem with no traffic prefers the faster.
-            cost = (problem.weight / total + 1e-9) * (loss - least)
-            costs[problem.number, columns[key]] = cost + WORSE_THAN_IN_USE * (loss > in_use)
-    answered = costs.min(axis=1) < NO_ANSWER
-    return {keys[at] for at in best_cover(costs[answered], record.max_configurations)}
+            costs[problem.number, columns[key]] = (problem.weight / total + 1e-9) * (loss - least)
+            is_worse[problem.number, columns[key]] = loss > in_use
+    chosen = safest_cover(costs, is_worse, record.max_configurations, [*range(len(used))])
+    return {keys[at] for at in chosen}

@@ -8,19 +8,31 @@ from isotune.space.axis import Array
 NO_ANSWER, WORSE_THAN_IN_USE = 1e9, 1e4
 
 
-def best_cover(costs: Array, count: int) -> list[int]:
+def safest_cover(costs: Array, is_worse: Array, count: int, in_use: list[int]) -> list[int]:
+    """The best that leaves no row worse than what is in use, or if there is none, the best of all.
+
+    To spare only some rows would cost the rest more than it saved.
+    """
+    answered = costs.min(axis=1) < NO_ANSWER
+    costs, is_worse = costs[answered], is_worse[answered]
+    chosen = best_cover(guarded := costs + WORSE_THAN_IN_USE * is_worse, count, in_use)
+    is_safe = (guarded[:, chosen].min(axis=1) < WORSE_THAN_IN_USE).all()
+    return chosen if is_safe else best_cover(costs, count, in_use)
+
+
+def best_cover(costs: Array, count: int, in_use: list[int]) -> list[int]:
     """Columns such that each row's least cost among them has a small sum.
 
     The exact answer takes exponential time, so this adds the most useful one at a time and then
-    swaps while that helps. It starts both from the best single column and from the first.
+    swaps while that helps. It starts from the best single column, and also from those in use.
     """
-    starts = {int(costs.sum(axis=0).argmin()), 0}
-    found = [_improved(costs, [start], count) for start in sorted(starts)]
+    starts = in_use[:count] or [0], [int(costs.sum(axis=0).argmin())]
+    found = [_improved(costs, start, count) for start in starts]
     return min(found, key=lambda chosen: float(costs[:, chosen].min(axis=1).sum()))
 
 
 def _improved(costs: Array, chosen: list[int], count: int) -> list[int]:
-    total = float(costs[:, chosen].sum())
+    total = float(costs[:, chosen].min(axis=1).sum())
     while len(chosen) < count and (added := _added(costs, chosen))[1] < total:
         chosen, total = [*chosen, added[0]], added[1]
     unchanged = 0

@@ -13,7 +13,7 @@ from isotune.schema.objective import Goal, loss_of
 from isotune.schema.trial import Candidate, Parameters, joined_key, split_key
 from isotune.space import lookup
 from isotune.space.axis import Array
-from isotune.space.cover import NO_ANSWER, WORSE_THAN_IN_USE, best_cover
+from isotune.space.cover import NO_ANSWER, WORSE_THAN_IN_USE, safest_cover
 from isotune.space.problem_spaces import ProblemSpaces
 
 # Up to this many trials a problem, finding the winners needs them all.
@@ -23,12 +23,16 @@ _FOR_A_COVER = 2.5
 _MOST_CONSIDERED = 200
 # What a configuration is taken to lose where it has not been timed, and where it failed.
 _DOUBT, _FAILURE = 0.01, 1.0
+# The usual loss counts as much as a timing at a twelfth of the size.
+_PRIOR = 0.1
+# A new set may need this share of the trials left. Timings cost more and more until one does.
+_SURE_SHARE, _PRICES = 0.8, (0, 0.03, 0.1, 0.3, 1, 10)
 
 
 class CrossTiming:
     def __init__(self, spaces: ProblemSpaces, goal: Goal, budget: int, limit: int | None) -> None:
         """`limit` is `problems.maxConfigurations`."""
-        self._spaces, self._goal, self._limit = spaces, goal, limit
+        self._spaces, self._goal, self._budget, self._limit = spaces, goal, budget, limit
         count = len(spaces.problems)
         reserve = min((budget - _SEARCH_ALONE * count) / 2.5, _NEIGHBOURS * count)
         if limit:
@@ -41,6 +45,7 @@ class CrossTiming:
         self._allowed: dict[str, Array] = {}
         self._planned: Iterator[tuple[int, str]] = iter(())
         self._until = 0
+        self._chosen: list[str] = []
         self._apart: Array | None = None
 
     def tell(self, candidate: Candidate, value: float | None) -> None:
@@ -55,14 +60,15 @@ class CrossTiming:
             return None
         if len(taken) >= self._until:
             # Each result may change the table, but planning takes time in proportion to its rows.
-            self._planned, self._until = self._plan(), len(taken) + 1 + len(self._losses) // 8
+            self._planned = self._plan(self._budget - len(taken))
+            self._until = len(taken) + 1 + len(self._losses) // 8
         for number, key in self._planned:
             parameters = self._parameters[key]
             if joined_key(key, number) not in taken and self._spaces.allows(number, parameters):
                 return self._spaces.candidate(number, parameters)
         return None
 
-    def _plan(self) -> Iterator[tuple[int, str]]:
+    def _plan(self, left: int) -> Iterator[tuple[int, str]]:
         rows = [min(own, key=own.__getitem__, default=None) for own in self._losses]
         rows = [
             k if k and own[k] < math.inf else None
@@ -70,32 +76,52 @@ class CrossTiming:
         ]
         weights = np.array([each.weight for each in self._spaces.problems])
         if self._limit and any(rows):
-            rows = self._cover([each for each in rows if each], weights / weights.sum())
-            yield from ((number, key) for number, key in enumerate(rows) if key)
+            yield from (cover := self._cover([*filter(None, rows)], weights / weights.sum(), left))
+            rows = [key for _, key in sorted(cover)]
         nearest = np.argsort(self._distances(), axis=1, kind="stable")[:, 1 : 1 + 2 * _NEIGHBOURS]
         for others in nearest.T:
             for number in np.argsort(-weights, kind="stable").tolist():
                 if key := rows[others[number]]:
                     yield number, key
 
-    def _cover(self, winners: list[str], weights: Array) -> list[str | None]:
-        """Each problem's configuration, if those that are untimed there do as they do nearby."""
+    def _cover(self, winners: list[str], weights: Array, left: int) -> list[tuple[int, str]]:
+        """Each problem with its configuration, from a set that `left` trials can finish timing.
+
+        The least certain come first, so that a set which will not do is dropped early.
+        """
         assert self._limit
         worked = Counter(k for own in self._losses for k, loss in own.items() if loss < math.inf)
-        keys = [*dict.fromkeys([*dict(worked.most_common(_MOST_CONSIDERED)), *winners])]
+        common = dict(worked.most_common(_MOST_CONSIDERED))
+        used = dict.fromkeys(self._in_use.values())
+        keys = [*dict.fromkeys([*used, *self._chosen, *common, *winners])]
         known = np.array([[own.get(key, math.nan) for key in keys] for own in self._losses])
         in_use = [own.get(self._in_use.get(n, ""), math.inf) for n, own in enumerate(self._losses)]
         least = np.nan_to_num(np.fmin.reduce(known, axis=1, keepdims=True), posinf=0)
-        is_timed, behind = ~np.isnan(known), known - least
-        near = 1 / (self._distances() + 1e-3)
-        guessed = near @ np.nan_to_num(behind, posinf=_FAILURE) / (near @ is_timed) + _DOUBT
-        behind = np.where(is_timed, behind, guessed)
-        costs = (weights[:, None] + 1e-9) * behind
-        costs += WORSE_THAN_IN_USE * (known > np.array(in_use)[:, None])
-        allowed = np.column_stack([self._where_allowed(key) for key in keys])
-        costs = np.where(np.isfinite(behind) & allowed, costs, NO_ANSWER)
-        chosen = best_cover(costs[costs.min(axis=1) < NO_ANSWER], self._limit)
-        return [keys[chosen[at]] for at in costs[:, chosen].argmin(axis=1)]
+        is_untimed, behind = np.isnan(known), known - least
+        # Where it is untimed, a configuration does as it does nearby, or else as most do.
+        near, usual = 1 / (self._distances() + 1e-3), np.median(behind[np.isfinite(behind)])
+        evidence = near @ ~is_untimed + _PRIOR
+        guessed = (near @ np.nan_to_num(behind, posinf=_FAILURE) + _PRIOR * usual) / evidence
+        behind = np.where(is_untimed, guessed + _DOUBT, behind)
+        allowed = np.column_stack([self._where_allowed(key) for key in keys]) & np.isfinite(behind)
+        costs = np.where(allowed, (weights[:, None] + 1e-9) * behind, NO_ANSWER)
+        # If what is in use is over the limit, a safe set may not exist, and is not hunted for.
+        is_worse = (known > np.array(in_use)[:, None]) & (len(used) <= self._limit)
+        guarded, is_unpaid = costs + WORSE_THAN_IN_USE * is_worse, is_untimed & allowed
+
+        def cells(chosen: list[int]) -> tuple[Array, Array]:
+            return np.arange(len(costs)), np.array(chosen)[guarded[:, chosen].argmin(axis=1)]
+
+        for price in _PRICES:
+            priced = costs + price / len(costs) * is_unpaid
+            chosen = safest_cover(priced, is_worse, self._limit, [*range(len(used))])
+            if is_unpaid[cells(chosen)].sum() <= left * _SURE_SHARE:
+                break
+        if (begun := [*map(keys.index, self._chosen)]) and is_unpaid[cells(begun)].sum() <= left:
+            chosen = min(begun, chosen, key=lambda each: guarded[cells(each)].sum())
+        self._chosen, (numbers, columns) = [keys[at] for at in chosen], cells(chosen)
+        order = np.argsort(evidence[numbers, columns], kind="stable").tolist()
+        return [(number, keys[columns[number]]) for number in order]
 
     def _where_allowed(self, key: str) -> Array:
         if key not in self._allowed:

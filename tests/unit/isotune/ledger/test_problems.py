@@ -2,12 +2,14 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from isotune.ledger.database import Refused
 from isotune.protocol.messages import Stage
 from isotune.results.status import Placement, status_of
 from isotune.schema.trial import Outcome
+from isotune.space.cover import safest_cover
 from tests.support.runs import START, result
 from tests.support.sweeps import TableScene
 
@@ -130,6 +132,11 @@ def test_the_best_cover_and_its_cost(database, most, chosen, cost):
 def test_a_cover_makes_no_row_worse_however_much_that_would_gain(tmp_path):
     scene = timed(TableScene(tmp_path, 2, 4, {"maxConfigurations": 1}), [[100, 1], [10, 10.1]])
     assert scene.rows() == [(0, 100, 100), (0, 10, 10)]
+
+
+def test_where_no_cover_spares_every_row_the_fastest_is_chosen():
+    costs = np.array([[0, 0.01], [0, 0.01], [5, 0.01]])
+    assert safest_cover(costs, costs > 0, 1, [0]) == [1]
 
 
 @pytest.mark.parametrize(("final", "chosen"), [(2, 3), (None, 0)])

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from isotune_runner.search.choice import make_for_problems
+from isotune_runner.search.cross_timing import CrossTiming
 from isotune_runner.search.features import Features
 from isotune_runner.search.joint_process import JointProcess, Known
 from tests.support import sweeps
@@ -161,3 +162,25 @@ def test_the_processs_gradient_is_its_likelihoods():
     expected = process._gradient(known)
     found = [(likelihood(e) - likelihood(-e)) / 2e-4 for e in 1e-4 * np.eye(len(expected))]
     np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3)
+
+
+def test_the_trials_kept_for_a_cover_finish_timing_one():
+    """Each problem has a winner of its own, which looks perfect until it is timed elsewhere."""
+    sizes, budget = [2**n for n in range(24)], 96
+    document = command({"n": sizes}, [{"name": "x", "min": 0, "max": 24}])
+    spaces = sweeps.definition(document).problem_spaces()
+    timing, tried = CrossTiming(spaces, "minimize", budget, 1), {}
+
+    def note(candidate):
+        x = candidate.parameters["x"]
+        tried[candidate.key] = x
+        timing.tell(candidate, 1 + abs(x - 1 - candidate.problem_number) / 24 if x else 9)
+
+    for number in range(len(sizes)):
+        note(spaces.in_use(number))
+        note(spaces.candidate(number, {"x": number + 1}))
+    for number in range(budget - timing.reserve - len(tried)):
+        note(spaces.candidate(number, {"x": number + 2}))
+    while len(tried) < budget and (candidate := timing.next(tried)):
+        note(candidate)
+    assert max(Counter(filter(None, tried.values())).values()) == len(sizes)
