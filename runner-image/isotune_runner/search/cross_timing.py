@@ -25,8 +25,8 @@ _MOST_CONSIDERED = 200
 _DOUBT, _FAILURE = 0.01, 1.0
 # The usual loss counts as much as a timing at a twelfth of the size.
 _PRIOR = 0.1
-# A new set may need this share of the trials left. Timings cost more and more until one does.
-_SURE_SHARE, _PRICES = 0.8, (0, 0.03, 0.1, 0.3, 1, 10)
+# Timings are priced higher and higher, until the best set needs few enough.
+_PRICES = (0, 0.03, 0.1, 0.3, 1, 10)
 
 
 class CrossTiming:
@@ -112,12 +112,16 @@ class CrossTiming:
         def cells(chosen: list[int]) -> tuple[Array, Array]:
             return np.arange(len(costs)), np.array(chosen)[guarded[:, chosen].argmin(axis=1)]
 
+        begun = [*map(keys.index, self._chosen)]
+        may_go_on = bool(begun) and is_unpaid[cells(begun)].sum() <= left
+        # To give up a sound set for another takes enough trials to change back.
+        is_sound = may_go_on and guarded[cells(begun)].max() < WORSE_THAN_IN_USE
         for price in _PRICES:
             priced = costs + price / len(costs) * is_unpaid
             chosen = safest_cover(priced, is_worse, self._limit, [*range(len(used))])
-            if is_unpaid[cells(chosen)].sum() <= left * _SURE_SHARE:
+            if is_unpaid[cells(chosen)].sum() <= (left / 2 if is_sound else left):
                 break
-        if (begun := [*map(keys.index, self._chosen)]) and is_unpaid[cells(begun)].sum() <= left:
+        if may_go_on:
             chosen = min(begun, chosen, key=lambda each: guarded[cells(each)].sum())
         self._chosen, (numbers, columns) = [keys[at] for at in chosen], cells(chosen)
         order = np.argsort(evidence[numbers, columns], kind="stable").tolist()
