@@ -180,6 +180,24 @@ def test_a_function_gets_its_dimensions_and_a_default_that_is_valid_there(tmp_pa
     assert ["m=64 dtype=float16" in each for each in status["warnings"]] == [True]
 
 
+def test_a_functions_inputs_are_not_made_again_for_each_trial(tmp_path):
+    def calls(count):
+        shell, log = Shell(tmp_path), tmp_path / f"calls-{count}"
+        space = {"parameters": [{"name": "pause", "min": 0, "max": count - 1}]}
+        document = python(space=space, problems={"dimensions": [{"name": "m", "values": [8, 9]}]})
+        document["spec"]["files"]["b.py"] = (
+            "import time, numpy\n"
+            "def inputs(seed, m):\n"
+            f"    print(seed, file=open({str(log)!r}, 'a'))\n"
+            "    return numpy.random.rand(m)\n"
+            "def function(x, pause): time.sleep(0.01 * bool(pause)); return 2 * x\n"
+        )
+        assert shell.json("run", shell.write(document))["status"]["trials"]["total"] == 2 * count
+        return log.read_text().split().count("0")
+
+    assert calls(2) == calls(6)
+
+
 def test_a_parameter_that_changes_the_work_is_warned_of(tmp_path):
     shell, values = Shell(tmp_path), {"m": [256, 1024], "dtype": ["float64"], "chunk": [1]}
     space = {"parameters": [{"name": name, "values": each} for name, each in values.items()]}

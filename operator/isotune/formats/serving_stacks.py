@@ -25,12 +25,14 @@ SETTINGS = {
     "K": ("K",),
     "dtype": ("dtype",),
     "block_shape": ("block_shape",),
+    "per_channel_quant": (),
     "device_name": (),
     "triton_version": (),
 }
 _REQUIRED = ("BLOCK_SIZE_M", "BLOCK_SIZE_N", "BLOCK_SIZE_K", "GROUP_SIZE_M")
 _UNNAMED_DTYPES = ("float16", "bfloat16", "fp16", "bf16", "half", "auto", "")
-_QUANTIZED = ("fp8_w8a8", "fp8_w8a16", "int8_w8a8", "int8_w8a16", "int4_w4a16", "float32")
+_OF_BOTH = ("fp8_w8a8", "int8_w8a16", "int4_w4a16", "float32")
+_NAMED_DTYPES = {"vllm": (*_OF_BOTH, "fp8_w8a16"), "sglang": (*_OF_BOTH, "int8_w8a8")}
 # A key is added where the stack's own choice is expected to be this much slower than the table's.
 _LOSS = 0.02
 _EVERY_COUNT, _MOST_KEYS = 2**14, 4096
@@ -104,16 +106,19 @@ def _path(stack: Stack, settings: Mapping[str, str]) -> str:
             raise Unfit(f"{name} is {settings[name]!r:.40}; give a whole number")
     device = re.sub(r"[\s/]+", "_", settings["device_name"].strip())
     parts = [f"{name}={settings[name]}" for name in needed[:2]]
-    parts.append(f"device_name={'NVIDIA_H200' if 'H200' in device.split('_') else device}")
+    is_h200 = stack == "vllm" and not is_dense and "H200" in device.split("_")
+    parts.append(f"device_name={'NVIDIA_H200' if is_h200 else device}")
     dtype = settings.get("dtype", "fp8_w8a8" if is_dense else "")
-    if dtype not in (*_UNNAMED_DTYPES, *_QUANTIZED):
-        choices = ", ".join(("bfloat16", "float16", *_QUANTIZED))
+    if dtype not in (*_UNNAMED_DTYPES, *_NAMED_DTYPES[stack]):
+        choices = ", ".join(("bfloat16", "float16", *_NAMED_DTYPES[stack]))
         raise Unfit(f"{stack} has no dtype {dtype!r:.40}; use --set dtype=, with one of {choices}")
-    parts += [f"dtype={dtype}"] * (dtype in _QUANTIZED)
+    parts += [f"dtype={dtype}"] * (dtype in _NAMED_DTYPES[stack])
     if "block_shape" in settings:
         if len(block := re.findall("[0-9]+", settings["block_shape"])) != 2:
             raise Unfit("block_shape must have two numbers, as in --set block_shape=128,128")
         parts.append(f"block_shape=[{(', ' if stack == 'sglang' else ',').join(block)}]")
+    if stack == "sglang" and settings.get("per_channel_quant", "").lower() == "true":
+        parts.append("per_channel_quant=True")
     name = f"{','.join(parts)}.json"
     if stack == "vllm" or is_dense:
         return name

@@ -79,7 +79,8 @@ static inline const ${p}_configuration *${p}_lookup($formal) {
     const ${p}_row *row = ${p}_find($actual);
     if (row) return row->chosen < 0 ? NULL : &${p}_configurations[row->chosen];
 
-    double gains[${p}_configuration_count] = {0}, nearest[$nearby];
+    double gains[${p}_configuration_count] = {0}, timed[${p}_configuration_count] = {0};
+    double total = 0, nearest[$nearby];
     /* 1 if it was wrong anywhere, 2 if it failed nearby, and 4 if it was wrong nearby. */
     int faults[${p}_configuration_count] = {0}, best = -1, at = 0;
     for (int n = 0; n < $nearby; n++) nearest[n] = INFINITY;
@@ -93,14 +94,16 @@ static inline const ${p}_configuration *${p}_lookup($formal) {
     double edge = isotune_min(nearest[$nearby - 1], isotune_max(nearest[0], $other_text / 2));
     for (row = ${p}_rows; row < ${p}_rows + ${p}_row_count; row++) {
         double apart = ${p}_distance(row, $actual), weight = 1 / (apart + 1e-12);
-        for (; at < row->end; at++) {
+        for (total += weight; at < row->end; at++) {
             ${p}_timing each = ${p}_timings[at];
+            timed[each.configuration] += each.speed >= 0 ? weight : 0;
             if (each.speed >= 0) gains[each.configuration] += weight * (each.speed - $untimed);
             else if (each.speed < $failed) faults[each.configuration] |= apart <= edge ? 5 : 1;
             else faults[each.configuration] |= apart <= edge ? 2 : 0;
         }
     }
     for (int n = 0; n < ${p}_configuration_count; n++) {
+        gains[n] /= timed[n] + $untimed_weight * (total - timed[n]);
         int is_safer = best < 0 || faults[n] < faults[best];
         int is_better = is_safer || (faults[n] == faults[best] && gains[n] > gains[best]);
         if (faults[n] < 4 && is_better && ${p}_allows(n, $actual)) best = n;
@@ -165,6 +168,7 @@ def header(table: dict[str, Any], prefix: str) -> str:
         wrong=_WRONG,
         nearby=min(lookup.NEARBY, len(rows)),
         untimed=lookup.UNTIMED_SPEED,
+        untimed_weight=lookup.UNTIMED_WEIGHT,
         other_text=lookup.OTHER_TEXT,
     )
 

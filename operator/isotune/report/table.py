@@ -39,10 +39,9 @@ class Cell:
 
 @dataclass(frozen=True)
 class HeatMap:
-    configurations: list[Parameters]
-    """The table's, the most used first."""
-    rows: list[tuple[TableRow, int | None, list[Cell]]]
-    """Each with its configuration's number, if that is shown."""
+    configurations: dict[int, Parameters]
+    """By the numbers that `isotune table` gives them."""
+    rows: list[tuple[TableRow, list[Cell]]]
     left_out: int
     """Configurations."""
 
@@ -53,8 +52,9 @@ class Timings:
     def __init__(self, table: Table, goal: Goal) -> None:
         self._table, self._goal = table, goal
         used = Counter(repr(row.parameters) for row in table.rows if row.parameters is not None)
-        self._shown = [each for each, _ in used.most_common(_MOST_COLUMNS)]
-        self._count = len(used)
+        commonest = dict(used.most_common(_MOST_COLUMNS))
+        self._shown = [each for each in used if each in commonest]
+        self._numbers = {each: number for number, each in enumerate(used, 1)}
         self._found: dict[tuple[int, str], tuple[str, float | None, float | None]] = {}
 
     def noting(self, trials: Iterable[Trial]) -> Iterator[Trial]:
@@ -72,17 +72,11 @@ class Timings:
             heaviest = listed[:: math.ceil(len(listed) / MOST_ROWS)]
         parameters = {repr(row.parameters): row.parameters or {} for _, row in listed}
         rows = [
-            (
-                row,
-                self._shown.index(own) + 1
-                if (own := repr(row.parameters)) in self._shown
-                else None,
-                [self._cell(number, own, each) for each in self._shown],
-            )
+            (row, [self._cell(number, repr(row.parameters), each) for each in self._shown])
             for number, row in sorted(heaviest[:MOST_ROWS], key=lambda each: each[0])
         ]
-        shown = [parameters[each] for each in self._shown]
-        return HeatMap(shown, rows, self._count - len(shown))
+        shown = {self._numbers[each]: parameters[each] for each in self._shown}
+        return HeatMap(shown, rows, len(self._numbers) - len(shown))
 
     def _cell(self, problem: int, own: str, which: str) -> Cell:
         if (problem, which) not in self._found:

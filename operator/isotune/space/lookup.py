@@ -10,8 +10,9 @@ from typing import Any
 
 NEARBY = 3
 """So many tuned sizes count as near to another."""
-UNTIMED_SPEED = 0.6
-"""What a configuration is taken to reach, of a row's own speed, where it has not been timed."""
+UNTIMED_SPEED, UNTIMED_WEIGHT = 0.6, 0.2
+"""What a configuration is taken to reach, of a row's own speed, where it has not been timed; and
+how much that guess counts beside a timing."""
 OTHER_TEXT = 1e12
 """How far apart two texts are. That is further than any two sizes."""
 
@@ -68,6 +69,7 @@ class Lookup:
     def gains(self, problem: Mapping[str, Any]) -> tuple[list[float], list[Any]]:
         """How far each one's expected speed is above `UNTIMED_SPEED`; and the nearby rows."""
         gains, total, apart = [0.0] * len(self.configurations), 0.0, []
+        timed = gains.copy()
         for row in self.rows:
             far = 0.0
             for name in self.names:
@@ -76,9 +78,12 @@ class Lookup:
             total += (weight := 1 / (far + 1e-12))
             for at, speed in self.speeds(row):
                 gains[at] += weight * (speed - UNTIMED_SPEED)
+                timed[at] += weight
         edge = min(sorted(apart)[:NEARBY][-1], max(min(apart), OTHER_TEXT / 2))
         nearby = [row for at, row in enumerate(self.rows) if apart[at] <= edge]
-        return [each / total for each in gains], nearby
+        for at, weight in enumerate(timed):
+            gains[at] /= weight + UNTIMED_WEIGHT * (total - weight)
+        return gains, nearby
 
     def speeds(self, row: Mapping[str, Any]) -> list[tuple[int, float]]:
         """Of each configuration that was timed at that size, as a share of the row's own."""

@@ -45,7 +45,7 @@ class LoadedFunction:
         self._on_host, self._flusher, self._held = on_host, flusher, contextlib.ExitStack()
         self._function = problems.functions["baseline" if call.candidate.baseline else "function"]
         self._given = self._function.named(call.candidate.values)
-        self._inputs, self._draw = problems.inputs(call), 0
+        self._inputs, self._draw = problems.spare.take(call.problem_file), 0
         self._for_check: tuple[Any, ...] = ()
         """Inputs that the function has not touched."""
         self._returned: Any = None
@@ -56,6 +56,10 @@ class LoadedFunction:
         self._is_plain: bool | None = None
         """Whether its first call's outputs were complete. If not, reading them is timed too."""
         self._was_timed, self._usual, self.last_launch = False, math.inf, 0.0
+        if self._inputs:
+            self._give(0)
+        else:
+            self._inputs = problems.inputs(call)
         with problems.blaming():
             libraries.release_cached_memory()
 
@@ -153,6 +157,9 @@ class LoadedFunction:
 
     def close(self) -> None:
         self.end_timing()
+        # Only those that it has left as they were, since a call can change more than their values.
+        if self._call.candidate.problem and self._in_place == {}:
+            self._problems.spare.keep(self._call.problem_file, self._inputs)
         self._inputs, self._in_place, self._returned, self._on_return = (), None, None, {}
 
     def end_timing(self) -> None:

@@ -26,6 +26,7 @@ from isotune_runner.workloads.python.comparison import Answers, Types
 from isotune_runner.workloads.python.device_use import DeviceUseCheck
 from isotune_runner.workloads.python.faults import describe, outcome_of
 from isotune_runner.workloads.python.functions import Function
+from isotune_runner.workloads.python.spare_inputs import SpareInputs
 
 INPUTS, OUTPUTS = "inputs", "outputs"
 DRAWS = (0, 1)
@@ -57,6 +58,7 @@ class FunctionProblems:
                 role: Function(role, reference, files)
                 for role, reference in workload.functions().items()
             }
+        self.spare = SpareInputs()
         self.output_blocks: list[tuple[str, int]] = []
 
     def require_fit(self, call: FunctionCall) -> None:

@@ -173,6 +173,13 @@ FP8 = {"E": "8", "N": "768", "dtype": "fp8_w8a8", "block_shape": "128,128"}
             "E=8,N=1,device_name=.._A_B_C.json",
         ),
         (
+            "sglang",
+            {"E": "8", "N": "1", "device_name": "NVIDIA H200 NVL", "triton_version": "3.6.0"}
+            | {"dtype": "int8_w8a8", "per_channel_quant": "true"},
+            "configs/triton_3_6_0/E=8,N=1,device_name=NVIDIA_H200_NVL,dtype=int8_w8a8,"
+            "per_channel_quant=True.json",
+        ),
+        (
             "vllm",
             {"N": "4", "K": "2", "block_shape": "[128, 128]"},
             f"N=4,K=2,{H100},dtype=fp8_w8a8,block_shape=[128,128].json",
