@@ -48,11 +48,11 @@ gpu-kit: .venv/for-all
 	$(BIN)/python -m scripts.gpu_kit.build dist/isotune-gpu-kit.tar --python $(KIT_PYTHON) --arch $(ARCH)
 
 # Each runs even if an earlier one has missed its target.
-bench: .venv/for-all $(PEERS)/for-$(DEVICE)
+bench: .venv/for-triton $(PEERS)/for-$(DEVICE)
 	$(if $(REPLAYED),,@echo "No replayed benchmarks: name recordings, as in: make bench SPACES=FOLDER")
 	@code=0; for each in "metaschedule --device $(DEVICE)" \
 		"tiled_matmul --device $(DEVICE) $(PEERS)/bin/python" \
-		checks cubins own_cost startup guard gate ledger many_problems $(REPLAYED); do \
+		checks cubins triton_compile own_cost startup guard gate ledger many_problems $(REPLAYED); do \
 		printf '\n== %s\n' "$$each"; $(BIN)/python -m benchmarks.$$each || code=1; \
 	done; exit $$code
 
@@ -78,6 +78,10 @@ $(BIN)/pip:
 .venv/for-all: $(PINS) .venv/cuda-$(CUDA) | $(BIN)/pip
 	$(PIP) -e '.[$(ALL_EXTRAS)]'
 	@touch $@ .venv/for-demo
+
+.venv/for-triton: .venv/for-all
+	$(PIP) -e '.[$(ALL_EXTRAS),triton]' 'torch<=2.13.0' 'triton<=3.9.0'
+	@touch $@
 
 .venv/for-tests: .venv/for-all
 	$(PIP) -e '.[$(ALL_EXTRAS),test]'

@@ -576,6 +576,17 @@ spec:
                         pattern: ^.+\.py:[^:]+$
                         type: string
                         description: The function to beat, called like `function`, with the default parameters.
+                      triton:
+                        description: Tunes a Triton kernel that `function` launches, with no edit to either.
+                        properties:
+                          kernel:
+                            description: The kernel, as FILE.py:NAME. The file may import it from elsewhere.
+                            maxLength: 512
+                            pattern: ^.+\.py:[^:]+$
+                            type: string
+                        required:
+                        - kernel
+                        type: object
                     required:
                     - inputs
                     - function
@@ -948,15 +959,15 @@ spec:
                     - warm
                     type: string
                     description: Whether the device's cache is flushed before each sample. If absent,
-                      it is `cold` on a GPU, and `warm` on a CPU and for a Python function.
+                      it is `cold` on a GPU, and `warm` on a CPU and for a Python function with no `triton`.
                   clock:
                     enum:
                     - device
                     - wall
                     type: string
                     description: '`device` leaves out the cost of launching. `wall` is the time until
-                      the host has the end. If absent, it is `wall` for a Python function or a command,
-                      and otherwise `device`.'
+                      the host has the end. If absent, it is `wall` for a command, and for a Python function
+                      with no `triton`.'
                   warmup:
                     maxLength: 32
                     type: string

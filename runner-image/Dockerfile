@@ -18,13 +18,23 @@ RUN --mount=type=secret,id=apt,target=/etc/apt/apt.conf.d/99-build \
 
 # NVRTC's major version: 12 or 13.
 ARG CUDA=12
+ARG EXTRAS="tvm opencl"
+ARG PINS=
+# Triton compiles its launchers when it runs, which takes Python's headers.
+RUN --mount=type=secret,id=apt,target=/etc/apt/apt.conf.d/99-build \
+    if [ "${EXTRAS}" = triton ] \
+        && [ ! -e "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" ]; then \
+        apt-get update \
+        && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends libpython3-dev \
+        && apt-get clean && rm -rf /var/lib/apt/lists/*; \
+    fi
 COPY pyproject.toml constraints.txt scripts/requirements.py /usr/src/isotune/
 RUN --mount=type=secret,id=pip --mount=type=secret,id=ca \
     cd /usr/src/isotune \
     && python3 -m venv /opt/isotune \
-    && python3 requirements.py tvm opencl "cuda${CUDA}" > requirements.txt \
+    && python3 requirements.py ${EXTRAS} "cuda${CUDA}" > requirements.txt \
     && PIP_CONFIG_FILE=/run/secrets/pip /opt/isotune/bin/pip install --no-cache-dir \
-        --disable-pip-version-check --compile -c constraints.txt -r requirements.txt
+        --disable-pip-version-check --compile -c constraints.txt -r requirements.txt ${PINS}
 
 # NVIDIA's own base images set NVIDIA_VISIBLE_DEVICES=all, which shows every GPU of the node to a
 # pod that asked for none. `void` undoes that, and the device plugin overrides it with the pod's GPU.

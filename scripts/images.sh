@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Builds REGISTRY/isotune-operator:TAG and REGISTRY/isotune-runner:TAG.
+# Builds REGISTRY/isotune-operator:TAG and REGISTRY/isotune-runner:TAG. With TRITON=1 it builds
+# REGISTRY/isotune-runner-triton:TAG too, which has PyTorch and Triton.
 #
-#   scripts/images.sh [operator] [runner]
+#   scripts/images.sh [operator] [runner] [runner-triton]
 #
 # Settings come from the environment; docs/tasks/install-in-a-cluster.md lists them.
 set -euo pipefail
@@ -16,7 +17,11 @@ BASE=${BASE:-}
 CUDA=${CUDA:-12}
 PUSH=${PUSH:-0}
 ENGINE=${ENGINE:-}
-[ $# -gt 0 ] || set -- operator runner
+case ${TRITON:-0} in
+    0) [ $# -gt 0 ] || set -- operator runner ;;
+    1) [ $# -gt 0 ] || set -- operator runner runner-triton ;;
+    *) fail "TRITON must be 0 or 1, not '$TRITON'" 2 ;;
+esac
 
 case $CUDA in 12 | 13) ;; *) fail "CUDA must be 12 or 13, not '$CUDA'" 2 ;; esac
 case $PUSH in 0 | 1) ;; *) fail "PUSH must be 0 or 1, not '$PUSH'" 2 ;; esac
@@ -25,7 +30,7 @@ case $ENGINE in '' | docker | podman | buildah) ;; *) fail "ENGINE must be docke
 [[ $REGISTRY =~ ^[A-Za-z0-9.-]+(:[0-9]+)?(/[a-z0-9._-]+)*$ ]] || fail "REGISTRY must look like registry.example.com/team, not '$REGISTRY'" 2
 [ "$PUSH/$REGISTRY" != 1/localhost ] || fail "PUSH=1 needs REGISTRY, such as REGISTRY=registry.example.com/team" 2
 for image; do
-    case $image in operator | runner) ;; *) fail "the images are operator and runner, not '$image'" 2 ;; esac
+    case $image in operator | runner | runner-triton) ;; *) fail "the images are operator, runner and runner-triton, not '$image'" 2 ;; esac
 done
 
 # Being installed is not enough: docker is often a client with no engine behind it.
@@ -94,12 +99,19 @@ build() {
     case $1 in
         operator) options+=(--file operator/Dockerfile) ;;
         runner) options+=(--file runner-image/Dockerfile --build-arg "CUDA=$CUDA") ;;
+        runner-triton)
+            # Each names its own release of Triton. PyPI's 2.10 is the last PyTorch for CUDA 12.
+            local torch=2.13.0
+            [ "$CUDA" = 13 ] || torch=2.10.0
+            options+=(--file runner-image/Dockerfile --build-arg "CUDA=$CUDA")
+            options+=(--build-arg EXTRAS=triton --build-arg "PINS=torch==$torch")
+            ;;
     esac
     DOCKER_BUILDKIT=1 "$ENGINE" build "${options[@]}" --tag "$REGISTRY/isotune-$1:$TAG" . 2>&1 |
         while IFS= read -r line; do echo "[$1] $line"; done
 }
 
-# pip keeps one core busy, so the two builds go side by side.
+# pip keeps one core busy, so the builds go side by side.
 builds=()
 for image; do
     build "$image" &

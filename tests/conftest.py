@@ -61,6 +61,8 @@ def _lane(path):
     """`make test` runs two tests at a time, but never two of one lane."""
     if path.parent.name == "cluster":
         return "cluster"
+    if path.name == "test_on_a_gpu.py":
+        return "triton"
     if "unit" in path.parts[-4:-1] or path.stem.removeprefix("test_") in FREE:
         return path.stem
     return "devices"

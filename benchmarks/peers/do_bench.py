@@ -65,7 +65,7 @@ def by_do_bench(launch: Callable[[], None]) -> float:
     return float(do_bench(launch, return_mode="median")) / 1e3
 
 
-def by_profiler(launch: Callable[[], None]) -> float:
+def by_profiler(launch: Callable[[], object], kernel: str = "matmul") -> float:
     """With a cold cache, as `do_bench` has."""
     import torch
 
@@ -78,7 +78,7 @@ def by_profiler(launch: Callable[[], None]) -> float:
     with tempfile.TemporaryDirectory() as folder:
         profile.export_chrome_trace(str(trace := Path(folder, "trace.json")))
         events = json.loads(trace.read_text())["traceEvents"]
-    ours = [e["dur"] for e in events if e.get("cat") == "kernel" and e["name"] == "matmul"]
+    ours = [e["dur"] for e in events if e.get("cat") == "kernel" and e["name"] == kernel]
     if not ours:
         sys.exit("the profiler saw no kernel; CUPTI may not be allowed on this host")
     return float(statistics.median(ours)) / 1e6

@@ -4,7 +4,7 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from isotune.schema.status import Status
-    from isotune.sdk.api import Run, get, run, submit
+    from isotune.sdk.api import Run, get, run, submit, tune
     from isotune.sdk.errors import Error, InputError, RunFailed, WaitTimeout
 
     __version__: str
@@ -35,4 +35,5 @@ __all__ = [
     "get",
     "run",
     "submit",
+    "tune",
 ]

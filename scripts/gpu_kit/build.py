@@ -19,7 +19,14 @@ LARGEST = 40 * 2**20
 # The host has NumPy and SciPy, and the kit talks to no cluster. ml_dtypes would bring NumPy.
 _LEFT_OUT, _ALONE = ("kubernetes", "numpy", "scipy"), ("ml_dtypes",)
 _MORE = ("nvidia-cuda-cccl", "nvidia-cuda-crt", "nvidia-ml-py", "pytest", "pytest-timeout")
-_SOURCES = ("benchmarks", "examples/hopper", "scripts/gpu_kit", "tests/gpu", "tests/support")
+_SOURCES = (
+    "benchmarks",
+    "examples/hopper",
+    "examples/triton",
+    "scripts/gpu_kit",
+    "tests/gpu",
+    "tests/support",
+)
 _PLATFORMS = (
     "manylinux_2_28",
     "manylinux_2_27",

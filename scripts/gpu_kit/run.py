@@ -24,13 +24,14 @@ SUMMARY, ARCHIVE = "summary.txt", "results.tar.gz"
 FIRST = {"install": 20, "identify": 15}
 STAGES = {
     "record": 20,
-    "doctor": 30,
-    "faults": 40,
+    "doctor": 25,
+    "faults": 35,
     "tvm": 25,
-    "timers": 50,
+    "timers": 40,
     "guard": 50,
-    "tune": 100,
-    "tests": 170,
+    "tune": 60,
+    "triton": 110,
+    "tests": 120,
 }
 _MOST_SHARES = 3
 _GRACE_SECONDS = 2

@@ -2,10 +2,12 @@
 
 import json
 
-from tests.support import sweeps
+from tests.support import dashboards, sweeps
+from tests.support.cluster_runs import Runs
 
 
-def test_two_runners_make_a_table_that_is_read_from_outside(runs, tmp_path):
+def test_two_runners_make_a_table_that_is_read_from_outside(cluster, namespace, tmp_path):
+    runs = Runs(cluster, namespace)
     document = sweeps.replay(problems={"maxConfigurations": 3}, device={"count": 2})
     document["spec"]["problems"]["dimensions"] = [{"name": "size", "values": [1, 16, 64, 1024]}]
     name = runs.apply(document)
@@ -13,6 +15,8 @@ def test_two_runners_make_a_table_that_is_read_from_outside(runs, tmp_path):
     status = runs.status(name)
     assert status["trials"]["total"] == 80  # 20 for each, so the CRD has filled in no budget.
     assert (status["table"]["tuned"], status["table"]["configurations"]) == (4, 3)
+    queries = dashboards.panel_queries(namespace=namespace, run=name)
+    dashboards.await_data(cluster, {t: q for t, q in queries.items() if dashboards.OF_TABLES in q})
 
     rows = json.loads(runs.isotune("table", name, "-o", "json").stdout)["rows"]
     assert [row["problem"]["size"] for row in rows] == [1, 16, 64, 1024]

@@ -1,7 +1,6 @@
 """From `kubectl apply` to status, trials and Prometheus."""
 
 import json
-import math
 
 import pytest
 
@@ -22,16 +21,11 @@ def first_timings(trials):
 
 
 def assert_every_panel_has_data(cluster, **chosen):
-    empty = dashboards.panel_queries(**chosen) | dashboards.variable_queries(**chosen)
-
-    def all_answered():
-        for title, query in list(empty.items()):
-            if any(math.isfinite(float(each["value"][1])) for each in cluster.prometheus(query)):
-                del empty[title]
-        assert not empty, list(empty)
-        return True
-
-    cluster.eventually(all_answered)
+    """test_problems.py has those of tables."""
+    queries = dashboards.panel_queries(**chosen) | dashboards.variable_queries(**chosen)
+    dashboards.await_data(
+        cluster, {t: q for t, q in queries.items() if dashboards.OF_TABLES not in q}
+    )
 
 
 def test_two_pods_share_a_run_while_a_second_run_waits(cluster, runs):

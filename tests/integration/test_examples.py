@@ -19,10 +19,17 @@ RUN_HERE = {
     "own-function.yaml": "Unscheduled",
     "replay/replay.yaml": "Nothing",
     "saxpy-opencl.yaml": "Expect",
+    "transpose-sizes.yaml": "Expect",
     "transpose.yaml": "Baseline",
 }
 RUN_ELSEWHERE = {"matmul.yaml": "test_installing.py", "t1/smooth.json": "test_formats.py"}
-NEED_A_GPU = {"conv2d-two-gpus.yaml", "hopper/matmul.yaml", "saxpy.yaml", "triton/softmax.yaml"}
+NEED_A_GPU = {
+    "conv2d-two-gpus.yaml",
+    "hopper/matmul.yaml",
+    "saxpy.yaml",
+    "triton/matmul.yaml",
+    "triton/moe.yaml",
+}
 DATA = {"replay/transpose.t4.json"}
 
 
@@ -48,6 +55,8 @@ def test_an_example_runs(tmp_path, name):
     spec = run["spec"]
     spec["search"] = spec.get("search", {}) | {"maxTrials": BUDGET}
     spec["measurement"] = spec.get("measurement", {}) | {"finalists": 0, "maxSamples": 6}
+    for each in spec.get("problems", {}).get("dimensions", ()):
+        each["values"] = each["values"][:1]
     spec["isolation"] = {"policy": "Report"}
     path.write_text(yaml.safe_dump(run))
 

@@ -134,7 +134,7 @@ def test_an_unrolled_conversion_is_right_only_with_the_workaround(source_only, m
     assert_right_on_host(workload, program, program.binary.decode())
 
     monkeypatch.setattr(stale_loads, "prevent", lambda kernels: kernels)
-    with pytest.raises(AssertionError, match="Not equal to tolerance"):
+    with pytest.raises(AssertionError, match="out: values are wrong"):
         assert_right_on_host(workload, program, workload.build(candidate).binary.decode())
 
 
@@ -161,7 +161,7 @@ def test_running_on_the_host_catches_a_missing_barrier(source_only):
     programs = (workload.build(each) for each in cases.searched(workload, 8))
     program = next(each for each in programs if each.launches[0].block[1] > 1)
     racy = program.binary.decode().replace("__syncthreads();", "")
-    with pytest.raises(AssertionError, match="Not equal to tolerance"):
+    with pytest.raises(AssertionError, match="out: values are wrong"):
         assert_right_on_host(workload, program, racy)
 
 

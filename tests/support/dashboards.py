@@ -1,6 +1,7 @@
 """The chart's dashboards, and their queries as Grafana would send them."""
 
 import json
+import math
 import re
 from string import Template
 
@@ -8,6 +9,7 @@ from tests.support.runs import REPOSITORY
 
 FILES = sorted((REPOSITORY / "charts/isotune/files/dashboards").glob("*.json"))
 BOARDS = [json.loads(path.read_text()) for path in FILES]
+OF_TABLES = "isotune_table_"
 
 
 def filled(query, **chosen):
@@ -35,3 +37,17 @@ def variable_queries(**chosen):
             query = f"count by ({label}) ({series}) unless on ({label}) vector(0)"
             found[f"{board['title']}: ${variable['name']}"] = filled(query, **chosen)
     return found
+
+
+def await_data(cluster, queries):
+    empty = dict(queries)
+    assert empty
+
+    def all_answered():
+        for title, query in list(empty.items()):
+            if any(math.isfinite(float(each["value"][1])) for each in cluster.prometheus(query)):
+                del empty[title]
+        assert not empty, list(empty)
+        return True
+
+    cluster.eventually(all_answered)

@@ -67,7 +67,7 @@ class Rig:
 
     async def _start(self, spec, core):
         await self._stop_children()
-        kind, placement = spec.workload.kernel.only_kind(), CpuPlacement(host.allowed_cores())
+        kind, placement = spec.workload.kernel.kinds()[0], CpuPlacement(host.allowed_cores())
         definition = Definition.of(spec, spec.files, kind)
         await self._workers.prepare(backend, kind)
         if kind not in self._devices:

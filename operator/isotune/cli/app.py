@@ -73,6 +73,43 @@ def run(
 
 
 @app.command()
+def init(
+    kernel: Annotated[str, typer.Argument(metavar="FILE.py:KERNEL", help="A Triton kernel.")],
+    out: Annotated[
+        str | None,
+        typer.Option(
+            "--out", metavar="FILE", help="If absent, KERNEL.yaml beside it; - for standard output."
+        ),
+    ] = None,
+) -> None:
+    """Write a manifest to start from, for a Triton kernel."""
+    from isotune.cli.files import write_first_manifest
+
+    write_first_manifest(kernel, out)
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def record(
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND...", help="A program and its arguments.")
+    ],
+    out: Annotated[
+        str, typer.Option("--out", metavar="FILE", help="The CSV file.")
+    ] = "traffic.csv",
+    kernel: Annotated[
+        str | None,
+        typer.Option(
+            "--kernel", metavar="NAME", help="Only this one. If absent, each gets a file."
+        ),
+    ] = None,
+) -> None:
+    """Run a program, and write the sizes at which it launches autotuned Triton kernels."""
+    from isotune.cli.files import record_traffic
+
+    raise typer.Exit(record_traffic(command, out, kernel))
+
+
+@app.command()
 def validate(
     file: File,
     build: Annotated[
@@ -217,7 +254,8 @@ def compare(
 def export(
     name: Name,
     format: Annotated[
-        Literal["json", "csv", "t4", "best", "metaschedule", "table", "vllm", "sglang"] | None,
+        Literal["json", "csv", "t4", "best", "metaschedule", "table", "triton", "vllm", "sglang"]
+        | None,
         typer.Option(
             "--format",
             help="All after t4 make a folder. If absent, by --out's ending, else json.",

@@ -1,5 +1,6 @@
-"""The commands that write files: `isotune export`, `report` and `import`."""
+"""The commands that write files: `isotune export`, `report`, `import`, `init` and `record`."""
 
+import shlex
 from collections.abc import Callable, Sequence
 
 from isotune.protocol.subcommands import FolderFormat
@@ -49,3 +50,17 @@ def import_file(file: str) -> None:
     for warning in warnings:
         printing.say(f"warning: {warning}")
     write("-", [manifest.encode()])
+
+
+def write_first_manifest(kernel: str, out: str | None) -> None:
+    from isotune.runs.triton_init import first_manifest
+
+    if (written := first_manifest(kernel, out)) != "-":
+        printing.say(f"Wrote {written}. Its inputs and sizes are guesses, so check them. Then:")
+        printing.say(f"  isotune run {shlex.quote(written)}")
+
+
+def record_traffic(command: Sequence[str], out: str, kernel: str | None) -> int:
+    from isotune.runs.triton_record import record
+
+    return record(command, out, kernel, printing.say)

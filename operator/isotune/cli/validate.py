@@ -38,6 +38,8 @@ def validate_file(
 
 
 def _space(manifest: Manifest) -> tuple[int | None, bool, str]:
+    if manifest.run.spec.space_is_found:
+        return None, False, "the kernel's @triton.autotune list"
     if manifest.space is None:
         return None, False, "a space that MetaSchedule makes for the device"
     count, exact = manifest.space.size()
@@ -61,6 +63,9 @@ def _build(file: str, manifest: Manifest, architecture: str | None) -> tuple[obj
     from isotune.protocol.subcommands import BuildQuery, BuildReport
 
     name, spec = manifest.run.metadata.name, manifest.run.spec
+    if spec.workload.chosen.finds_space():
+        why = "Triton compiles for the arguments of a real launch"
+        return None, [f"Nothing was built: {why}. With device.kind: cpu, a run checks results."]
     if not spec.workload.chosen.is_built:
         return None, [f"Nothing was built: a {spec.workload.kind} workload has no build step."]
     # As in a cluster. A laptop that validates is seldom the machine that tunes.

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import json
+from types import ModuleType
 from typing import Any
 
 from isotune.schema.expressions import FUNCTIONS, Expression
@@ -17,11 +18,7 @@ Only the sizes for which `is_tuned` is true were checked and timed. For any othe
 the configuration that did best at the nearest ones, and warns once that it was not checked.
 """
 '''
-_TAIL = '''
-
-class UntunedSizeWarning(UserWarning):
-    """The configuration was neither checked nor timed at this size."""
-
+_DATA = """
 
 _FUNCTIONS = {{
     "cdiv": lambda a, b: int(-(-a // b)),
@@ -41,7 +38,12 @@ TABLE = json.loads(
 {data}
 )
 _LOOKUP = Lookup(TABLE, _allows)
-_warned = False
+"""
+_FUNCTIONS_FOR_USERS = '''_warned = False
+
+
+class UntunedSizeWarning(UserWarning):
+    """The configuration was neither checked nor timed at this size."""
 
 
 @functools.lru_cache(maxsize=4096)
@@ -59,7 +61,7 @@ def lookup(**problem: Any) -> dict[str, Any]:
     found = dict(_find(*problem.items()))
     if not (_warned or is_tuned(**problem)):
         _warned = True
-        text = f"{{problem}} was not tuned, so its configuration was not checked at that size"
+        text = f"{problem} was not tuned, so its configuration was not checked at that size"
         warnings.warn(text, UntunedSizeWarning, stacklevel=2)
     return found
 '''
@@ -67,17 +69,23 @@ _IMPORTS = "import functools\nimport json\nimport math\nimport warnings\n"
 
 
 def source(table: dict[str, Any]) -> str:
-    """Users' text appears only within literals that `repr` has made."""
     example = ", ".join(f"{name}=..." for name in table["rows"][0]["problem"])
-    own = inspect.getsource(lookup).split('"""', 2)[2]
+    own = body_of(lookup).replace("from coll", f"{_IMPORTS}from coll", 1)
+    return _HEAD.format(example=example) + own + data(table) + _FUNCTIONS_FOR_USERS
+
+
+def body_of(module: ModuleType) -> str:
+    """Its source, after its docstring."""
+    return inspect.getsource(module).split('"""', 2)[2]
+
+
+def data(table: dict[str, Any]) -> str:
+    """Makes `_LOOKUP`. Users' text appears only within literals that `repr` has made."""
     rows = [f"{json.dumps(each)}," for each in table["rows"]]
     lines = ['{"rows": [', *rows[:-1], rows[-1].removesuffix(","), "]}"]
     constraints = " and ".join(f"({_python(each)})" for each in table["constraints"])
-    tail = _TAIL.format(
+    return _DATA.format(
         constraints=constraints or "True", data="\n".join(f"    {each!r}" for each in lines)
-    )
-    return (
-        _HEAD.format(example=example) + own.replace("from coll", f"{_IMPORTS}from coll", 1) + tail
     )
 
 

@@ -45,7 +45,7 @@ class Manifest:
     run: TuningRun
     files: dict[str, str]
     space: Configurations | None = dataclasses.field(compare=False)
-    """None for TVM, whose space depends on the device. With problems, it is the first one's."""
+    """None where only a runner can tell. With problems, it is the first one's."""
     local_spec: Spec = dataclasses.field(compare=False)
     """The run's, with paths to the programs and headers that it uses where they lie."""
     only_here: list[str] = dataclasses.field(compare=False)
@@ -148,7 +148,7 @@ def _parse(
 
 
 def _space(spec: Spec, problems: ProblemSet | None, files: dict[str, str]) -> Configurations | None:
-    if spec.workload.chosen.own_strategy:
+    if spec.workload.chosen.own_strategy or spec.space_is_found:
         return None
     if not problems:
         return space_of(spec.workload, spec.space, files)

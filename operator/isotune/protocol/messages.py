@@ -90,6 +90,10 @@ class Definition(Model):
         return ProblemSpaces(self.problems, self.workload, self.space, self.files)
 
     @property
+    def space_is_found(self) -> bool:
+        return self.workload.chosen.finds_space() and not self.space.parameters
+
+    @property
     def problem_count(self) -> int:
         return len(self.problems.problems) if self.problems else 1
 
@@ -121,6 +125,7 @@ class Definition(Model):
         measurement, problems = spec.measurement, problem_set(spec, files)
         # A cover needs losers too, and only the finals can give a pruned one its other checks.
         needs_all = problems and problems.max_configurations and not measurement.finalists
+        timing = spec.workload.chosen.timing(kind)
         return cls(
             workload=spec.workload,
             files=files,
@@ -136,17 +141,18 @@ class Definition(Model):
             metrics=spec.metrics,
             sampling=Sampling(
                 precision=measurement.precision,
-                max_samples=measurement.max_samples,
+                max_samples=measurement.max_samples if timing.matters else 1,
                 rtol=measurement.rtol,
                 atol=measurement.atol,
-                prune=measurement.prune and not needs_all,
+                prune=measurement.prune and timing.matters and not needs_all,
                 prune_after=measurement.prune_after,
-                cache=measurement.cache,
-                clock=measurement.clock or spec.workload.chosen.clock,
+                # A function takes None for warm, and stored runs have that.
+                cache=measurement.cache or (timing.cache if timing.cache == "cold" else None),
+                clock=measurement.clock or timing.clock,
                 warmup=seconds(measurement.warmup) if measurement.warmup else None,
-                finalists=measurement.finalists,
+                finalists=measurement.finalists if timing.matters else 0,
                 require_device=measurement.require_device,
-                policy=spec.isolation.policy,
+                policy=spec.isolation.policy if timing.matters else "Report",
             ),
         )
 

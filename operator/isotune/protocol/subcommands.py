@@ -15,7 +15,7 @@ EXIT_UNAVAILABLE = os.EX_UNAVAILABLE
 
 CheckResult = Literal["Passed", "Failed", "Skipped"]
 WinnerFormat = Literal["best", "metaschedule"]
-FolderFormat = Literal[WinnerFormat, "table", "vllm", "sglang"]
+FolderFormat = Literal[WinnerFormat, "table", "triton", "vllm", "sglang"]
 
 
 class DeviceQuery(Model):

@@ -36,6 +36,7 @@ def next_steps(run: TuningRun, context: str | None, file: str | None) -> list[tu
         folder = f"{name.replace('@', '-')}-best"
         if status.table:
             how = "best" if run.spec.workload.chosen.own_strategy else "table"
+            how = "triton" if run.spec.space_is_found else how
             use = isotune(
                 "export", name, "--format", how, "--out", folder.removesuffix("best") + how
             )

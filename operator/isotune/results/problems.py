@@ -15,9 +15,10 @@ def problem(run: TuningRun) -> dict[str, object]:
     if not workload.chosen.why_not_sampled:
         devices = run.status.devices if run.status else []
         device = DEVICES.get(devices[-1].kind) if devices else None
-        cache = measurement.cache or workload.chosen.cache or (device and device.cache)
+        timing = workload.chosen.timing(devices[-1].kind if devices else run.spec.device_kind)
+        cache = measurement.cache or timing.cache or (device and device.cache)
         found["measurement.cache"] = cache or "the device's default"
-        found["measurement.clock"] = measurement.clock or workload.chosen.clock
+        found["measurement.clock"] = measurement.clock or timing.clock
     return found | workload.chosen.problem()
 
 

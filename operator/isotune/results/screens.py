@@ -56,7 +56,7 @@ def is_benchmark(run: TuningRun) -> bool:
     """Whether it has only one candidate, and so nothing to choose."""
     workload, parameters = run.spec.workload, run.spec.space.parameters
     has_choices = workload.chosen.has_own_space or any(each.count() != 1 for each in parameters)
-    return not (has_choices or run.spec.problems)
+    return not (has_choices or run.spec.problems or run.spec.space_is_found)
 
 
 def run_details(run: TuningRun) -> Table:

@@ -25,7 +25,7 @@ from isotune.results import screens
 from isotune.results.next_steps import command_for
 from isotune.results.units import table_text
 from isotune.runs.errors import BAD_INPUT, FAILED, CommandError
-from isotune.runs.export_table import write_for_stack, write_table
+from isotune.runs.export_table import write_for_stack, write_for_triton, write_table
 from isotune.runs.output_files import add_files, unwritable
 from isotune.runs.sources import Source, row_candidates, run_named, winner_of
 from isotune.schema.run import TuningRun
@@ -87,6 +87,8 @@ def _require_format(run: TuningRun, name: str, format: FolderFormat) -> None:
                 f"--format: {format} is for {_kinds_with(format)} runs, and {name} is a "
                 f"{workload.kind} run; use --format {'table' if run.spec.problems else 'best'}"
             )
+    elif format == "triton":
+        return
     elif not run.spec.problems:
         advice = f"{name} has no spec.problems; use --format best"
         raise CommandError(f"--format: {format} is for a run over several sizes, and {advice}")
@@ -102,6 +104,10 @@ def _write(
     assert run.status
     if format == "table":
         return write_table(source, run, folder)
+    if format == "triton":
+        return write_for_triton(source, run, folder) + (
+            [] if run.status.table else run.status.warnings
+        )
     if format in ("vllm", "sglang"):
         return write_for_stack(source, run, format, settings, folder)
     if not run.status.table:

@@ -1,15 +1,15 @@
-"""Writes a folder from a run's table: for programs, or for vLLM or SGLang."""
+"""Writes a folder from a run's table: for programs, or for Triton, vLLM or SGLang."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from isotune.formats import table_h, table_json, table_py
+from isotune.formats import table_h, table_json, table_py, triton_py
 from isotune.formats.serving_stacks import Stack, Unfit, stack_files
 from isotune.formats.winner import as_text
 from isotune.results.screens import title
-from isotune.runs.errors import CommandError
-from isotune.runs.sources import Results
+from isotune.runs.errors import FAILED, CommandError
+from isotune.runs.sources import Results, table_of
 from isotune.schema.expressions import ExpressionError
 from isotune.schema.run import TuningRun
 
@@ -42,6 +42,30 @@ def write_table(source: Results, run: TuningRun, folder: Path) -> list[str]:
         notes.append(f"there is no table.h, as a constraint has no form in C: {error}")
     _write(texts, folder)
     return notes
+
+
+def triton_module(source: Results, run: TuningRun) -> tuple[str, str]:
+    """Its name and its source."""
+    if not run.spec.workload.chosen.finds_space():
+        raise CommandError(
+            f"--format: triton is for a run with workload.python.triton, and {title(run)} has none"
+        )
+    if run.spec.problems:
+        table = described(source, run)
+    else:
+        table = table_of(source, run).public_json() | {"constraints": []}
+    if not any(row["parameters"] for row in table["rows"]):
+        raise CommandError(f"no configuration of {title(run)} has worked", FAILED)
+    try:
+        return triton_py.module(table, source.trials(run))
+    except Unfit as error:
+        raise CommandError(f"--format triton: {error}") from None
+
+
+def write_for_triton(source: Results, run: TuningRun, folder: Path) -> list[str]:
+    name, text = triton_module(source, run)
+    _write({f"{name}.py": text}, folder)
+    return [f"import {name} in your program, and call {name}.install(KERNEL) once"]
 
 
 def write_for_stack(

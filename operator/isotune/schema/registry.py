@@ -59,7 +59,7 @@ WORKLOADS = {
     ),
     "python": WorkloadEntry(
         "isotune.schema.workloads.python:PythonWorkload",
-        "isotune_runner.workloads.python.executor:PythonAdapter",
+        "isotune_runner.workloads.python.adapter:PythonAdapter",
         "A Python function: NumPy, PyTorch, Triton, CuPy.",
     ),
     "command": WorkloadEntry(

@@ -2,7 +2,7 @@
 
 import difflib
 import keyword
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
@@ -184,6 +184,10 @@ class Space(Input):
 
     def names(self) -> list[str]:
         return [parameter.name for parameter in self.parameters]
+
+    def listed(self) -> Sequence[Mapping[str, Any]]:
+        """Its only configurations, if not every combination is one."""
+        return ()
 
     def behind(self, others: Sequence[Parameter]) -> Self:
         return self.model_copy(update={"parameters": [*others, *self.parameters]})

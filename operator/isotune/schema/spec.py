@@ -102,10 +102,10 @@ class Measurement(Input):
     """The most samples to take of one candidate."""
     cache: Literal["cold", "warm"] | None = None
     """Whether the device's cache is flushed before each sample. If absent, it is `cold` on a GPU,
-    and `warm` on a CPU and for a Python function."""
+    and `warm` on a CPU and for a Python function with no `triton`."""
     clock: Literal["device", "wall"] | None = None
     """`device` leaves out the cost of launching. `wall` is the time until the host has the end. If
-    absent, it is `wall` for a Python function or a command, and otherwise `device`."""
+    absent, it is `wall` for a command, and for a Python function with no `triton`."""
     warmup: Duration | None = None
     """Run each candidate for this long before its first sample. If absent, until it is steady."""
     finalists: Annotated[int, Field(ge=0, le=16)] = 5
@@ -188,7 +188,13 @@ class Spec(Input):
 
     @property
     def device_kind(self) -> RequestedKind:
-        return self.workload.chosen.only_kind() or self.device.kind
+        kinds = self.workload.chosen.kinds()
+        return kinds[0] if kinds and self.device.kind not in kinds else self.device.kind
+
+    @property
+    def space_is_found(self) -> bool:
+        """Whether only a runner can tell what it is."""
+        return self.workload.chosen.finds_space() and not self.space.parameters
 
     def budget(self, problems: int = 1) -> int:
         return self.search.max_trials or TRIALS_FOR_EACH * problems
@@ -217,7 +223,8 @@ class Spec(Input):
         if workload.chosen.has_own_space and self.space != Space():
             raise FieldError("space", f"a {workload.kind} workload makes its own; remove it")
         if self.device.kind not in ("auto", self.device_kind):
-            raise FieldError("device.kind", f"this workload needs {self.device_kind}, or auto")
+            needed = " or ".join(workload.chosen.kinds())
+            raise FieldError("device.kind", f"this workload needs {needed}, or auto")
 
     def _check_problems(self, problems: Problems) -> None:
         workload = self.workload.chosen

@@ -1,5 +1,6 @@
 """Candidates, devices, and what happened when one met the other."""
 
+import operator
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Literal, Self
@@ -135,6 +136,18 @@ class Isolation(Model):
         return count if isinstance(count, int) and 0 <= count < 2**31 else 0
 
 
+class KernelLaunch(Model):
+    """What a Triton kernel was given, by which an export knows a problem again."""
+
+    kernel: str
+    key: Parameters = {}
+    """The arguments that its `@triton.autotune` names as `key`, and its first tensor's `dtype`."""
+    sizes: dict[str, int] = {}
+    """Its other integer arguments."""
+    shared: list[str] = []
+    """The parameters that the run's functions take too, which no launch alone could apply."""
+
+
 class Result(Model):
     """What a runner reports of a candidate."""
 
@@ -156,6 +169,8 @@ class Result(Model):
     """How many trials were on its device, on average over its time there. Above 1 if packed."""
     replayed: bool = False
     """Whether it comes from a recording, and not from a device."""
+    launches: Annotated[list[KernelLaunch], Field(max_length=8, exclude_if=operator.not_)] = []
+    """Those of a tuned Triton kernel that differ, in one call."""
 
     def overlaps(self, other: "Result") -> bool:
         """Whether their intervals do. A value with no interval is a point."""

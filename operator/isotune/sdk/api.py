@@ -19,6 +19,7 @@ from isotune.schema.run import TuningRun
 from isotune.schema.status import Status
 from isotune.schema.trial import Trial
 from isotune.sdk.errors import Error, InputError, RunFailed, WaitTimeout
+from isotune.sdk.function_manifest import function_manifest
 from isotune.sdk.subprocess_call import ManifestInput, ask, call
 
 _POLL_SECONDS = 1
@@ -42,7 +43,7 @@ class _Place:
 
 
 class Run:
-    """One run, here or in a cluster. `run`, `submit` and `get` make these."""
+    """One run, here or in a cluster. `run`, `tune`, `submit` and `get` make these."""
 
     def __init__(self, seen: TuningRun, context: str | None = None) -> None:
         self._seen = seen
@@ -88,6 +89,17 @@ class Run:
         with self._place.open() as source:
             self._refresh(source)
             return look_up(source, self._seen, problem)
+
+    def install(self, kernel: Any) -> None:
+        """Makes a Triton kernel of this process use the table, as `--format triton` does."""
+        from isotune.runs.export_table import triton_module
+
+        with self._place.open() as source:
+            self._refresh(source)
+            name, text = triton_module(source, self._seen)
+        module: dict[str, Any] = {"__name__": name}
+        exec(compile(text, f"<{name}>", "exec"), module)
+        module["install"](kernel)
 
     def wait(self, timeout: float | None = None) -> Status:
         """Returns on success. Raises `RunFailed`, or `WaitTimeout` after so many seconds.
@@ -210,6 +222,31 @@ def run(manifest: ManifestInput, *, fresh: bool = False, quiet: bool = False) ->
     ended = call("run", manifest, quiet=quiet, fresh=fresh)
     _succeeded(ended)
     return Run(ended)
+
+
+def tune(
+    function: Any,
+    inputs: Any,
+    *,
+    kernel: Any = None,
+    reference: Any = None,
+    check: Any = None,
+    baseline: Any = None,
+    source: str | None = None,
+    name: str | None = None,
+    fresh: bool = False,
+    quiet: bool = False,
+    **spec: Any,
+) -> Run:
+    """Tunes a Python function, or a Triton kernel that it launches, as `run` does.
+
+    Pass the functions themselves, or their names with their text as `source`. Other keywords are
+    fields of the spec. `space` and `problems` may also be dicts of each name's values, `problems`
+    a list of dicts, and `constraints` are the space's.
+    """
+    functions = {"function": function, "inputs": inputs, "kernel": kernel}
+    functions |= {"reference": reference, "check": check, "baseline": baseline}
+    return run(function_manifest(functions, source, name, spec), fresh=fresh, quiet=quiet)
 
 
 def submit(

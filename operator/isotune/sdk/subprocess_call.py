@@ -22,6 +22,7 @@ from isotune.runs.errors import BAD_INPUT
 from isotune.schema.names import KIND
 from isotune.schema.run import TuningRun
 from isotune.sdk.errors import Error, InputError
+from isotune.sdk.live_functions import with_sources
 
 ManifestInput = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -90,7 +91,7 @@ def _source(manifest: ManifestInput) -> tuple[str, bytes]:
     """The child's FILE, and its standard input."""
     if isinstance(manifest, Mapping):
         try:
-            content = json.dumps(_plain(manifest, ())).encode()
+            content = json.dumps(_plain(with_sources(manifest), ())).encode()
         except RecursionError:
             raise InputError("the manifest holds itself, or is nested too deeply") from None
         _check_one_run("the manifest", content)

@@ -29,10 +29,24 @@ class Size(NamedTuple):
     """False if `count` is an estimate, or None."""
 
 
+class ListedSpace(Space):
+    """It is made in a runner, and never stored."""
+
+    rows: list[Parameters]
+
+    @classmethod
+    def of(cls, rows: Sequence[Parameters]) -> "ListedSpace":
+        parameters = Configurations.listed(rows).space.parameters
+        return cls.model_construct(parameters=parameters, rows=[*rows])
+
+    def listed(self) -> Sequence[Parameters]:
+        return self.rows
+
+
 class Configurations:
     def __init__(self, space: Space, rows: Sequence[Parameters] = ()) -> None:
         self.space = space
-        self._rows = rows
+        self._rows = rows or [dict(each) for each in space.listed()]
         self.warnings: Sequence[str] = ()
         """Doubts about the file that they were read from."""
         self.depends_on_device = False

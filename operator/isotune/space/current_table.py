@@ -21,9 +21,9 @@ _FORMS = "give a table.json from isotune export --format table, or one of vLLM's
 
 
 def configurations(
-    file: str | None, files: Mapping[str, str], problems: Sequence[Parameters], space: Space
+    file: str | None, files: Mapping[str, str], problems: Sequence[Parameters], space: Space | None
 ) -> list[Parameters | None]:
-    """None for a problem that the table has no answer for."""
+    """None for a problem that the table has no answer for. `space` is None if it is not known."""
     if not file:
         return [None] * len(problems)
     try:
@@ -69,12 +69,14 @@ def _of_vllm(table: Any, problems: Sequence[Parameters]) -> list[Any]:
     return [keyed[min(keyed, key=lambda key: abs(key - count))] for count in counts]
 
 
-def _completed(given: Mapping[str, Any], space: Space) -> Parameters:
+def _completed(given: Mapping[str, Any], space: Space | None) -> Parameters:
     """Its values need not be in the space, but the workload must have a use for each."""
-    if unknown := [name for name in given if name not in space.names()]:
+    if unknown := [name for name in given if space and name not in space.names()]:
         advice = "add it to spec.space, with one value if it is not to be tuned"
         raise FieldError("", f"sets {unknown[0]:.60}, which is no parameter; {advice}")
     if not given or not all(isinstance(each, Scalar) for each in given.values()):
         raise TypeError
     json.dumps(given, allow_nan=False)
+    if not space:
+        return dict(given)
     return {each.name: given.get(each.name, each.first()) for each in space.parameters}

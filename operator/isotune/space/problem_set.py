@@ -59,7 +59,9 @@ def problem_set(spec: Spec, files: Mapping[str, str]) -> ProblemSet | None:
             spec.workload.chosen.check_problem(row)
     except FieldError as error:
         raise FieldError(f"spec.workload.{spec.workload.kind}.{error.field}", str(error)) from None
-    in_use = current_table.configurations(given.current, files, rows, space)
+    in_use = current_table.configurations(
+        given.current, files, rows, None if spec.space_is_found else space
+    )
     problems = [
         Problem(values=row, weight=weight, current=current)
         for row, weight, current in zip(rows, weights.values(), in_use, strict=True)

@@ -26,7 +26,7 @@ from isotune_runner.devices import device_requirements, host
 from isotune_runner.devices.assignment import Assignment, for_pod
 from isotune_runner.devices.base import Backend, DeviceInfo
 from isotune_runner.errors import NotExclusive, WorkloadError
-from isotune_runner.measure.executor import ExecutorContext, Recorded
+from isotune_runner.measure.executor import ExecutorContext, FindsSpace, Recorded
 from isotune_runner.measure.worker import discover
 from isotune_runner.processes.channel import ProcessLost
 from isotune_runner.processes.cpu_quota import cpu_quota
@@ -129,6 +129,9 @@ class Runner:
             self.time_account,
         )
         executor = await adapter.start_executor(context)
+        if isinstance(executor, FindsSpace):
+            definition, default = executor.context.definition, executor.context.default
+            registration = registration.model_copy(update={"definition": definition})
         announcer = Announcer(
             self.ledger,
             Announcement(

@@ -6,7 +6,7 @@ import hashlib
 import pickle
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 _Built = TypeVar("_Built")
 
@@ -27,7 +27,7 @@ class Binaries:
         """
         if not self._folder:
             return build()
-        path = self._folder / hashlib.sha256(repr(inputs).encode()).hexdigest()
+        path = self._folder / _name(inputs)
         with path.open("a+b", buffering=0) as file:
             fcntl.flock(file, fcntl.LOCK_EX)  # Another builder may be making it.
             file.seek(0)
@@ -42,6 +42,17 @@ class Binaries:
                 file.write(pickle.dumps(built))
                 _trim(self._folder)
         return built
+
+    def find(self, inputs: object) -> Any:
+        """What `once` has kept, or None. It does not wait for a builder."""
+        with contextlib.suppress(FileNotFoundError, EOFError, pickle.UnpicklingError):
+            if self._folder:
+                return pickle.loads((self._folder / _name(inputs)).read_bytes())
+        return None
+
+
+def _name(inputs: object) -> str:
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()
 
 
 def _trim(folder: Path) -> None:

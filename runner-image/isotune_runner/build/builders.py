@@ -40,8 +40,17 @@ class Builders:
             self._idle.put_nowait((placement, None))
 
     async def build(self, candidate: Candidate, timeout: float) -> Program:
+        return await self.build_with(timeout, _build, candidate)
+
+    async def build_with(
+        self,
+        timeout: float,
+        method: Callable[[Any, *_Arguments], _Answer],
+        *arguments: *_Arguments,
+    ) -> _Answer:
+        """Like `call`, but whatever befalls the builder is the candidate's fault."""
         try:
-            return await self.call(timeout, _build, candidate)
+            return await self.call(timeout, method, *arguments)
         except TimedOut:
             message = f"took longer than measurement.buildTimeout ({timeout:g} s) to build"
             raise CandidateError(Outcome.TIMED_OUT, message) from None

@@ -39,6 +39,21 @@ class UseDetector(Protocol):
         """Whether this process, or one that it started, has used the device. None if unknown."""
 
 
+class CallTimer(Protocol):
+    @property
+    def tick(self) -> float: ...
+
+    @property
+    def sees_all_streams(self) -> bool:
+        """If not, it sees those that wait for the default stream, and that it waits for."""
+
+    def time_call(self, call: Callable[[], object]) -> float | None:
+        """The device's seconds for what the call queues. None if the call waited for the device.
+
+        The timer's own mean cost is taken off, so a reading of no work may be below zero.
+        """
+
+
 class Monitor:
     """This one knows nothing. A kind of device overrides what its driver can tell or do."""
 
@@ -85,4 +100,8 @@ class Monitor:
         return None
 
     def flusher(self) -> Flusher | None:
+        return None
+
+    def call_timer(self) -> Callable[[], CallTimer] | None:
+        """Call what it gives once the code has opened the device."""
         return None

@@ -8,9 +8,9 @@ import asyncio
 import functools
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, Self, runtime_checkable
 
 from isotune.protocol.messages import Definition, Limits, Observation
 from isotune.schema.trial import Candidate, CheckedAgainst, Device, Result, Standing
@@ -47,6 +47,9 @@ class ExecutorContext:
     on_device: Callable[[Candidate], AbstractAsyncContextManager[object]] = nullcontext
     """Run a candidate's code within it, so that it takes the blame if the runner dies."""
     time_account: TimeAccount = field(default_factory=TimeAccount)
+
+    def defined_by(self, definition: Definition, default: Candidate) -> Self:
+        return replace(self, definition=definition, default=default)
 
     async def default_on(self, problem: int) -> Candidate | None:
         """None if that problem has no configuration. It is not the one from `problems.current`."""
@@ -101,3 +104,12 @@ class Recorded(Protocol):
 
     @property
     def device(self) -> Device: ...
+
+
+@runtime_checkable
+class FindsSpace(Protocol):
+    """An executor that may have found the space in a user's code, which only a worker can run."""
+
+    @property
+    def context(self) -> ExecutorContext:
+        """With that space, and its default."""

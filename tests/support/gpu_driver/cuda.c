@@ -39,6 +39,7 @@ struct CUctx_st {
     volatile uint32_t *hold;    /* The flags of a holding kernel that has not been waited for. */
     unsigned queued;            /* Behind it. */
     uint64_t held_clock, ahead; /* In nanoseconds. */
+    uint64_t side_clock;        /* Of non-blocking streams, if they wait for the hold; else 0. */
     void *unified_memory;
 };
 
@@ -54,7 +55,7 @@ struct object {
     uint64_t module; /* A function's or variable's. A variable is memory that a module owns. */
     char variable[256];
     unsigned dynamic_shared_limit, launches;
-    bool large_clusters;
+    bool large_clusters, non_blocking;
     uint64_t sequence; /* An event's; 0 until it is recorded. */
     uint64_t nanoseconds;
 };
@@ -229,6 +230,12 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
         *value = (int)opt_in_shared(gpu);
         break;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
+        *value = (int)opt_in_shared(gpu) + 1024;
+        break;
+    case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK: *value = 65536; break;
+    case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: *value = 1000000; break;
+    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: *value = 256; break;
     case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: *value = L2_SIZE; break;
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE: *value = 32; break;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = (int)gpu->multiprocessors; break;
@@ -296,6 +303,18 @@ CUresult cuCtxSetCurrent(CUcontext context) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetCurrent(CUcontext *context) {
+    TRY(need_init());
+    *context = current;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+    TRY(need_context());
+    *device = (CUdevice)(current - primary);
+    return CUDA_SUCCESS;
+}
+
 /* The stack is one deep. */
 static _Thread_local CUcontext beneath;
 
@@ -349,7 +368,8 @@ CUresult cuMemFreeHost(void *pointer) {
     return destroy(PINNED, pointer);
 }
 
-/* Empty unless the pointer lies in an allocation of the current context. */
+/* Empty unless the pointer lies in an allocation of the current context. With STANDIN_HOST_MEMORY
+ * the GPU reaches all of the host's too, so that PyTorch's CPU tensors can stand for its own. */
 static struct span span_at(uint64_t pointer) {
     for (struct object *each = objects; each; each = each->next) {
         uint64_t offset = pointer - each->handle;
@@ -357,7 +377,17 @@ static struct span span_at(uint64_t pointer) {
             offset < each->size)
             return (struct span){(char *)each->data + offset, each->size - offset};
     }
+    if (pointer && pointer < 1ull << 47 && getenv("STANDIN_HOST_MEMORY"))
+        return (struct span){(void *)pointer, SIZE_MAX / 2};
     return (struct span){0};
+}
+
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr pointer) {
+    TRY(need_context());
+    if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_POINTER)
+        return refuse(CUDA_ERROR_INVALID_VALUE, "pointer attribute %d is not modelled", attribute);
+    *(CUdeviceptr *)value = pointer;
+    return span_at(pointer).data ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 static CUresult await_memory(CUdeviceptr pointer, size_t size, void **data) {
@@ -409,9 +439,11 @@ CUresult cuMemsetD8Async(CUdeviceptr pointer, unsigned char value, size_t size, 
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
     TRY(need_context());
-    if (flags != CU_STREAM_DEFAULT)
-        return refuse(CUDA_ERROR_INVALID_VALUE, "only blocking streams are modelled");
-    *stream = (CUstream)create(STREAM, NULL, 0)->handle;
+    if (flags & ~(unsigned)CU_STREAM_NON_BLOCKING)
+        return refuse(CUDA_ERROR_INVALID_VALUE, "a stream has no flags %u", flags);
+    struct object *object = create(STREAM, NULL, 0);
+    object->non_blocking = flags;
+    *stream = (CUstream)object->handle;
     return CUDA_SUCCESS;
 }
 
@@ -434,6 +466,34 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
     uint64_t time = is_held() ? current->held_clock : nanoseconds(CLOCK_MONOTONIC) + current->ahead;
     object->nanoseconds = time - time % (current->gpu->conditions.tick ?: 1);
     object->sequence = ++current->recorded;
+    return CUDA_SUCCESS;
+}
+
+/* Behind the hold, all non-blocking streams are one, which runs beside the others. */
+
+CUresult cuCtxWaitEvent(CUcontext context, CUevent event) {
+    struct object *object;
+    TRY(find(EVENT, event, &object));
+    if (context != current) return refuse(CUDA_ERROR_INVALID_CONTEXT, "it must be the current one");
+    current->side_clock = is_held() ? object->nanoseconds : 0;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
+    struct object *object;
+    if (context != current) return refuse(CUDA_ERROR_INVALID_CONTEXT, "it must be the current one");
+    TRY(cuEventRecord(event, NULL));
+    TRY(find(EVENT, event, &object));
+    if (current->side_clock > object->nanoseconds) object->nanoseconds = current->side_clock;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+    struct object *object;
+    TRY(need_stream(stream));
+    TRY(find(EVENT, event, &object));
+    if (flags || stream) return refuse(CUDA_ERROR_INVALID_VALUE, "only the default stream can wait");
+    if (object->nanoseconds > current->held_clock) current->held_clock = object->nanoseconds;
     return CUDA_SUCCESS;
 }
 
@@ -529,6 +589,27 @@ CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t *offset, s
     return CUDA_SUCCESS;
 }
 
+/* Registers are not modelled. */
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function) {
+    struct object *object;
+    TRY(find(FUNCTION, function, &object));
+    const struct kernel *kernel = object->data;
+    switch (attribute) {
+    case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: *value = (int)kernel->max_threads ?: MAX_THREADS; break;
+    case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: *value = (int)kernel->static_shared; break;
+    case CU_FUNC_ATTRIBUTE_NUM_REGS:
+    case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: *value = 0; break;
+    default: return refuse(CUDA_ERROR_INVALID_VALUE, "function attribute %d is not modelled", attribute);
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult cuFuncSetCacheConfig(CUfunction function, CUfunc_cache preference) {
+    struct object *object;
+    (void)preference;
+    return find(FUNCTION, function, &object);
+}
+
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
     struct object *object;
     TRY(find(FUNCTION, function, &object));
@@ -536,6 +617,8 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
         object->large_clusters = value;
         return CUDA_SUCCESS;
     }
+    /* That is how Triton finds out whether the driver is a later one. */
+    if (attribute >= CU_FUNC_ATTRIBUTE_MAX) return CUDA_ERROR_INVALID_VALUE;
     if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
         return refuse(CUDA_ERROR_INVALID_VALUE, "function attribute %d is not modelled", attribute);
     unsigned fixed = ((struct kernel *)object->data)->static_shared;
@@ -693,13 +776,18 @@ static CUresult run(CUfunction function, struct launch launch, CUstream stream, 
     /* Time on a core, so that a loaded machine doesn't stretch a held kernel. */
     uint64_t before = nanoseconds(CLOCK_THREAD_CPUTIME_ID);
     enum ending ending = twin->run(&launch);
-    current->held_clock += lasts ?: nanoseconds(CLOCK_THREAD_CPUTIME_ID) - before;
+    uint64_t took = lasts ?: nanoseconds(CLOCK_THREAD_CPUTIME_ID) - before;
+    struct object *queue;
+    if (!stream || find(STREAM, stream, &queue) || !queue->non_blocking)
+        current->held_clock += took;
+    else if (current->side_clock)
+        current->side_clock += took;
     current->ahead += lasts;
     current->record->active_at = now();
     if (ending == HOLDING) {
         current->hold = launch.arguments[0].data;
         current->held_clock = nanoseconds(CLOCK_MONOTONIC) + current->ahead;
-        current->queued = 0;
+        current->queued = current->side_clock = 0;
     }
     if (ending == NOT_COVERED)
         return refuse(CUDA_ERROR_NOT_SUPPORTED, "the twin of %s can't take buffers of these sizes",
@@ -732,6 +820,25 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
     }
     return run(function, launch, config->hStream, parameters, extra);
 }
+
+/* Triton's launcher links to these. */
+
+CUresult cuGetErrorString(CUresult error, const char **text) {
+    static _Thread_local char own[32];
+    snprintf(own, sizeof own, "error %d", error);
+    *text = own;
+    return CUDA_SUCCESS;
+}
+
+#define NOT_MODELLED(name, ...)                                                    \
+    CUresult name(__VA_ARGS__) {                                                   \
+        return refuse(CUDA_ERROR_NOT_SUPPORTED, "%s is not modelled", __func__);   \
+    }
+#define UNUSED __attribute__((unused))
+
+NOT_MODELLED(cuCtxGetLimit, size_t *value UNUSED, CUlimit limit UNUSED)
+NOT_MODELLED(cuCtxSetLimit, CUlimit limit UNUSED, size_t value UNUSED)
+NOT_MODELLED(cuStreamIsCapturing, CUstream stream UNUSED, CUstreamCaptureStatus *status UNUSED)
 
 /* NVRTC, left to cache, asks for this after cuInit, and crashes if the symbol is absent. */
 CUresult cuGetExportTable(const void **table, const CUuuid *which) {
@@ -777,6 +884,9 @@ CUresult cuGetProcAddress(const char *symbol, void **function, int version, cuui
         SINCE(cuEventCreate, 2000),
         SINCE(cuEventDestroy, 4000),
         SINCE(cuEventRecord, 2000),
+        SINCE(cuCtxRecordEvent, 12050),
+        SINCE(cuCtxWaitEvent, 12050),
+        SINCE(cuStreamWaitEvent, 3020),
         SINCE(cuEventSynchronize, 2000),
         SINCE(cuEventElapsedTime, 2000),
         SINCE(cuModuleLoadData, 2000),

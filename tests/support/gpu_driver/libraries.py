@@ -10,7 +10,7 @@ from isotune_runner.build import nvrtc
 _SOURCES = {
     "libcuda.so.1": (
         *("cuda.c", "cubin.c", "ptx.c", "tensor_map.c", "state.c"),
-        *("twins.c", "hopper_twins.c", "instruments.c"),
+        *("twins.c", "hopper_twins.c", "triton_twins.c", "instruments.c"),
     ),
     "libnvidia-ml.so.1": ("nvml.c", "state.c"),
 }

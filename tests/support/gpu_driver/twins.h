@@ -52,6 +52,10 @@ enum ending scale_by_struct(const struct launch *), cluster_ranks(const struct l
     rotate_grid(const struct launch *), copy_box(const struct launch *),
     hopper_matmul(const struct launch *);
 
+/* Of triton_twins.c. */
+enum ending triton_double(const struct launch *), triton_increment(const struct launch *),
+    triton_matmul(const struct launch *);
+
 const struct twin *find_twin(const char *name);
 
 #pragma GCC visibility pop

@@ -33,4 +33,5 @@ def assert_solved(problem, arrays):
             np.testing.assert_array_equal(found, argument.initial)
         else:
             errors = abs(found.astype(np.float64) - argument.expected)
-            assert accepts(argument, found.astype(np.float64)), (argument.name, errors.max())
+            wrong = f"{argument.name}: values are wrong, by up to {errors.max()}"
+            assert accepts(argument, found.astype(np.float64)), wrong

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 from pydantic import JsonValue
 
@@ -10,6 +10,16 @@ from isotune.schema.model import Input
 from isotune.schema.registry import DeviceKind
 from isotune.schema.space import Space
 from isotune.schema.trial import Parameters
+
+
+class Timing(NamedTuple):
+    """What fields of `spec.measurement` mean when they are absent."""
+
+    clock: Literal["device", "wall"] = "device"
+    cache: Literal["cold", "warm"] | None = None
+    """None leaves it to the device."""
+    matters: bool = True
+    """False where only results count, so that time is not worth measuring well."""
 
 
 class WorkloadModel(Input):
@@ -23,9 +33,6 @@ class WorkloadModel(Input):
     """Whether it answers from a recording, its only file, and uses no device."""
     prints_metrics: ClassVar[bool] = False
     """Whether it runs whole, and reports metrics of its own, any of which may be the objective."""
-    clock: ClassVar[Literal["device", "wall"]] = "device"
-    cache: ClassVar[Literal["cold", "warm"] | None] = None
-    """With `clock`, what those fields of `spec.measurement` mean when they are absent."""
     export_formats: ClassVar[tuple[str, ...]] = ("best",)
     why_not_sampled: ClassVar[str | None] = None
     """Set if no worker takes its samples, as `isotune interference` and energy need."""
@@ -47,9 +54,17 @@ class WorkloadModel(Input):
         """
         return self, {}
 
-    def only_kind(self) -> DeviceKind | None:
-        """The one kind of device that can run it, if there is only one."""
-        return None
+    def kinds(self) -> tuple[DeviceKind, ...]:
+        """The only kinds of device that can run it, if not all can. `auto` is the first."""
+        return ()
+
+    def timing(self, kind: str) -> Timing:
+        """On that kind of device."""
+        return Timing()
+
+    def finds_space(self) -> bool:
+        """Whether, with no `spec.space`, a runner finds one in the run's files."""
+        return False
 
     def knows_device(self) -> bool:
         """Whether expressions may use the names of `device_values`."""

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from isotune.schema.expressions import as_template, fill_in, template_names
 from isotune.schema.model import FieldError
-from isotune.schema.workloads.base import WorkloadModel
+from isotune.schema.workloads.base import Timing, WorkloadModel
 
 PLACEHOLDERS = ("trial", "repeat", "seed", "dir")
 INTERPRETER = re.compile(r"python[\d.]*|(?:ba|da|k|z)?sh|perl|ruby|node|julia")
@@ -42,7 +42,7 @@ class CommandWorkload(WorkloadModel):
     """The most trials to run at once on one device, as far as its memory allows. Above 1 only
     where the objective is not a time."""
 
-    prints_metrics, clock = True, "wall"
+    prints_metrics = True
     libraries = ()
     why_not_sampled = (
         "a command's start can't be told from its work; to see what running several at once "
@@ -85,6 +85,9 @@ class CommandWorkload(WorkloadModel):
                 f"trials that share a device slow each other, and the objective {objective} is a "
                 "timing; set this to 1",
             )
+
+    def timing(self, kind: str) -> Timing:
+        return Timing("wall")
 
     def refusals(self, measurement: Mapping[str, object]) -> dict[str, str]:
         found = {field: why for field, why in _REFUSED.items() if field in measurement}

@@ -213,8 +213,8 @@ class KernelWorkload(_Geometry, WorkloadModel):
     def sizes(self) -> dict[str, object]:
         return {f"The shape of {each.name}": each.shape or [] for each in self.arguments}
 
-    def only_kind(self) -> DeviceKind:
-        return _KINDS[self.language]
+    def kinds(self) -> tuple[DeviceKind]:
+        return (_KINDS[self.language],)
 
     def knows_device(self) -> bool:
         return self.language == "cuda"

@@ -1,12 +1,12 @@
 """`spec.workload.python`: a user's Python function, checked and timed in the runner."""
 
-from collections.abc import Mapping
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
-from isotune.schema.model import FieldError, cel, with_rules
-from isotune.schema.workloads.base import WorkloadModel
+from isotune.schema.model import FieldError, Input, cel, with_rules
+from isotune.schema.registry import DeviceKind, is_host
+from isotune.schema.workloads.base import Timing, WorkloadModel
 
 _ONE_JUDGE = "give reference or check, not both"
 
@@ -25,6 +25,15 @@ Function = Annotated[
 ]
 
 
+class Triton(Input):
+    """Each parameter that names a `constexpr` argument of the kernel, `num_warps`, `num_stages`,
+    `num_ctas` or `maxnreg` is forced at its launch. With no `space`, the space is the kernel's
+    `@triton.autotune` list."""
+
+    kernel: Function
+    """The kernel, as FILE.py:NAME. The file may import it from elsewhere."""
+
+
 class PythonWorkload(WorkloadModel):
     """A Python function over NumPy, PyTorch, Triton, CuPy, or whatever the runner's image holds.
     Each function here also gets, by keyword, the parameters that it names."""
@@ -41,6 +50,8 @@ class PythonWorkload(WorkloadModel):
     """Judges the outputs, in place of `reference`: (inputs, outputs) -> bool."""
     baseline: Function | None = None
     """The function to beat, called like `function`, with the default parameters."""
+    triton: Triton | None = None
+    """Tunes a Triton kernel that `function` launches, with no edit to either."""
 
     @model_validator(mode="after")
     def _has_one_judge(self) -> Self:
@@ -48,21 +59,27 @@ class PythonWorkload(WorkloadModel):
             raise FieldError("check", _ONE_JUDGE)
         return self
 
-    clock, cache = "wall", "warm"
+    def kinds(self) -> tuple[DeviceKind, ...]:
+        return ("cuda", "cpu") if self.triton else ()
+
+    def timing(self, kind: str) -> Timing:
+        if self.triton and not is_host(kind):
+            return Timing("device", "cold")
+        return Timing("wall", "warm", matters=not self.triton)
+
+    def finds_space(self) -> bool:
+        return self.triton is not None
 
     def export_details(self) -> dict[str, JsonValue]:
         return {"function": self.function}
 
     def functions(self) -> dict[str, str]:
         """FILE.py:NAME, by the field that gives it."""
-        return self.to_json()
+        return self.model_dump(exclude={"triton"}, exclude_none=True)
 
     def named_files(self) -> dict[str, str]:
-        return {field: text.rpartition(":")[0] for field, text in self.functions().items()}
-
-    def refusals(self, measurement: Mapping[str, object]) -> dict[str, str]:
-        why = "a function makes its own launches, on any stream, so only the wall can time it"
-        return {"clock": why} if measurement.get("clock") == "device" else {}
+        named = self.functions() | ({"triton.kernel": self.triton.kernel} if self.triton else {})
+        return {field: text.rpartition(":")[0] for field, text in named.items()}
 
     def has_baseline(self) -> bool:
         return self.baseline is not None

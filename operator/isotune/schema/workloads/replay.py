@@ -29,5 +29,5 @@ class ReplayWorkload(WorkloadModel):
         fields = (field for field in ("cache", "clock", "warmup") if field in measurement)
         return dict.fromkeys(fields, "a replay times nothing")
 
-    def only_kind(self) -> DeviceKind:
-        return HOST_DEVICE
+    def kinds(self) -> tuple[DeviceKind]:
+        return (HOST_DEVICE,)

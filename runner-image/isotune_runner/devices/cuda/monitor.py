@@ -4,12 +4,20 @@ from collections.abc import Callable
 
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.devices.cuda import driver_library, nvml, user_context
+from isotune_runner.devices.cuda.context_timer import ContextTimer
 from isotune_runner.devices.cuda.guard import LONGEST_GAP, NvidiaGuard
 from isotune_runner.devices.cuda.memory_usage import GpuMemory
 from isotune_runner.devices.cuda.sharing import is_under_mps, sharing
 from isotune_runner.devices.cuda.use_detector import GpuUse
 from isotune_runner.devices.guard import Guard
-from isotune_runner.devices.monitor import Flusher, MemoryUsage, Monitor, Usage, UseDetector
+from isotune_runner.devices.monitor import (
+    CallTimer,
+    Flusher,
+    MemoryUsage,
+    Monitor,
+    Usage,
+    UseDetector,
+)
 
 
 class NvidiaMonitor(Monitor):
@@ -55,6 +63,9 @@ class CudaMonitor(NvidiaMonitor):
 
     def flusher(self) -> Flusher:
         return user_context.flushing
+
+    def call_timer(self) -> Callable[[], CallTimer]:
+        return ContextTimer
 
 
 def monitor(device: DeviceInfo) -> Monitor:

@@ -76,15 +76,29 @@ class Timer:
 
     def __init__(self, driver: Any) -> None:
         self._driver = driver
-        self.stream = checked(driver.cuStreamCreate(int(driver.CUstream_flags.CU_STREAM_DEFAULT)))
-        timed = int(driver.CUevent_flags.CU_EVENT_DEFAULT)
-        self._start, self._end = (checked(driver.cuEventCreate(timed)) for _ in range(2))
+        self.stream, self._start, self._end = self._stream(), self._event(), self._event()
         self._instruments: _Instruments | None = None
         self._expiries = 0
         try:
             self._instruments = _Instruments(driver, self.stream)
         except DriverError as error:
             _warn(f"the kernel that holds the stream did not load: {error}")
+
+    def _stream(self) -> Any:
+        blocking = int(self._driver.CUstream_flags.CU_STREAM_DEFAULT)
+        return checked(self._driver.cuStreamCreate(blocking))
+
+    def _event(self) -> Any:
+        return checked(self._driver.cuEventCreate(int(self._driver.CUevent_flags.CU_EVENT_DEFAULT)))
+
+    def _record_start(self) -> None:
+        checked(self._driver.cuEventRecord(self._start, self.stream))
+
+    def _record_end(self) -> None:
+        checked(self._driver.cuEventRecord(self._end, self.stream))
+
+    def _between(self, start: Any, end: Any) -> float:
+        return 1e-3 * float(checked(self._driver.cuEventElapsedTime(start, end)))
 
     def time(self, queue: Callable[[], None], *, hold: bool) -> TimerReading:
         """Times what `queue` launches. With `hold` none of it starts until all is queued."""
@@ -94,9 +108,9 @@ class Timer:
             held.hold()
         try:
             start = time.perf_counter()
-            checked(driver.cuEventRecord(self._start, self.stream))
+            self._record_start()
             queue()
-            checked(driver.cuEventRecord(self._end, self.stream))
+            self._record_end()
             queueing = time.perf_counter() - start
         finally:
             self.release()
@@ -105,7 +119,7 @@ class Timer:
             self._expiries = self._expiries + 1 if held.expired() else 0
             if self._expiries == _MOST_EXPIRIES:
                 _warn("each launch waits for the GPU, as with CUDA_LAUNCH_BLOCKING or a profiler")
-        seconds = 1e-3 * float(checked(driver.cuEventElapsedTime(self._start, self._end)))
+        seconds = self._between(self._start, self._end)
         return TimerReading(seconds, 0.0 if held and not held.expired() else min(queueing, seconds))
 
     def sweep(self) -> list[float]:

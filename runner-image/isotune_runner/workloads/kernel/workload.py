@@ -80,7 +80,7 @@ def _within_memory() -> Iterator[None]:
 def load(definition: Definition, folder: Path, device: DeviceInfo) -> SourceWorkload:
     """`folder` holds the run's files."""
     spec = definition.workload.of(KernelWorkload)
-    if device.kind != spec.only_kind():
-        advice = f"set spec.device.kind to {spec.only_kind()}"
+    if device.kind not in spec.kinds():
+        advice = f"set spec.device.kind to {spec.kinds()[0]}"
         raise mistake("language", f"{spec.language} can't run on {device.kind}; {advice}")
     return SourceWorkload(definition, folder.absolute(), device)

@@ -1,4 +1,4 @@
-"""A function needs no builder. The worker makes its inputs and right outputs, and calls it."""
+"""The worker makes a function's inputs and right outputs, and calls it."""
 
 import asyncio
 import contextlib
@@ -17,14 +17,14 @@ from isotune_runner.measure.executor import ExecutorContext
 from isotune_runner.measure.loader import BuiltCandidate
 from isotune_runner.measure.measurer import Measurer
 from isotune_runner.measure.pipeline import Pipeline
-from isotune_runner.workloads.adapter import WorkloadAdapter
 from isotune_runner.workloads.python.comparison import Types
+from isotune_runner.workloads.python.device_clock import WAITS
 from isotune_runner.workloads.python.loaded_function import LoadedFunction
 from isotune_runner.workloads.python.loader import FunctionLoader
 from isotune_runner.workloads.python.problems import FunctionCall
 
-_FIELD = "spec.workload.python"
-_PATIENCE = PATIENCE_SECONDS, f"{PATIENCE_SECONDS} s"
+FIELD = "spec.workload.python"
+PATIENCE = PATIENCE_SECONDS, f"{PATIENCE_SECONDS} s"
 # A slow reference is run so many times on each draw, to find its tolerances.
 _REFERENCE_RUNS = 3
 _WORKED = (Outcome.MEASURED, Outcome.PRUNED, Outcome.DISTURBED)
@@ -44,12 +44,12 @@ class PythonExecutor(Pipeline):
         self._check_is_untested = self.checked_against == "Check"
         self._types: dict[str, Types] = {}
         self._sized: set[str] = set()
+        self._compares_clocks = bool(monitor_of(context.assignment.device).call_timer())
 
     async def build(
         self, held: contextlib.ExitStack, limits: Limits, candidate: Candidate
     ) -> FunctionCall:
-        if (problem := candidate.problem_number) not in self._standards:
-            await self.prepare(await self.context.default_on(problem) or candidate)
+        await self._prepare_for(candidate)
         call = await self._with_types(self._call(held, candidate), limits)
         is_shaped = not candidate.parameters.keys().isdisjoint(self._shaping)
         if is_shaped and (identity := self._identity(candidate)) not in self._sized:
@@ -66,6 +66,10 @@ class PythonExecutor(Pipeline):
             self.warn(doubts or [])
             self._check_is_untested = False
         return call
+
+    async def _prepare_for(self, candidate: Candidate) -> None:
+        if (problem := candidate.problem_number) not in self._standards:
+            await self.prepare(await self.context.default_on(problem) or candidate)
 
     def _identity(self, candidate: Candidate) -> str:
         shaping = [candidate.values.get(name) for name in self._shaping]
@@ -88,14 +92,17 @@ class PythonExecutor(Pipeline):
         try:
             return await ask(seconds, "", FunctionLoader.default_types, call)
         except CandidateError:  # Its own trial will tell of it.
-            return await ask(*_PATIENCE, FunctionLoader.types_of_inputs, call)
+            return await ask(*PATIENCE, FunctionLoader.types_of_inputs, call)
 
     async def try_out(self, candidate: Candidate, limits: Limits) -> Result:
         async with self._turn:  # The first that works may be the standard for the next.
-            result = await super().try_out(candidate, limits)
-            if result.outcome in _WORKED:
-                self._has_worked(candidate)
-            return result
+            return await self._try_in_turn(candidate, limits)
+
+    async def _try_in_turn(self, candidate: Candidate, limits: Limits) -> Result:
+        result = await super().try_out(candidate, limits)
+        if result.outcome in _WORKED:
+            self._has_worked(candidate)
+        return result
 
     async def checked(
         self, held: contextlib.ExitStack, limits: Limits, candidate: Candidate
@@ -116,14 +123,15 @@ class PythonExecutor(Pipeline):
         try:
             with contextlib.ExitStack() as held:
                 call = self._call(held, default)
-                await ask(*_PATIENCE, FunctionLoader.require_fit, call)
+                await self._require_fit(call)
                 if self.checked_against != "Check":
                     role = self.checked_against.lower()
                 seconds = _REFERENCE_RUNS * limits.build_timeout
                 limit = f"{_REFERENCE_RUNS} times measurement.buildTimeout ({seconds:g} s)"
                 await ask(seconds, limit, FunctionLoader.complete, call)
                 call = await self._with_types(call, limits)
-                self.warn(await ask(*_PATIENCE, FunctionLoader.doubts, call))
+                self.warn(await ask(*PATIENCE, FunctionLoader.doubts, call))
+                await self._compare_clocks(call)
         except CandidateError as error:
             if role == "default":
                 self._standards[default.problem_number] = None
@@ -134,10 +142,28 @@ class PythonExecutor(Pipeline):
                 self.warn([CodedWarning(text, WarningCode.DEFAULT_UNUSABLE)])
             elif not (error.outcome is Outcome.OUT_OF_MEMORY and self._shaping):
                 # Otherwise another configuration's inputs may fit.
-                text, field = str(error), f"{_FIELD}.{role}"
+                text, field = str(error), f"{FIELD}.{role}"
                 raise WorkloadError(
                     text if text.startswith(field) else f"{field}: {text}"
                 ) from None
+
+    async def _require_fit(self, call: FunctionCall) -> None:
+        await self.measurer.ask_loader(*PATIENCE, FunctionLoader.require_fit, call)
+
+    async def _compare_clocks(self, default: FunctionCall) -> None:
+        """On each problem, since dispatch matters most in the smallest, until it has told."""
+        if not self._compares_clocks:
+            return
+        clock, asks = self.context.definition.sampling.clock, [LoadedFunction.run_once]
+        with contextlib.suppress(CandidateError):  # Its trial will tell of it.
+            *_, found = await self.measurer.ask_candidate(
+                default, self.context.limits, asks, then=LoadedFunction.by_both_clocks
+            )
+            assert found
+            if found.device is None and clock == "device":
+                raise WorkloadError(f"spec.measurement.clock: {WAITS}")
+            self.warn(warnings := found.warnings(clock))
+            self._compares_clocks = clock == "wall" and found.device is not None and not warnings
 
 
 def _checked_against(workload: PythonWorkload) -> CheckedAgainst:
@@ -146,31 +172,3 @@ def _checked_against(workload: PythonWorkload) -> CheckedAgainst:
     if workload.reference:
         return "Reference"
     return "Baseline" if workload.baseline else "Default"
-
-
-class PythonAdapter(WorkloadAdapter):
-    async def start_executor(self, context: ExecutorContext) -> PythonExecutor:
-        definition, default = context.definition, context.default.values
-        monitor = monitor_of(device := context.assignment.device)
-        if definition.sampling.cache == "cold" and not monitor.flusher():
-            raise WorkloadError(
-                f"spec.measurement.cache: isotune has no way into a function's {device.kind} "
-                "context, so it can't flush that device's cache; remove it"
-            )
-        loader = FunctionLoader(
-            definition.workload.of(PythonWorkload), context.files, definition.seed
-        )
-        try:
-            measurer = await Measurer.start(context, loader)
-            names = await measurer.ask_loader(*_PATIENCE, FunctionLoader.names, default)
-        except CandidateError as error:
-            raise WorkloadError(f"{_FIELD}: loading its files failed: {error}") from None
-        executor = PythonExecutor(context, measurer, names["inputs"])
-        if unused := [name for name in default if not any(name in n for n in names.values())]:
-            text = f"No function names the parameter {', '.join(unused)}."
-            executor.warnings.append(CodedWarning(text, WarningCode.UNUSED_PARAMETER))
-        if not monitor.synchronizer():
-            text = f"On {device.kind}, only work that the function waits for is timed."
-            executor.warnings.append(CodedWarning(text, WarningCode.UNTIMED_WORK))
-        await executor.prepare_any(executor.prepare)
-        return executor

@@ -3,10 +3,11 @@
 import traceback
 from pathlib import Path
 
+from isotune import triton
 from isotune.schema.trial import Outcome
 from isotune_runner.measure.memory.error_messages import is_out_of_memory
 
-_OURS = (str(Path(__file__).parents[2]), "<frozen importlib")
+_OURS = (str(Path(__file__).parents[2]), *triton.__path__, "<frozen importlib")
 _FRAMES = 4
 _LONGEST_HEADLINE, _LONGEST_END = 300, 3000
 # By the names of Triton's and CuPy's classes, so that neither need be imported.
@@ -33,3 +34,13 @@ def describe(error: BaseException) -> str:
     headline = f"{type(error).__name__}: {first_line}".removesuffix(": ")[:_LONGEST_HEADLINE]
     end = "".join([*traceback.format_list(frames[-_FRAMES:]), *report.format_exception_only()])
     return f"{headline}\n{end[-_LONGEST_END:].rstrip()}"
+
+
+def describe_build(error: BaseException) -> str:
+    """Triton quotes the source of each call that led to a fault, and names the fault last."""
+    texts, cause = list[str](), error
+    while cause and len(texts) < _FRAMES:
+        texts.append(str(cause).strip() or type(cause).__name__)
+        cause = cause.__cause__  # type: ignore[assignment]
+    last = texts[-1].rpartition("^\n")[2].partition("\n")[0][:_LONGEST_HEADLINE]
+    return f"{type(error).__name__}: {last}\n" + "\n".join(texts)[-_LONGEST_END:]

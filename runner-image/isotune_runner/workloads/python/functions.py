@@ -1,5 +1,6 @@
 """Loads the functions that the manifest names, and gives each the parameters that it names."""
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,35 +14,46 @@ from isotune_runner.workloads.python.faults import describe
 _BY_KEYWORD = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 
+def find(
+    field: str, reference: str, folder: Path, kind: str, is_one: Callable[[object], bool]
+) -> Any:
+    """What FILE.py:NAME names. `kind` says what `is_one` looks for."""
+    file, _, name = reference.rpartition(":")
+    try:
+        module = user_modules.load(folder / file, folder)
+    except BaseException as error:
+        missing = isinstance(error, ModuleNotFoundError)
+        advice = "; add the module to spec.files or to the runner's image" if missing else ""
+        raise WorkloadError(f"{field}: {file} does not load{advice}: {describe(error)}") from None
+    if not is_one(found := getattr(module, name, None)):
+        fitting = {name: value for name, value in vars(module).items() if is_one(value)}
+        imported = [
+            name
+            for name, value in fitting.items()
+            if not hasattr(value, "fn") and getattr(value, "__module__", None) != module.__name__
+        ]
+        listed = ", ".join(name for name in fitting if name not in imported) or "none"
+        raise WorkloadError(f"{field}: {file} has no {kind} {name}; it has: {listed}")
+    return found
+
+
 class Function:
     def __init__(self, field: str, reference: str, folder: Path) -> None:
-        self.field = f"spec.workload.python.{field}"
-        file, _, self._name = reference.rpartition(":")
-        try:
-            module = user_modules.load(folder / file, folder)
-        except BaseException as error:
-            missing = isinstance(error, ModuleNotFoundError)
-            advice = "; add the module to spec.files or to the runner's image" if missing else ""
-            raise WorkloadError(
-                f"{self.field}: {file} does not load{advice}: {describe(error)}"
-            ) from None
-        found = getattr(module, self._name, None)
-        if not callable(found):
-            defined = [
-                name
-                for name, value in vars(module).items()
-                if callable(value) and getattr(value, "__module__", None) == module.__name__
-            ]
-            raise WorkloadError(
-                f"{self.field}: {file} has no function {self._name}; it has: "
-                f"{', '.join(defined) or 'none'}"
-            )
-        self.call: Callable[..., Any] = found
+        self.field, self._name = f"spec.workload.python.{field}", reference.rpartition(":")[2]
+        self.call: Callable[..., Any] = find(self.field, reference, folder, "function", callable)
         try:
             # A module's own signature takes anything, and passes it to `forward`.
-            self._signature = inspect.signature(getattr(found, "forward", found))
+            self._signature = inspect.signature(getattr(self.call, "forward", self.call))
         except (TypeError, ValueError):  # A built-in need not have one.
             self._signature = inspect.signature(lambda *_: None)
+
+    def given(self, parameters: Parameters) -> Callable[..., Any]:
+        """What then takes only the inputs."""
+        return functools.partial(self.call, **self.named(parameters))
+
+    def deciding(self, parameters: Parameters) -> Parameters:
+        """Those that may change what it does."""
+        return self.named(parameters)
 
     def named(self, parameters: Parameters) -> Parameters:
         taken = self._signature.parameters.values()

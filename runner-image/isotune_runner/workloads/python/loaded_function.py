@@ -16,7 +16,9 @@ from isotune_runner.errors import CandidateError
 from isotune_runner.measure import clock
 from isotune_runner.measure.new_inputs import NewInputs
 from isotune_runner.measure.timed_call import TimedCall
+from isotune_runner.measure.timer_error import Ticks
 from isotune_runner.workloads.python import check, comparison, libraries, snapshots
+from isotune_runner.workloads.python.device_clock import ClockReadings
 from isotune_runner.workloads.python.problems import (
     DRAWS,
     INPUTS,
@@ -30,6 +32,8 @@ from isotune_runner.workloads.python.problems import (
 _LONGEST_RESTORED_SAMPLE = 0.05
 # In seconds. To a longer call it matters little what it finds in the caches.
 _LONGEST_WARMED = 0.1
+_LEAST_SECONDS = 1e-9
+_COMPARED_CALLS = 3
 
 
 class LoadedFunction:
@@ -43,8 +47,9 @@ class LoadedFunction:
     ) -> None:
         self._problems, self._call, self._sampling = problems, call, sampling
         self._on_host, self._flusher, self._held = on_host, flusher, contextlib.ExitStack()
-        self._function = problems.functions["baseline" if call.candidate.baseline else "function"]
-        self._given = self._function.named(call.candidate.values)
+        self._by_device = sampling.clock == "device"
+        function = problems.functions["baseline" if call.candidate.baseline else "function"]
+        self._function = function.given(call.candidate.values)
         self._inputs, self._draw = problems.spare.take(call.problem_file), 0
         self._for_check: tuple[Any, ...] = ()
         """Inputs that the function has not touched."""
@@ -74,9 +79,12 @@ class LoadedFunction:
             problems.wait()
 
     def launch(self) -> float:
+        return self._launch(lambda: self._in_a_row(1))
+
+    def _launch(self, once: Callable[[], float]) -> float:
         problems = self._problems
         with problems.blaming():
-            self.last_launch = self._in_a_row(1)
+            self.last_launch = once()
             problems.note_blocks(self._returned)
         self._note_outputs()
         # A baseline on the CPU is a fair thing to beat.
@@ -141,12 +149,24 @@ class LoadedFunction:
         with self._problems.new_draw(self._call) as draw:
             return self._beside_a_repeat(draw)
 
+    def by_both_clocks(self) -> ClockReadings:
+        """Call it after a `launch`."""
+        problems, restore = self._problems, self._restorer()
+        wall = min(self._warm_runner(_COMPARED_CALLS) / _COMPARED_CALLS, self._warm_runner(1))
+        with problems.blaming():
+            device = problems.clock.attempt(restore, self._queue)
+        return ClockReadings(wall, device, problems.clock.timer.sees_all_streams)
+
     @functools.cached_property
     def timed_call(self) -> TimedCall:
+        flush = None
         if self._flusher:
             with self._problems.blaming():
                 flush = self._held.enter_context(self._flusher())
-            return TimedCall(self._runner(flush), shortest=0)
+        if self._by_device:
+            return self._timed_on_device(self._restorer(flush))
+        if flush:
+            return TimedCall(self._one_by_one(self._restorer(flush)), shortest=0)
         timed_call = TimedCall(self._warm_runner)
         if self.last_launch < _LONGEST_WARMED:
             timed_call.run(1)  # Checking has filled the caches with other things.
@@ -158,7 +178,7 @@ class LoadedFunction:
     def close(self) -> None:
         self.end_timing()
         # Only those that it has left as they were, since a call can change more than their values.
-        if self._call.candidate.problem and self._in_place == {}:
+        if self._problems.reuses_inputs(self._call) and self._in_place == {}:
             self._problems.spare.keep(self._call.problem_file, self._inputs)
         self._inputs, self._in_place, self._returned, self._on_return = (), None, None, {}
 
@@ -170,11 +190,14 @@ class LoadedFunction:
 
     @functools.cached_property
     def _warm_runner(self) -> Callable[[int], float]:
-        return self._runner(None)
+        restore = self._restorer()
+        if self._in_place:
+            return self._one_by_one(restore)
+        return self._problems.blaming()(self._in_a_row)
 
-    def _runner(self, flush: Callable[[], None] | None) -> Callable[[int], float]:
-        """Gives the seconds for so many calls, each on its inputs as they first were."""
-        problems, self._on_return = self._problems, {}
+    def _restorer(self, flush: Callable[[], None] | None = None) -> Callable[[], None]:
+        """What it gives makes ready for a timed call, on the inputs as they first were."""
+        problems, self._on_return, self._was_timed = self._problems, {}, True
         with problems.blaming():
             if self._in_place is None:
                 self._in_place = self._changed()
@@ -182,34 +205,67 @@ class LoadedFunction:
             # Unless it is needed, its memory is the candidate's to use.
             before = problems.stored_inputs(self._call, 0) if changed else {}
 
-        def one_by_one(repeats: int) -> float:
-            start, calls, elapsed = clock.now(), 0, 0.0
-            while calls < repeats and (not calls or clock.now() - start < _LONGEST_RESTORED_SAMPLE):
-                if not snapshots.restore(changed, before):
-                    self._inputs = problems.inputs(self._call)
-                problems.wait()
-                if flush:
-                    flush()
-                calls, elapsed = calls + 1, elapsed + self._in_a_row(1)
-            return elapsed * repeats / calls
+        def restore() -> None:
+            if not snapshots.restore(changed, before):
+                self._inputs = problems.inputs(self._call)
+            problems.wait()
+            if flush:
+                flush()
 
-        self._was_timed = True
-        return problems.blaming()(one_by_one if changed or flush else self._in_a_row)
+        return restore
 
-    def _in_a_row(self, repeats: int) -> float:
+    def _one_by_one(
+        self, restore: Callable[[], None], ticks: Ticks | None = None
+    ) -> Callable[[int], float]:
+        """Gives the seconds for so many calls. With `ticks`, they are the device's."""
+
+        def by_wall() -> float:
+            restore()
+            return self._in_a_row(1)
+
+        def run(repeats: int) -> float:
+            end, readings = clock.now() + _LONGEST_RESTORED_SAMPLE, list[float]()
+            while len(readings) < repeats and (not readings or clock.now() < end):
+                read = self._problems.clock.read
+                readings.append(read(restore, self._queue) if ticks else by_wall())
+            if ticks:
+                ticks.note(readings, len(readings), 0.0)
+            return max(sum(readings) / len(readings), _LEAST_SECONDS) * repeats
+
+        return self._problems.blaming()(run)
+
+    def _timed_on_device(self, restore: Callable[[], None]) -> TimedCall:
+        with self._problems.blaming():
+            self._problems.clock.require_work(restore, self._queue)
+        ticks = Ticks(self._problems.clock.timer.tick)
+        shortest = ticks.shortest_sample(self._sampling.precision)
+        return TimedCall(self._one_by_one(restore, ticks), shortest=shortest, ticks=ticks)
+
+    def _once_on_device(self) -> float:
+        """One that waits may be compiling for new inputs, and counts as slow."""
+        timer, start = self._problems.clock.timer, clock.now()
+        seconds = timer.time_call(self._queue)
+        self._problems.wait()
+        return clock.now() - start if seconds is None else max(seconds - timer.tick, 0.0)
+
+    def _queue(self) -> None:
+        self._in_a_row(1, waits=False)
+
+    def _in_a_row(self, repeats: int, *, waits: bool = True) -> float:
         """Keeps what the last call returned, to be judged."""
-        call, inputs, given = self._function.call, self._inputs, self._given
-        wait, reads, self._returned = self._problems.wait, self._is_plain is False, None
+        call, inputs, wait = self._function, self._inputs, self._problems.wait
+        reads, self._returned = self._is_plain is False, None
         start = clock.now()
         for _ in range(repeats - 1):
             if reads:
-                snapshots.read(call(*inputs, **given))
+                snapshots.read(call(*inputs))
             else:
-                call(*inputs, **given)
-        self._returned = call(*inputs, **given)
+                call(*inputs)
+        self._returned = call(*inputs)
         if reads:
             snapshots.read(self._returned)
-        wait()
+        if waits:
+            wait()
         seconds = clock.now() - start
         if not reads:
             is_plain = snapshots.is_plain(self._returned)
@@ -249,7 +305,7 @@ class LoadedFunction:
 
     def _beside_a_repeat(self, draw: int) -> NewInputs:
         found = NewInputs(self._run_on(draw), self._usual, self._usual)
-        if self._usual < math.inf and found.is_as_fast(on_host=True):
+        if self._usual < math.inf and found.is_as_fast(on_host=not self._by_device):
             return found
         one, other = (self._problems.stored_inputs(self._call, each) for each in (0, draw))
         if _shapes(one) != _shapes(other):  # It may have compiled for the new ones.
@@ -263,7 +319,7 @@ class LoadedFunction:
             self._problems.inputs(self._call, draw)  # Each time, so that both calls start alike.
         self._give(draw)
         self.set_up()
-        seconds = self.launch()
+        seconds = self._launch(self._once_on_device) if self._by_device else self.launch()
         self.judge()
         return seconds
 

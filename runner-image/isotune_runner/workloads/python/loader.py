@@ -5,7 +5,7 @@ import os
 import threading
 from pathlib import Path
 
-from isotune.protocol.messages import Sampling
+from isotune.protocol.messages import Definition, Sampling
 from isotune.protocol.warning_codes import CodedWarning
 from isotune.schema.trial import Parameters
 from isotune.schema.workloads.python import PythonWorkload
@@ -25,20 +25,23 @@ from isotune_runner.workloads.python.problems import (
 class FunctionLoader:
     interpreted = True
 
-    def __init__(self, workload: PythonWorkload, files: Path, seed: int) -> None:
-        self._workload, self._files, self._seed = workload, files, seed
+    def __init__(self, definition: Definition, files: Path) -> None:
+        self._workload = definition.workload.of(PythonWorkload)
+        self._files, self._seed = files, definition.seed
 
     def open(self, backend: None, device: DeviceInfo, sampling: Sampling) -> None:
         self._monitor, self._sampling = monitor_of(device), sampling
-        self._problems = FunctionProblems(
-            self._workload, self._files, self._seed, self._monitor, sampling
-        )
+        self._problems = self._load_files()
         self._running = _running()
+
+    def _load_files(self) -> FunctionProblems:
+        given = self._workload, self._files, self._seed, self._monitor, self._sampling
+        return FunctionProblems(*given)
 
     def names(self, parameters: Parameters) -> dict[str, list[str]]:
         """The parameters that each function takes, by its field."""
         functions = self._problems.functions.items()
-        return {role: list(each.named(parameters)) for role, each in functions}
+        return {role: list(each.deciding(parameters)) for role, each in functions}
 
     def require_fit(self, call: FunctionCall) -> None:
         self._problems.require_fit(call)

@@ -23,6 +23,7 @@ from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
 from isotune_runner.measure.loader import BuiltCandidate
 from isotune_runner.workloads.python import libraries, snapshots
 from isotune_runner.workloads.python.comparison import Answers, Types
+from isotune_runner.workloads.python.device_clock import DeviceClock
 from isotune_runner.workloads.python.device_use import DeviceUseCheck
 from isotune_runner.workloads.python.faults import describe, outcome_of
 from isotune_runner.workloads.python.functions import Function
@@ -55,11 +56,17 @@ class FunctionProblems:
         self.use = DeviceUseCheck(monitor.use_detector() if sampling.require_device else None)
         with self.use.shared_step():
             self.functions = {
-                role: Function(role, reference, files)
+                role: self._load(role, reference, files)
                 for role, reference in workload.functions().items()
             }
-        self.spare = SpareInputs()
+        self.spare, self.clock = SpareInputs(), DeviceClock(monitor)
         self.output_blocks: list[tuple[str, int]] = []
+
+    def _load(self, role: str, reference: str, files: Path) -> Function:
+        return Function(role, reference, files)
+
+    def reuses_inputs(self, call: FunctionCall) -> bool:
+        return bool(call.candidate.problem)
 
     def require_fit(self, call: FunctionCall) -> None:
         """Makes sure that the functions fit each other."""
@@ -97,7 +104,7 @@ class FunctionProblems:
 
     def default_types(self, call: FunctionCall) -> Types:
         function, inputs = self.functions["function"], self.inputs(call)
-        found = self._outputs_of(function, self._standard(function, call), inputs)
+        found = self._outputs_of(function, self._standard(call), inputs)
         return {path: leaf.kind for path, leaf in found.items()}
 
     def right_outputs(self, call: FunctionCall, inputs: tuple[Any, ...]) -> snapshots.Snapshot:
@@ -185,7 +192,7 @@ class FunctionProblems:
         self, function: Function, given: Parameters, inputs: tuple[Any, ...]
     ) -> snapshots.Snapshot:
         with self.blaming(f"{function.field}, in giving the right outputs, raised "):
-            returned = function.call(*inputs, **given)
+            returned = function.given(given)(*inputs)
             self.wait()
             self.note_blocks(returned)
             return snapshots.take(outputs(returned, inputs), OUTPUTS)
@@ -198,19 +205,17 @@ class FunctionProblems:
         problem_cache.save(found, self._answers_file(call, draw))
 
     def _answers_file(self, call: FunctionCall, draw: int) -> Path:
-        digest = hashlib.sha256(json.dumps(self._judge(call)[1], sort_keys=True).encode())
+        function, given = self._judge(call)
+        digest = hashlib.sha256(json.dumps(function.deciding(given), sort_keys=True).encode())
         return call.problem_file.with_suffix(f".answers{draw}-{digest.hexdigest()[:32]}")
 
     def _judge(self, call: FunctionCall) -> tuple[Function, Parameters]:
-        parameters = call.candidate.values
         if reference := self.functions.get("reference"):
-            return reference, reference.named(parameters)
-        function = self.functions.get("baseline") or self.functions["function"]
-        return function, self._standard(function, call)
+            return reference, call.candidate.values
+        return self.functions.get("baseline") or self.functions["function"], self._standard(call)
 
-    def _standard(self, function: Function, call: FunctionCall) -> Parameters:
-        shaping = self.functions[INPUTS].named(call.candidate.values)
-        return function.named(call.standard | shaping)
+    def _standard(self, call: FunctionCall) -> Parameters:
+        return call.standard | self.functions[INPUTS].named(call.candidate.values)
 
 
 def _arrays(

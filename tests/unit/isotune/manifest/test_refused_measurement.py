@@ -10,7 +10,6 @@ PYTHON = {"python": {"inputs": "a.py:inputs", "function": "a.py:function"}}
 @pytest.mark.parametrize(
     ("workload", "field", "value"),
     [
-        (PYTHON, "clock", "device"),
         (COMMAND, "clock", "device"),
         (COMMAND, "cache", "cold"),
         (COMMAND, "warmup", "1s"),
