@@ -33,7 +33,8 @@ def main() -> None:
     if task == "tune":
         kernel.configs = [*map(config, listed)]
         matmul.matmul(a, b)
-        return print(json.dumps(listed[kernel.configs.index(kernel.best_config)]))
+        print(json.dumps(listed[kernel.configs.index(kernel.best_config)]))
+        return
 
     def seconds(chosen: dict[str, int]) -> float:
         kernel.configs = [config(chosen)]

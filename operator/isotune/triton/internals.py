@@ -7,6 +7,7 @@ start of each export for Triton. So it uses only Python's own library, and impor
 from __future__ import annotations
 
 import ast
+import contextlib
 import copy
 import dis
 import hashlib
@@ -302,23 +303,51 @@ class TooMuchSharedMemory(Exception):
     """Its argument is the bytes that the kernel needs."""
 
 
+class _Allocated(Exception):
+    pass
+
+
 def prepare_compiler(most_shared_memory: int) -> None:
     """For a process that only compiles. It starts no thread, so that the process can be forked."""
     choose_interpreter(False)
-    from triton._C.libtriton import llvm
+    from triton.backends.nvidia.compiler import CUDABackend
     from triton.runtime import cache
 
     importlib.import_module("triton.compiler.code_generator")
     # Hashing Triton's own files takes a second, and each cache here serves one compile.
     cache.triton_key = lambda: ""
 
-    def to_module(module: Any, context: Any, usual: Any = llvm.to_module) -> Any:
-        # It is known from here on, and LLVM and ptxas take most of the time.
-        if (needed := module.get_int_attr("ttg.shared") or 0) > most_shared_memory:
+    def make_llir(backend: Any, module: Any, *rest: Any, usual: Any = CUDABackend.make_llir) -> Any:
+        needed = _shared_memory(module, lambda copied: usual(backend, copied, *rest))
+        if needed > most_shared_memory:
             raise TooMuchSharedMemory(needed)
-        return usual(module, context)
+        return usual(backend, module, *rest)
 
-    llvm.to_module = to_module
+    CUDABackend.make_llir = make_llir
+
+
+def _shared_memory(module: Any, lower: Callable[[Any], object]) -> int:
+    """Lowers a copy only until that is allocated. The stages after it take most of the time."""
+    from triton._C.libtriton import ir, nvidia
+
+    with tempfile.NamedTemporaryFile(suffix=".ttgir", buffering=0) as file:
+        file.write(str(module).encode())
+        copied = ir.parse_mlir_module(file.name, module.context)
+    copied.context, passes = module.context, nvidia.passes.ttgpuir
+    usual = passes.add_allocate_shared_memory_nv
+
+    def allocate(manager: Any, *rest: Any) -> None:
+        usual(manager, *rest)
+        manager.run(copied, "make_llir")
+        raise _Allocated
+
+    passes.add_allocate_shared_memory_nv = allocate
+    try:
+        with contextlib.suppress(_Allocated):
+            lower(copied)
+    finally:
+        passes.add_allocate_shared_memory_nv = usual
+    return int(copied.get_int_attr("ttg.shared") or 0)
 
 
 def compile_packed(packed: bytes) -> Binary:
