@@ -69,6 +69,23 @@ def test_with_no_gpu_it_does_not_fall_back_to_the_interpreter(newest):
     assert "no CUDA device" in newest("run", newest.write(newest.document()), code=1)[1]
 
 
+def test_from_source_text(newest):
+    printed = newest.python("""
+        import isotune
+        from pathlib import Path
+        from tests.support import tritons
+
+        text = Path(tritons.__file__).with_name("triton_kernels.py").read_text()
+        run = isotune.tune(
+            "double", "inputs", kernel="double_kernel", reference="twice", source=text,
+            space={"BLOCK": [32, 64, 128]}, constraints=["BLOCK < length"],
+            problems={"length": [40, 100]}, device={"kind": "cpu"},
+        )
+        print(len(run.records()), run.table()[0]["parameters"])
+    """)
+    assert printed == "3 {'BLOCK': 32}\n"
+
+
 def test_from_a_notebook(newest):
     """As in IPython, the cell is no file, and only `linecache` has its text."""
     cell = """

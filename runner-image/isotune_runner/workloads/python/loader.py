@@ -1,6 +1,7 @@
 """Opens a user's functions on a worker, and loads candidates that call them."""
 
 import functools
+import gc
 import os
 import threading
 from pathlib import Path
@@ -33,6 +34,8 @@ class FunctionLoader:
         self._monitor, self._sampling = monitor_of(device), sampling
         self._problems = self._load_files()
         self._running = _running()
+        # Each trial on a GPU starts with a collection, which need not go through PyTorch's modules.
+        gc.freeze()
 
     def _load_files(self) -> FunctionProblems:
         given = self._workload, self._files, self._seed, self._monitor, self._sampling

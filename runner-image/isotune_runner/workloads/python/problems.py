@@ -147,14 +147,8 @@ class FunctionProblems:
 
     def inputs(self, call: FunctionCall, draw: int = 0) -> tuple[Any, ...]:
         """Made anew, so that they lie in memory as the user meant, with the first time's values."""
-        maker, seed = self.functions[INPUTS], self._seed ^ draw
-        with self.blaming(f"{maker.field} raised "), self.use.shared_step():
-            libraries.seed_generators(seed)
-            made = maker.call(seed, **maker.named(call.candidate.values))
-            if made is None:
-                raise WorkloadError(f"{maker.field}: it returned None; return a tuple of inputs")
-            inputs = _as_tuple(made)
-            self.wait()
+        maker, inputs = self.functions[INPUTS], self.unchecked_inputs(call, draw)
+        with self.blaming(f"{maker.field} raised "):
             if not (file := _inputs_file(call, draw)).exists():
                 problem_cache.save(snapshots.take(inputs, INPUTS), file)
             else:
@@ -166,6 +160,16 @@ class FunctionProblems:
                     )
             self.wait()
         return inputs
+
+    def unchecked_inputs(self, call: FunctionCall, draw: int = 0) -> tuple[Any, ...]:
+        maker, seed = self.functions[INPUTS], self._seed ^ draw
+        with self.blaming(f"{maker.field} raised "), self.use.shared_step():
+            libraries.seed_generators(seed)
+            made = maker.call(seed, **maker.named(call.candidate.values))
+            if made is None:
+                raise WorkloadError(f"{maker.field}: it returned None; return a tuple of inputs")
+            self.wait()
+        return _as_tuple(made)
 
     def note_blocks(self, returned: Any) -> None:
         blocks = (libraries.block(each) for _, each in snapshots.leaves(returned, OUTPUTS))

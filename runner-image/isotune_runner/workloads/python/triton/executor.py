@@ -12,7 +12,7 @@ from typing import Any
 
 from isotune.protocol.messages import Definition, Limits
 from isotune.protocol.warning_codes import CodedWarning, WarningCode
-from isotune.schema.trial import Candidate, Outcome, Result, Standing
+from isotune.schema.trial import Candidate, Outcome, Result, Standing, split_key
 from isotune.space.configurations import ListedSpace
 from isotune_runner.errors import CandidateError, WorkloadError
 from isotune_runner.measure.executor import ExecutorContext
@@ -46,6 +46,8 @@ async def with_list(definition: Definition, measurer: Measurer) -> Definition:
 class TritonExecutor(PythonExecutor):
     def __init__(self, context: ExecutorContext, measurer: Measurer, shaping: list[str]) -> None:
         super().__init__(context, measurer, shaping)
+        self._last_built: dict[str, dict[str, float]] = {}
+        """Each configuration's metrics, for a trial whose dry run fails."""
         if context.assignment.device.on_host:
             self.warn([CodedWarning(_INTERPRETED, WarningCode.INTERPRETED)])
         else:
@@ -62,7 +64,8 @@ class TritonExecutor(PythonExecutor):
             result = failed(error.outcome, str(error))
         except WorkloadError as error:
             result = failed(Outcome.LAUNCH_FAILED, str(error))
-        changes = {"metrics": result.metrics | seen.metrics, "launches": seen.launches}
+        metrics = seen.metrics or self._last_built.get(split_key(candidate.key)[0], {})
+        changes = {"metrics": result.metrics | metrics, "launches": seen.launches}
         if seen.replaced and result.outcome in (Outcome.WRONG_RESULT, Outcome.CRASHED):
             changes["message"] = f"{result.message}\n{_replacing(seen)}"
         return result.model_copy(update=changes)
@@ -105,7 +108,7 @@ class TritonExecutor(PythonExecutor):
                 if not seen.missing:
                     yield
                     return
-            await self._build(seen.missing, limits, seen)
+            await self._build(seen.missing, limits, candidate)
         message = f"its calls needed over {_MOST_KERNELS} kernels, or another one each time"
         raise CandidateError(Outcome.BUILD_FAILED, message)
 
@@ -121,11 +124,11 @@ class TritonExecutor(PythonExecutor):
         self.warn(_warnings(found))
         return found
 
-    async def _build(self, request: Request, limits: Limits, seen: DryRun) -> None:
+    async def _build(self, request: Request, limits: Limits, candidate: Candidate) -> None:
         try:
             built = await self.builders.build_with(limits.build_timeout, Compiler.build, request)
             if request.is_tuned:
-                seen.metrics = built.metrics
+                self._last_built[split_key(candidate.key)[0]] = built.metrics
             if built.refusal:
                 raise built.refusal
         except CandidateError as error:

@@ -92,7 +92,8 @@ class TritonLoader(FunctionLoader):
         assert self._forcing
         problems, values = self._problems, call.candidate.values
         # A trial has shown that the function leaves spare inputs as they are.
-        inputs = (spare := problems.spare.take(call.problem_file)) or problems.inputs(call)
+        spare = problems.spare.take(call.problem_file)
+        inputs = spare or problems.unchecked_inputs(call)
         with problems.blaming():
             function = problems.functions["function"].given(values)
             found = self._forcing.dry_run(lambda: function(*inputs))
