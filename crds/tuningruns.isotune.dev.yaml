@@ -1196,6 +1196,31 @@ spec:
                     minLength: 1
                     type: string
                     description: The pods' priority.
+                  securityContext:
+                    description: The IDs of the pods' user, as for files on a volume.
+                    properties:
+                      runAsUser:
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                        description: The user. If absent, the image's.
+                      runAsGroup:
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                        description: Its primary group.
+                      fsGroup:
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                        description: The group that gets access to the volumes.
+                    type: object
+                  serviceAccountName:
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                    description: The pods' ServiceAccount, which must be among the chart's `allowedServiceAccounts`.
+                      They get no token for the Kubernetes API.
                   env:
                     description: Environment variables for the runner, its builders and its worker.
                     items:
@@ -1326,7 +1351,7 @@ spec:
                       maxLength: 63
                       type: string
                   annotations:
-                    description: Annotations for the pods.
+                    description: Annotations for the pods. The Job gets Kueue's too.
                     maxProperties: 64
                     type: object
                     additionalProperties:

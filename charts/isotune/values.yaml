@@ -6,6 +6,9 @@ images:
   # For the operator and the runners.
   pullPolicy: IfNotPresent
 
+# Labels for every object of the release.
+commonLabels: {}
+
 # The operator's pod.
 operator:
   # A whole reference, in place of the one made from `images`.
@@ -23,6 +26,10 @@ operator:
   priorityClassName: ""
   podLabels: {}
   podAnnotations: {}
+  # As in a pod, such as for a database's CA.
+  env: []
+  volumes: []
+  volumeMounts: []
   # Where the cluster assigns IDs itself, set the three of them to null.
   podSecurityContext:
     runAsNonRoot: true
@@ -32,24 +39,51 @@ operator:
     seccompProfile:
       type: RuntimeDefault
 
+# The operator's.
+serviceAccount:
+  annotations: {}
+  labels: {}
+
 # Defaults for every run's `spec.runner`, under the same names.
 runner:
   # A whole reference, in place of the one made from `images`.
   image: ""
   # These Secrets must exist in each namespace that holds runs.
   imagePullSecrets: []
-  resources: {}
+  # With no CPU limit, a runner has a builder for each core that it requests, and at least two.
+  resources:
+    requests:
+      cpu: 2
+      memory: 4Gi
   nodeSelector: {}
   affinity: {}
   tolerations: []
   runtimeClassName: ""
   priorityClassName: ""
+  labels: {}
+  annotations: {}
+  env: []
+  # runAsUser, runAsGroup and fsGroup.
+  securityContext: {}
+  # It must exist in each namespace that holds runs.
+  serviceAccountName: ""
+
+# The ServiceAccounts that a run may name for its runners, in its own namespace.
+allowedServiceAccounts: []
+
+# Who may reach the results port, through the API server. A caller also needs the run's key.
+results:
+  subjects:
+    - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 
 # The resource of which a GPU run's pod asks for one. It must stand for a whole GPU.
 gpuResource: nvidia.com/gpu
 
 # How long a deleted run's trials stay in the ledger, in h, m and s.
 retention: 168h
+
+# How much the runs of one namespace may store in the ledger. Empty means no limit.
+namespaceQuota: 2Gi
 
 database:
   # A Secret in the release's namespace that holds a postgresql:// URL. The ledger is then kept
@@ -65,6 +99,8 @@ persistence:
   storageClassName: null
   # A claim of your own, in the release's namespace. The chart then makes none.
   existingClaim: ""
+  annotations: {}
+  labels: {}
 
 # The namespaces whose runs the operator serves, with a Role in each. Empty means all.
 namespaces: []
@@ -92,6 +128,8 @@ serviceMonitor:
   labels: {}
   # Empty means Prometheus's own. Keep it to a minute or less, as the alerts assume.
   interval: ""
+  relabelings: []
+  metricRelabelings: []
 prometheusRule:
   enabled: false
   labels: {}

@@ -30,6 +30,21 @@ tests:
                 conditions and its runners' logs.
       - {eval_time: 45m, alertname: IsotuneRunStalled}
 
+  - name: a run that waits for long, but not one that soon starts
+    interval: 1m
+    input_series:
+      - {series: 'isotune_run_phase{namespace="n",run="held",phase="Pending"}', values: 1+0x130}
+      - {series: 'isotune_run_phase{namespace="n",run="soon",phase="Pending"}', values: 1+0x90 0+0x40}
+    alert_rule_test:
+      - {eval_time: 110m, alertname: IsotuneRunWaiting}
+      - eval_time: 125m
+        alertname: IsotuneRunWaiting
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: "n", run: held}
+            exp_annotations:
+              summary: A TuningRun has waited for two hours.
+              description: n/held has no runner. Its condition Scheduled says why.
+
   - name: a device that spoils run after run, but not one that is disturbed seldom or once
     interval: 1m
     input_series:

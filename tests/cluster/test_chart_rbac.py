@@ -43,6 +43,7 @@ def test_the_operator_has_exactly_these_rights(cluster, where):
         ("", "nodes", None): {"list"},
         ("", "configmaps", None): {"get"},
         ("", "events", None): {"create", "list"},
+        ("kueue.x-k8s.io", "localqueues", None): {"get"},
         ("authentication.k8s.io", "tokenreviews", None): {"create"},
     }
 

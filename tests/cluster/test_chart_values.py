@@ -56,6 +56,8 @@ def test_the_chart_lints_and_has_the_packages_version(cluster):
         ({"runner": {"resources": {"requests": {"memory": "4GB"}}}}, "/requests/memory"),
         ({"runner": {"nodeSelector": {"gpu": True}}}, "/runner/nodeSelector/gpu"),
         ({"runner": {"tolerations": [{"effect": "Never"}]}}, "/runner/tolerations/0/effect"),
+        ({"runner": {"securityContext": {"runAsUser": 0}}}, "/securityContext/runAsUser"),
+        ({"namespaceQuota": "2GB"}, "/namespaceQuota"),
         ({"persistence": {"size": "lots"}}, "/persistence/size"),
         ({"crds": {"install": "no"}}, "/crds/install"),
         ({"dashboards": {"labels": {"grafana_dashboard": 1}}}, "/labels/grafana_dashboard"),
@@ -75,7 +77,8 @@ def test_both_images_follow_the_registry_unless_one_is_given_whole(render):
     operator = pod_of(objects)["containers"][0]
     assert operator["image"] == "registry.example.com/team/isotune-operator:7"
     assert json.loads(environment_of(objects)["ISOTUNE_RUNNER_DEFAULTS"]) == {
-        "image": "registry.example.com/team/isotune-runner:7"
+        "image": "registry.example.com/team/isotune-runner:7",
+        "resources": {"requests": {"cpu": 2, "memory": "4Gi"}},
     }
     assert operator["imagePullPolicy"] == "Always"
     assert environment_of(objects)["ISOTUNE_RUNNER_PULL_POLICY"] == "Always"
@@ -103,6 +106,11 @@ def test_every_runner_value_reaches_the_operator_in_a_form_that_it_accepts(rende
         "image": "example.com/mine:1",
         "resources": {"requests": {"cpu": 4, "memory": "8Gi"}},
         "runtimeClassName": "nvidia",
+        "labels": {"team": "ml"},
+        "annotations": {"sidecar.istio.io/inject": "false"},
+        "env": [{"name": "A", "value": "1"}],
+        "securityContext": {"fsGroup": 7},
+        "serviceAccountName": "runner",
     }
     assert (
         runner.keys() == yaml.safe_load((layout.CHART / "values.yaml").read_text())["runner"].keys()
@@ -179,3 +187,37 @@ def test_monitoring_objects_are_optional_and_take_labels(render):
     assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     rules = yaml.safe_load((layout.CHART / "files/alerts.yaml").read_text())
     assert objects["PrometheusRule"]["spec"] == rules
+
+
+def test_a_platforms_own_values_reach_objects_that_the_api_server_accepts(cluster, template):
+    own = {"annotations": {"note": "1"}, "labels": {"tier": "2"}}
+    values = {
+        "commonLabels": {"owner": "platform"},
+        "serviceAccount": own,
+        "persistence": own,
+        "results": {"subjects": []},
+        "operator": {
+            "env": [{"name": "PGSSLROOTCERT", "value": "/ca/ca.crt"}],
+            "volumes": [{"name": "ca", "secret": {"secretName": "ca"}}],
+            "volumeMounts": [{"name": "ca", "mountPath": "/ca"}],
+        },
+    }
+    manifests = template(values | {"crds": {"install": False}}, release="other").stdout
+    cluster.kubectl("create", "--dry-run=server", "-f", "-", input=manifests)
+    assert "system:authenticated" not in manifests
+    objects = {each["kind"]: each for each in yaml.safe_load_all(manifests)}
+    assert {each["metadata"]["labels"]["owner"] for each in objects.values()} == {"platform"}
+    for kind in ("ServiceAccount", "PersistentVolumeClaim"):
+        assert all(own[field].items() <= objects[kind]["metadata"][field].items() for field in own)
+    assert environment_of(objects)["PGSSLROOTCERT"] == "/ca/ca.crt"
+    assert pod_of(objects)["volumes"][-1]["name"] == "ca"
+    assert pod_of(objects)["containers"][0]["volumeMounts"][-1]["name"] == "ca"
+
+
+def test_argo_cd_may_delete_nothing_that_holds_runs(render):
+    dropping = [{"action": "drop", "regex": "process_.*", "sourceLabels": ["__name__"]}]
+    objects = render({"serviceMonitor": {"enabled": True, "metricRelabelings": dropping}})
+    for kind in ("CustomResourceDefinition", "PersistentVolumeClaim"):
+        options = objects[kind]["metadata"]["annotations"]["argocd.argoproj.io/sync-options"]
+        assert options == "Prune=false,Delete=false"
+    assert objects["ServiceMonitor"]["spec"]["endpoints"][0]["metricRelabelings"] == dropping

@@ -236,10 +236,10 @@ def test_no_trouble_leaves_a_run_hanging(cluster, runs, policy, drop_the_gpus, t
     # The Job's back-off takes 20 s, which is time enough for these.
     submit_large_and_bad_runs(runs, tmp_path)
 
-    assert "Allocate" in runs.wait_for_reason("dropped", "Failed", "RunnersFailed")["message"]
+    runs.wait_for_reason("dropped", "Scheduled", "NodeAvoided")
     events = cluster.get("events", namespace=runs.namespace)["items"]
     rejected = [each for each in events if each["reason"] == "UnexpectedAdmissionError"]
-    assert 2 <= len(rejected) <= 4
+    assert len(rejected) == 2
     assert not runs.pods("unplaced")
     assert runs.status("unfiled")["phase"] == "Failed"
 

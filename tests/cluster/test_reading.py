@@ -48,6 +48,10 @@ def test_a_run_is_read_and_exported_from_outside_the_cluster(cluster, namespace,
     assert records[best["trial"] - 1]["finals.value"] == best["value"]
 
     assert "Succeeded" in isotune("list")
+    context = cluster.kubectl("config", "current-context").stdout.strip()
+    for words in (("show", "absent"), ("trials", "matmul", "99")):
+        said = Runs(cluster, namespace).isotune(*words, "--context", context, check=False).stderr
+        assert f"-n {namespace} --context {context}" in " ".join(said.split())
     shown = as_user(layout.HOME / "kubectl", "isotune", "show", "matmul", "-n", namespace)
     assert best["display"] in shown
     listed = isotune("trials", "matmul", "--sort", "value", "--outcome", "Measured", "-o", "json")

@@ -4,11 +4,11 @@ import tracemalloc
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
-from isotune.ledger.routes import results_application, runner_application
+from isotune.ledger.routes import MOST_CALLS_OF_A_RUN, results_application, runner_application
 from isotune.ledger.runners import Identity
 from isotune.ledger.tables import manifests
 from isotune.protocol.client import LedgerClient, LedgerError
-from isotune.protocol.messages import Definition
+from isotune.protocol.messages import Definition, Empty
 from tests.support.runs import UID, Scene
 
 
@@ -88,3 +88,29 @@ async def test_recipes_and_files_are_read_with_the_same_key(tmp_path):
         definition = await (await client.get(f"{run}/definition", headers=right)).json()
     assert [each["recipe"] for each in page["candidates"]] == ["how q"]
     assert definition["files"] == {"a.h": "text"}
+
+
+async def test_a_busy_run_has_only_its_share_of_the_line():
+    class SlowLedger:
+        async def call(self, _, who, message):
+            waiting.append(who.run)
+            if who.run == "busy":
+                await released.wait()
+            return Empty()
+
+    async def identify(token):
+        return Identity(token, "runner", "team")
+
+    def call(run):
+        return client.post("/v1/wait", data="{}", headers={"Authorization": f"Bearer {run}"})
+
+    waiting, released = [], asyncio.Event()
+    application = runner_application(SlowLedger(), identify, lambda _: None)
+    async with TestClient(TestServer(application)) as client:
+        flood = asyncio.gather(*(call("busy") for _ in range(3 * MOST_CALLS_OF_A_RUN)))
+        while len(waiting) < MOST_CALLS_OF_A_RUN:
+            await asyncio.sleep(0.01)
+        assert (await call("quiet")).status == 200
+        assert waiting.count("busy") == MOST_CALLS_OF_A_RUN
+        released.set()
+        assert {each.status for each in await flood} == {200}

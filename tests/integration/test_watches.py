@@ -74,6 +74,10 @@ async def test_watches_recover_by_themselves_and_are_not_ready_meanwhile(
         cluster.add("d")
         await until("ok", "bcd")
 
+        cluster.break_watches()
+        cluster.remove("b")
+        await until("ok", "cd")
+
         # kopf waits for every task that started after it, such as the servers' connections.
         stop.set()
         cluster.cut_watches()

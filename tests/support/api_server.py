@@ -39,6 +39,9 @@ class StandInApiServer:
             events.put_nowait(None)
         self._watches.clear()
 
+    def break_watches(self):
+        self._tell("ERROR", {"code": 500, "message": "etcd has no leader"})
+
     def _tell(self, kind, run):
         for plural, events in self._watches:
             if plural == "tuningruns":

@@ -17,6 +17,16 @@ groups:
             {{ $labels.namespace }}/{{ $labels.run }} has reported no trial for longer than its
             time-outs allow. Read its conditions and its runners' logs.
 
+      - alert: IsotuneRunWaiting
+        expr: max by (namespace, run) (isotune_run_phase{phase="Pending"}) == 1
+        for: 2h
+        labels:
+          severity: warning
+        annotations:
+          summary: A TuningRun has waited for two hours.
+          description: >-
+            {{ $labels.namespace }}/{{ $labels.run }} has no runner. Its condition Scheduled says why.
+
       # Not by run: a device that spoils one short run after another is the same trouble.
       - alert: IsotuneDeviceDisturbed
         expr: |

@@ -13,16 +13,26 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/component: operator
 {{- end -}}
 
-{{- define "isotune.labels" -}}
+{{- define "isotune.ownLabels" -}}
 {{ include "isotune.selector" . }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- end -}}
 
+{{- define "isotune.labels" -}}
+{{- include "isotune.labelsWith" (list . dict) -}}
+{{- end -}}
+
+{{/* For what holds users' data. Argo CD ignores Helm's policy, and has its own. */}}
+{{- define "isotune.neverDeleted" -}}
+helm.sh/resource-policy: keep
+argocd.argoproj.io/sync-options: Prune=false,Delete=false
+{{- end -}}
+
 {{/* Takes (list $ LABELS). The release's own labels win. */}}
 {{- define "isotune.labelsWith" -}}
-{{- merge (include "isotune.labels" (first .) | fromYaml) (last . | default dict) | toYaml -}}
+{{- merge (include "isotune.ownLabels" (first .) | fromYaml) (last . | default dict) ((first .).Values.commonLabels | default dict) | toYaml -}}
 {{- end -}}
 
 {{/* Takes (list $ "operator") or (list $ "runner"). */}}

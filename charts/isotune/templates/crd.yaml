@@ -2,7 +2,7 @@
 {{- if .Values.crds.install }}
 {{- $crd := .Files.Get "files/tuningruns.isotune.dev.yaml" | fromYaml }}
 {{- /* Deleting the CRD would delete every TuningRun with it. */ -}}
-{{- $kept := dict "helm.sh/resource-policy" "keep" }}
+{{- $kept := include "isotune.neverDeleted" . | fromYaml }}
 {{- $labels := include "isotune.labels" . | fromYaml }}
 {{- $_ := merge $crd.metadata (dict "annotations" $kept "labels" $labels) }}
 {{ toYaml $crd }}

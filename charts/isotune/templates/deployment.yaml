@@ -67,6 +67,13 @@ spec:
               value: {{ toJson $runner | quote }}
             - name: ISOTUNE_RUNNER_PULL_POLICY
               value: {{ .Values.images.pullPolicy }}
+            - name: ISOTUNE_NAMESPACE_QUOTA
+              value: {{ .Values.namespaceQuota | default "" | quote }}
+            - name: ISOTUNE_SERVICE_ACCOUNTS
+              value: {{ join " " .Values.allowedServiceAccounts | quote }}
+            {{- with $operator.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: ledger, containerPort: 8081}
@@ -102,6 +109,9 @@ spec:
             - {name: data, mountPath: /data}
             {{- end }}
             - {name: tmp, mountPath: /tmp}
+            {{- with $operator.volumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         {{- if not $secret.name }}
         - name: data
@@ -110,3 +120,6 @@ spec:
         {{- end }}
         - name: tmp
           emptyDir: {}
+        {{- with $operator.volumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}

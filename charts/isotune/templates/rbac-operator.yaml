@@ -19,6 +19,10 @@
   - apiGroups: [""]
     resources: [events]
     verbs: [create, list]
+  # To say that a run's queue does not exist.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [localqueues]
+    verbs: [get]
 {{- end }}
 {{- $role := printf "%s-operator" (include "isotune.name" .) }}
 {{- /* Several releases of one name may each serve their own namespaces. */}}
@@ -28,8 +32,13 @@ kind: ServiceAccount
 metadata:
   name: {{ include "isotune.name" . }}
   namespace: {{ .Release.Namespace | quote }}
+  {{- $account := .Values.serviceAccount | default dict }}
   labels:
-    {{- include "isotune.labels" . | nindent 4 }}
+    {{- include "isotune.labelsWith" (list . $account.labels) | nindent 4 }}
+  {{- with $account.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -53,8 +53,8 @@ rules:
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 {{- end }}
 ---
-# Anyone may reach the results port. It answers only to the key in a run's status, so whoever may
-# get a run may read its trials.
+# The results port answers only to the key in a run's status, so of those who may reach it, whoever
+# may get a run may read its trials.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -67,19 +67,21 @@ rules:
     resources: [services/proxy]
     resourceNames: ["{{ include "isotune.name" . }}:results"]
     verbs: [get]
+{{- /* With --reuse-values, a release that began without this value still has none. */}}
+{{- $anyone := list (dict "apiGroup" "rbac.authorization.k8s.io" "kind" "Group" "name" "system:authenticated") }}
+{{- with ternary (.Values.results | default dict).subjects $anyone (hasKey .Values "results") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: {{ include "isotune.name" . }}-results
-  namespace: {{ .Release.Namespace | quote }}
+  name: {{ include "isotune.name" $ }}-results
+  namespace: {{ $.Release.Namespace | quote }}
   labels:
-    {{- include "isotune.labels" . | nindent 4 }}
+    {{- include "isotune.labels" $ | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: {{ include "isotune.name" . }}-results
+  name: {{ include "isotune.name" $ }}-results
 subjects:
-  - apiGroup: rbac.authorization.k8s.io
-    kind: Group
-    name: system:authenticated
+  {{- toYaml . | nindent 2 }}
+{{- end }}

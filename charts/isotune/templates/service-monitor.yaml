@@ -18,4 +18,9 @@ spec:
       {{- with $monitor.interval }}
       interval: {{ . }}
       {{- end }}
+      {{- range $field := list "relabelings" "metricRelabelings" }}
+      {{- with get $monitor $field }}
+      {{- dict $field . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
 {{- end }}

@@ -5,9 +5,9 @@ metadata:
   name: {{ include "isotune.claim" . }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- include "isotune.labels" . | nindent 4 }}
+    {{- include "isotune.labelsWith" (list . .Values.persistence.labels) | nindent 4 }}
   annotations:
-    helm.sh/resource-policy: keep
+    {{- merge (include "isotune.neverDeleted" . | fromYaml) (.Values.persistence.annotations | default dict) | toYaml | nindent 4 }}
 spec:
   accessModes: [ReadWriteOnce]
   {{- if kindIs "string" .Values.persistence.storageClassName }}

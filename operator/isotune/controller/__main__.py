@@ -15,6 +15,7 @@ from kubernetes.aio import client, config
 from isotune.controller import outage
 from isotune.controller.api_server import ApiServer, in_cluster
 from isotune.controller.garbage_collection import keep_sweeping
+from isotune.controller.kueue import LocalQueues
 from isotune.controller.ledger_startup import LedgerStartup
 from isotune.controller.nodes import GpuNodes
 from isotune.controller.queue import Queue
@@ -78,7 +79,9 @@ async def operate(settings: Settings) -> None:
                 queue.add(run.uid)
 
         health, nodes = Health(ledger), GpuNodes(api, resource=settings.gpu_resource)
-        reconcile = Reconciler(api, ledger, watches, queue, metrics, settings, nodes, health)
+        reconcile = Reconciler(
+            api, ledger, watches, queue, metrics, settings, nodes, health, LocalQueues(api)
+        )
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(queue.work(reconcile)) for _ in range(_WORKERS)]
             tasks.append(group.create_task(watches.relist()))

@@ -1,5 +1,6 @@
 """Copies a run's definition, ConfigMaps included, into the ledger, once."""
 
+import math
 from collections.abc import Iterable
 
 from pydantic_core import to_json
@@ -33,14 +34,19 @@ class NotInLedger(Exception):
     """The run has had trials, so admitting it would start it again and wipe its status."""
 
 
-async def admit(api: ApiServer, ledger: Ledger, run: TuningRun, begun: bool = False) -> Summary:
-    """Returns the summary for this generation of the spec. Raises `FieldError` for a mistake."""
+async def admit(
+    api: ApiServer, ledger: Ledger, run: TuningRun, begun: bool = False, most: float = math.inf
+) -> Summary:
+    """Returns the summary for this generation of the spec. Raises `FieldError` for a mistake.
+
+    `most` is its namespace's quota, in bytes.
+    """
     uid = run.metadata.uid or ""
     summary = await ledger.call(summarize, uid)
     if summary is None and begun:
         raise NotInLedger
     if summary is None:
-        await ledger.call(runs.create, run, await _definition(api, run))
+        await ledger.call(runs.create, run, await _definition(api, run), most)
     elif summary.generation < (run.metadata.generation or 0):
         await ledger.call(runs.revise, run)
     else:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from isotune.controller.api_server import Object
@@ -60,7 +60,35 @@ def pin(wanted: str | None, used: Sequence[DeviceUse], nodes: Sequence[Node]) ->
     return Pin([*guesses, [_absent(key) for key in keys]])
 
 
+def for_kueue(model: Pin, nodes: Sequence[Node]) -> Pin:
+    """Kueue judges a flavor by the rules on that flavor's own labels, and admits a Job to any
+    flavor of which one choice says nothing. So each choice here speaks of every product label."""
+    choices = [list(each) for each in model.choices]
+    for key in PRODUCT_LABELS if any(choices) else ():
+        choices = [new for choice in choices for new in _speaking_of(key, choice, nodes)]
+    return Pin(choices, model.by_label)
+
+
+def _speaking_of(key: str, choice: list[Object], nodes: Sequence[Node]) -> list[list[Object]]:
+    if any(rule["key"] == key for rule in choice):
+        return [choice]
+    meeting = (
+        n for n in nodes if all(n.labels.get(r["key"]) in r.get("values", [None]) for r in choice)
+    )
+    values = sorted({node.labels[key] for node in meeting if key in node.labels})
+    return [[*choice, _absent(key)], *([[*choice, _among(key, values)]] if values else [])]
+
+
+def away_from(affinity: Object, nodes: Collection[str]) -> Object:
+    rules = [{"key": "metadata.name", "operator": "NotIn", "values": [e]} for e in sorted(nodes)]
+    return _requiring(affinity, "matchFields", [rules]) if rules else affinity
+
+
 def on_whole_gpus(affinity: Object, model: Pin) -> Object:
+    return _requiring(affinity, "matchExpressions", [[*_WHOLE, *each] for each in model.choices])
+
+
+def _requiring(affinity: Object, kind: str, choices: Sequence[Sequence[Object]]) -> Object:
     """Terms are alternatives, so each of the user's gets our rules; one beside them would not do.
 
     What is malformed is passed on as it is, for the API server to refuse.
@@ -71,22 +99,24 @@ def on_whole_gpus(affinity: Object, model: Pin) -> Object:
         return affinity
     required = node.get(_REQUIRED)
     if required is None:
-        required, terms = {}, [{"matchExpressions": [*_WHOLE, *each]} for each in model.choices]
+        required, terms = {}, [{kind: [*each]} for each in choices]
     elif isinstance(required, dict) and isinstance(required.get("nodeSelectorTerms"), list):
-        terms = [new for term in required["nodeSelectorTerms"] for new in _narrowed(term, model)]
+        terms = [
+            new for term in required["nodeSelectorTerms"] for new in _narrowed(term, kind, choices)
+        ]
     else:
         return affinity
     return affinity | {"nodeAffinity": node | {_REQUIRED: required | {"nodeSelectorTerms": terms}}}
 
 
-def _narrowed(term: Object, model: Pin) -> list[Object]:
+def _narrowed(term: Object, kind: str, choices: Sequence[Sequence[Object]]) -> list[Object]:
     # An empty term matches no node. With our rules in it, it would match most.
     if not isinstance(term, dict) or not any(term.values()):
         return [term]
-    own = term.get("matchExpressions")
+    own = term.get(kind)
     if not isinstance(own, list | None):
         return [term]
-    return [term | {"matchExpressions": [*(own or []), *_WHOLE, *each]} for each in model.choices]
+    return [term | {kind: [*(own or []), *each]} for each in choices]
 
 
 def _spellings(model: str) -> list[str]:

@@ -10,7 +10,8 @@ from kubernetes.aio import client, config
 
 Object = dict[str, Any]
 
-_PAGE = 200
+PAGE = 20
+"""Objects in one answer. Each may have 1.5 MiB, and takes several times that once parsed."""
 _TOKEN_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/token")
 
 
@@ -31,7 +32,7 @@ class ApiServer:
     async def each(self, path: str, **query: str) -> AsyncIterator[Object]:
         position: dict[str, str] = {}
         while True:
-            page = await self._call("GET", path, {"limit": str(_PAGE), **query, **position})
+            page = await self._call("GET", path, {"limit": str(PAGE), **query, **position})
             for item in page["items"]:
                 yield item
             if not (token := page["metadata"].get("continue")):

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Self
 
 from pydantic import ValidationError
+from pydantic_core import to_json
 
 from isotune.controller.api_server import Object
 from isotune.manifest.validation_errors import mistakes
@@ -19,7 +20,13 @@ from isotune.schema.status import Status
 ORDER_ANNOTATION = f"{GROUP}/order"
 PIN_ANNOTATION = f"{GROUP}/pin"
 DEFAULTS_ANNOTATION = f"{GROUP}/defaults"
+AVOIDED_ANNOTATION = f"{GROUP}/avoided-nodes"
+KUEUE_PREFIX = "kueue.x-k8s.io/"
+QUEUE_LABEL, PRIORITY_LABEL = f"{KUEUE_PREFIX}queue-name", f"{KUEUE_PREFIX}priority-class"
+RUNNER_CONTAINER = "runner"
 
+# In bytes of JSON, so that the operator's memory does not grow with the size of specs.
+_LARGEST_CACHED = 8 * 1024
 _CANNOT_START = {
     "ErrImagePull",
     "ImagePullBackOff",
@@ -56,29 +63,37 @@ class RunObject(Watched):
     status: Status | None
     ttl: int | None = None
     """Apart from `resource`, since it holds for a spec with a mistake too."""
+    is_large: bool = False
+    """If so `resource` is left out, and each pass reads it from the API server."""
 
     @property
     def path(self) -> str:
         return f"/apis/{API_VERSION}/namespaces/{self.namespace}/{PLURAL}/{self.name}"
 
     @classmethod
-    def parse(cls, body: Object) -> Self:
-        # Annotations are left out: kubectl keeps a copy of the whole manifest in one.
-        metadata = body["metadata"] | {"annotations": None}
-        parts = {"apiVersion": API_VERSION, "kind": KIND, "spec": body.get("spec")}
-        resource: TuningRun | Cause | None
-        try:
-            resource = TuningRun.model_validate(parts | {"metadata": metadata})
-        except ValidationError as error:
-            newer = any(each["type"] == "extra_forbidden" for each in error.errors())
-            resource = None if newer else Reason.InvalidSpec("; ".join(map(str, mistakes(error))))
+    def parse(cls, body: Object, *, whole: bool = False) -> Self:
+        # kubectl keeps a copy of the whole manifest in another annotation.
+        given = body["metadata"].get("annotations") or {}
+        annotations = {key: text for key, text in given.items() if key.startswith(KUEUE_PREFIX)}
+        metadata = body["metadata"] | {"annotations": annotations or None, "managedFields": None}
+        parts = {"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata}
+        parts["spec"] = body.get("spec")
+        is_large = not whole and len(to_json(parts)) > _LARGEST_CACHED
         status = None
         with contextlib.suppress(ValidationError):
             status = Status.model_validate(body.get("status"))
-        deleting = "deletionTimestamp" in metadata
+        deleting, resource = "deletionTimestamp" in metadata, None if is_large else _run(parts)
         identity = _identity(body, metadata["uid"])
         ttl = (body.get("spec") or {}).get("ttlSecondsAfterFinished")
-        return cls(*identity, metadata["generation"], deleting, resource, status, ttl)
+        return cls(*identity, metadata["generation"], deleting, resource, status, ttl, is_large)
+
+
+def _run(body: Object) -> TuningRun | Cause | None:
+    try:
+        return TuningRun.model_validate(body)
+    except ValidationError as error:
+        newer = any(each["type"] == "extra_forbidden" for each in error.errors())
+        return None if newer else Reason.InvalidSpec("; ".join(map(str, mistakes(error))))
 
 
 @dataclass(frozen=True, order=True)
@@ -121,6 +136,10 @@ class Job(Watched):
     defaults: str = ""
     """A digest of the chart's values that it was made with."""
     image: str = ""
+    priority: str = ""
+    """Its priority class in Kueue."""
+    avoided: frozenset[str] = frozenset()
+    """The nodes that it keeps off."""
 
     @property
     def path(self) -> str:
@@ -135,12 +154,16 @@ class Job(Watched):
             order=Order.parse(metadata.get("annotations", {}).get(ORDER_ANNOTATION, "")),
             pin=metadata.get("annotations", {}).get(PIN_ANNOTATION, ""),
             defaults=metadata.get("annotations", {}).get(DEFAULTS_ANNOTATION, ""),
-            image=next((each["image"] for each in containers if each["name"] == "runner"), ""),
+            image=next(
+                (each["image"] for each in containers if each["name"] == RUNNER_CONTAINER), ""
+            ),
+            priority=metadata.get("labels", {}).get(PRIORITY_LABEL, ""),
+            avoided=frozenset(metadata.get("annotations", {}).get(AVOIDED_ANNOTATION, "").split()),
             parallelism=body["spec"].get("parallelism", 1),
             suspended=body["spec"].get("suspend", False),
             created_at=datetime.fromisoformat(metadata["creationTimestamp"]),
             in_queue=body["spec"].get("suspend", False)
-            or "kueue.x-k8s.io/queue-name" in metadata.get("labels", {}),
+            or QUEUE_LABEL in metadata.get("labels", {}),
             failed=any(
                 each["type"] == "Failed" and each["status"] == "True" for each in conditions
             ),
@@ -163,6 +186,12 @@ class Pod(Watched):
     """When it should be gone, if it is being deleted."""
     lost: bool = False
     """Whether it is only taken to have ended, since it is long overdue."""
+    lingers: bool = False
+    """Whether a sidecar keeps it running, and its GPU held. `phase` is then the runner's own."""
+    node: str = ""
+    scheduled_at: datetime | None = None
+    rejected: bool = False
+    """Whether its kubelet would not admit it, as when a GPU has dropped off the node."""
 
     @property
     def ended(self) -> bool:
@@ -172,11 +201,20 @@ class Pod(Watched):
     def parse(cls, body: Object) -> Self:
         owners, status = body["metadata"].get("ownerReferences", []), body.get("status", {})
         due = body["metadata"].get("deletionTimestamp")
+        phase, code = status.get("phase", "Pending"), _exit_code(status)
+        lingers = phase in ("Pending", "Running") and code is not None
+        conditions = {each["type"]: each for each in status.get("conditions", [])}
+        node = body.get("spec", {}).get("nodeName", "")
+        bound = node and conditions.get("PodScheduled", {}).get("lastTransitionTime")
         return cls(
             *_identity(body),
+            lingers=lingers,
+            node=node,
+            scheduled_at=datetime.fromisoformat(bound) if bound else None,
+            rejected=phase == "Failed" and status.get("reason") == "UnexpectedAdmissionError",
             due=datetime.fromisoformat(due) if due else None,
             job_uid=next((each["uid"] for each in owners if each["kind"] == "Job"), None),
-            phase=status.get("phase", "Pending"),
+            phase=("Failed" if code else "Succeeded") if lingers else phase,
             trouble=_trouble(status),
             evicted="deletionTimestamp" in body["metadata"]
             or any(
@@ -184,6 +222,14 @@ class Pod(Watched):
                 for each in status.get("conditions", [])
             ),
         )
+
+
+def _exit_code(status: Object) -> int | None:
+    """The runner's, once it has ended."""
+    for container in status.get("containerStatuses", []):
+        if container.get("name") == RUNNER_CONTAINER and "terminated" in container.get("state", {}):
+            return int(container["state"]["terminated"]["exitCode"])
+    return None
 
 
 def _trouble(status: Object) -> Cause | None:

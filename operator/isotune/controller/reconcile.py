@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -26,14 +26,14 @@ from isotune.controller.admission import (
 )
 from isotune.controller.api_server import ApiError, ApiServer
 from isotune.controller.crashes import unblamed
-from isotune.controller.nodes import GpuNodes
+from isotune.controller.nodes import GpuNodes, Node
 from isotune.controller.objects import Job, Order, RunObject
 from isotune.controller.plan import Plan, plan
 from isotune.controller.queue import Queue
 from isotune.controller.runner_job import defaults_digest, runner_job
 from isotune.controller.settings import Settings
 from isotune.controller.watches import Watches
-from isotune.ledger import crashes, provenance, retention, runners, runs
+from isotune.ledger import crashes, provenance, quota, retention, runners, runs
 from isotune.ledger.database import Ledger
 from isotune.ledger.health import Health
 from isotune.ledger.summary import Summary
@@ -52,10 +52,16 @@ _log = logging.getLogger(__name__)
 _WAITING_SECONDS = 5
 _NODES_SECONDS = 10
 _RESTORE_SECONDS = 60
+_QUOTA_SECONDS = 30
 
 
 def _now() -> datetime:
     return datetime.now(UTC)
+
+
+def _pin_among(nodes: Sequence[Node], spec: Spec, summary: Summary) -> affinity.Pin:
+    pin = affinity.pin(spec.device.model, summary.devices, nodes)
+    return affinity.for_kueue(pin, nodes) if kueue.queue_of(spec) else pin
 
 
 @dataclass(frozen=True)
@@ -68,10 +74,17 @@ class Reconciler:
     settings: Settings
     nodes: GpuNodes
     health: Health
+    queues: kueue.LocalQueues
     clock: Callable[[], datetime] = _now
 
     async def __call__(self, uid: str) -> None:
         run = self.watches.runs.get(uid)
+        if run and run.is_large and not run.deleting:
+            body = await self.api.find(run.path)
+            if not body or body["metadata"]["uid"] != uid:
+                return  # The watch will tell of its deletion.
+            run = RunObject.parse(body, whole=True)
+            del body
         if run is None or run.deleting:
             self.metrics.forget(uid)
             await self.ledger.call(retention.mark_deleted, uid)
@@ -133,7 +146,9 @@ class Reconciler:
                 return outline(run.generation, Placement(0, Reason.Suspended()), previous, now)
             if left is not None and left <= 0:
                 return await self._refuse(run, late, now)
-            self.queue.add_within(run.uid, min(left or _WAITING_SECONDS, _WAITING_SECONDS))
+            is_full = summary.reason == Reason.QuotaExceeded.name
+            pause = _QUOTA_SECONDS if is_full else _WAITING_SECONDS
+            self.queue.add_within(run.uid, min(left or pause, pause))
             return outline(run.generation, Placement(0, summary), previous, now)
 
         if left is not None and summary.stage is not Stage.FINISHED:
@@ -157,7 +172,8 @@ class Reconciler:
             await self.ledger.call(provenance.keep_image, run.uid, image)
             summary = replace(summary, image=image)
         defaults = defaults_digest(resource.spec, kept_image.settings_for(summary, self.settings))
-        step = plan(resource.spec, summary, jobs, pods, now, defaults)
+        pause_for = await self._over_quota(run, resource.spec, summary)
+        step = plan(resource.spec, summary, jobs, pods, now, defaults, pause_for)
         placement = await self._act(run, resource, summary, step)
         access = ResultsAccess(
             namespace=self.settings.namespace, service=self.settings.service, key=summary.read_key
@@ -167,13 +183,24 @@ class Reconciler:
     async def _admit(self, run: RunObject, resource: TuningRun) -> Summary | Cause:
         """A cause is what it must wait for."""
         try:
-            return await admit(self.api, self.ledger, resource, outage.has_trials(run))
+            begun, most = outage.has_trials(run), self.settings.quota_bytes
+            return await admit(self.api, self.ledger, resource, begun, most)
+        except quota.OverQuota:
+            return Reason.QuotaExceeded(self.settings.quota)
         except ConfigMapMissing as name:
             return Reason.ConfigMapMissing(str(name))
         except runs.NoEarlierRun as error:
             if is_on_its_way(error.name, run, self.watches.runs.all()):
                 return Reason.WaitingForWarmStart(error.name)
             raise
+
+    async def _over_quota(self, run: RunObject, spec: Spec, summary: Summary) -> Cause | None:
+        if not self.settings.quota or spec.suspend or summary.stage is Stage.FINISHED:
+            return None
+        if await self.ledger.call(quota.used, run.namespace) <= self.settings.quota_bytes:
+            return None
+        self.queue.add_within(run.uid, _QUOTA_SECONDS)
+        return Reason.QuotaExceeded(self.settings.quota)
 
     async def _act(
         self, run: RunObject, resource: TuningRun, summary: Summary, step: Plan
@@ -186,7 +213,7 @@ class Reconciler:
         if step.fail:
             await self._fail(run, step.fail)
         if step.create:
-            obstacle = await self._create(run, resource, summary, step.create)
+            obstacle = await self._create(run, resource, summary, step.create, step.avoid)
         if step.short_of_pods and (said := await events.refusal(self.api, step.short_of_pods)):
             obstacle = Reason.PodRefused(said)
         if step.slow_to_start and (
@@ -196,9 +223,17 @@ class Reconciler:
         if step.look_again:
             self.queue.add_within(run.uid, step.look_again)
         obstacle = step.placement.obstacle or obstacle
+        if obstacle and obstacle.reason == Reason.Queued.name:
+            obstacle = await self._missing_queue(run, resource.spec) or obstacle
         if (stuck := step.short_of_nodes) and obstacle and not is_host(resource.spec.device_kind):
             obstacle = await self._seek_nodes(run, resource.spec, summary, stuck, step) or obstacle
         return replace(step.placement, obstacle=obstacle)
+
+    async def _missing_queue(self, run: RunObject, spec: Spec) -> Cause | None:
+        if (name := kueue.queue_of(spec)) and await self.queues.is_missing(run.namespace, name):
+            self.queue.add_within(run.uid, kueue.RECHECK_SECONDS)
+            return Reason.NoSuchQueue(name)
+        return None
 
     async def _seek_nodes(
         self, run: RunObject, spec: Spec, summary: Summary, job: Job, step: Plan
@@ -210,7 +245,7 @@ class Reconciler:
         if cause or "affinity" in str(step.placement.obstacle):
             # No watch tells of a change to a label.
             self.queue.add_within(run.uid, _NODES_SECONDS)
-            pin = affinity.pin(spec.device.model, summary.devices, nodes)
+            pin = _pin_among(nodes, spec, summary)
             if not (cause or step.placement.running) and pin.digest != job.pin:
                 # As when a node has come that spells the model in a way that was not foreseen.
                 await self.api.delete(job.path)
@@ -219,17 +254,30 @@ class Reconciler:
     async def _pin(self, spec: Spec, summary: Summary) -> affinity.Pin:
         if is_host(spec.device_kind) or not (spec.device.model or summary.devices):
             return affinity.Pin()
-        return affinity.pin(spec.device.model, summary.devices, await self.nodes.read(max_age=1))
+        return _pin_among(await self.nodes.read(max_age=1), spec, summary)
 
     async def _create(
-        self, run: RunObject, resource: TuningRun, summary: Summary, order: Order
+        self,
+        run: RunObject,
+        resource: TuningRun,
+        summary: Summary,
+        order: Order,
+        avoid: frozenset[str],
     ) -> Cause | None:
         """Returns what stands in the way."""
+        account = resource.spec.runner.service_account_name
+        if account and account not in self.settings.service_accounts:
+            text = (
+                f"spec.runner.serviceAccountName: {account} is not among the chart's "
+                "allowedServiceAccounts; remove it, or have an administrator add it there"
+            )
+            await self._fail(run, Reason.InvalidSpec(text))
+            return None
         path = f"/apis/batch/v1/namespaces/{run.namespace}/jobs"
         pin = await self._pin(resource.spec, summary)
         settings = kept_image.settings_for(summary, self.settings)
         try:
-            job = await self.api.create(path, runner_job(resource, order, settings, pin))
+            job = await self.api.create(path, runner_job(resource, order, settings, pin, avoid))
         except ApiError as error:
             # An admission policy or webhook refuses with the codes of a malformed object.
             denied = error.status == 403 or bool(re.search("denied (the )?request", str(error)))

@@ -2,28 +2,42 @@
 
 import hashlib
 import math
+from collections.abc import Collection, Mapping
 
 from kubernetes.utils import parse_quantity
 
 from isotune.controller import kueue
-from isotune.controller.affinity import Pin, on_whole_gpus
+from isotune.controller.affinity import Pin, away_from, on_whole_gpus
 from isotune.controller.api_server import Object
-from isotune.controller.objects import DEFAULTS_ANNOTATION, ORDER_ANNOTATION, PIN_ANNOTATION, Order
+from isotune.controller.objects import (
+    AVOIDED_ANNOTATION,
+    DEFAULTS_ANNOTATION,
+    ORDER_ANNOTATION,
+    PIN_ANNOTATION,
+    PRIORITY_LABEL,
+    RUNNER_CONTAINER,
+    Order,
+)
 from isotune.controller.settings import Settings
 from isotune.schema import names
 from isotune.schema.registry import is_host
 from isotune.schema.run import TuningRun
-from isotune.schema.runner import Resources
+from isotune.schema.runner import Resources, RunnerSettings
 from isotune.schema.spec import Spec
 
 _TOKEN_FOLDER = "/var/run/secrets/isotune"
 _LONGEST_NAME = 63
 _CPU_RUN_MEMORY = "4Gi"
+_DISRUPTED = {"type": "DisruptionTarget", "status": "True"}
+# Ours, and those by which a deployment tool would take the Job for its own, and prune it.
+_KEPT_BACK = (f"{names.GROUP}/", "app.kubernetes.io/instance", "argocd.argoproj.io/", "applyset.")
 
 
 def settings_digest(spec: Spec) -> str:
     """Changes when a running Job would no longer be the one that the spec asks for."""
-    text = f"{spec.device.count} {spec.runner.model_dump_json(exclude_defaults=True)}"
+    labels = {key: value for key, value in spec.runner.labels.items() if key != PRIORITY_LABEL}
+    runner = spec.runner.model_copy(update={"labels": labels})
+    text = f"{spec.device.count} {runner.model_dump_json(exclude_defaults=True)}"
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
@@ -35,7 +49,9 @@ def defaults_digest(spec: Spec, settings: Settings) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def runner_job(run: TuningRun, order: Order, settings: Settings, pin: Pin) -> Object:
+def runner_job(
+    run: TuningRun, order: Order, settings: Settings, pin: Pin, avoided: Collection[str] = ()
+) -> Object:
     name, uid = run.metadata.name, run.metadata.uid or ""
     own, defaults = run.spec.runner, settings.runner_defaults
     labels = (defaults.labels | own.labels) | {
@@ -51,8 +67,10 @@ def runner_job(run: TuningRun, order: Order, settings: Settings, pin: Pin) -> Ob
         "kind": "Job",
         "metadata": {
             "name": _shortened(name.replace(".", "-"), _LONGEST_NAME - len(suffix)) + suffix,
-            "labels": labels,
+            "labels": _passed_on(run.metadata.labels or {}) | labels,
             "annotations": {
+                **kueue.annotations_for_job(run),
+                **({AVOIDED_ANNOTATION: " ".join(sorted(avoided))} if avoided else {}),
                 ORDER_ANNOTATION: str(order),
                 PIN_ANNOTATION: pin.digest,
                 DEFAULTS_ANNOTATION: defaults_digest(run.spec, settings),
@@ -65,21 +83,23 @@ def runner_job(run: TuningRun, order: Order, settings: Settings, pin: Pin) -> Ob
             # Only ever set here, so that no pod starts before Kueue has seen the Job.
             "suspend": kueue.queue_of(run.spec) is not None,
             "backoffLimit": run.spec.device.count,
-            "podFailurePolicy": {
-                "rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]
-            },
+            "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": [_DISRUPTED]}]},
             "template": {
                 "metadata": {
                     "labels": labels,
                     "annotations": defaults.annotations | own.annotations,
                 },
-                "spec": _pod(run.spec, settings, pin),
+                "spec": _pod(run.spec, settings, pin, avoided),
             },
         },
     }
 
 
-def _pod(spec: Spec, settings: Settings, pin: Pin) -> Object:
+def _passed_on(labels: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in labels.items() if not key.startswith(_KEPT_BACK)}
+
+
+def _pod(spec: Spec, settings: Settings, pin: Pin, avoided: Collection[str]) -> Object:
     own, defaults = spec.runner, settings.runner_defaults
     gpu_taints = [
         {"key": key, "operator": "Exists", "effect": "NoSchedule"}
@@ -88,15 +108,18 @@ def _pod(spec: Spec, settings: Settings, pin: Pin) -> Object:
     token = {"audience": names.TOKEN_AUDIENCE, "expirationSeconds": 3600, "path": "token"}
     secrets = [*defaults.image_pull_secrets, *own.image_pull_secrets]
     affinity = (defaults.affinity or {}) | (own.affinity or {})
+    affinity = affinity if is_host(spec.device_kind) else on_whole_gpus(affinity, pin)
+    security = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
     pod = {
         "restartPolicy": "Never",
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         # A runner stops at once when told to. One that can't must not keep its GPU for long.
         "terminationGracePeriodSeconds": 10,
-        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+        "securityContext": _user(own, defaults) | security,
+        "serviceAccountName": own.service_account_name or defaults.service_account_name,
         "nodeSelector": defaults.node_selector | own.node_selector,
-        "affinity": affinity if is_host(spec.device_kind) else on_whole_gpus(affinity, pin),
+        "affinity": away_from(affinity, avoided),
         "tolerations": [
             *([] if is_host(spec.device_kind) else gpu_taints),
             *defaults.tolerations,
@@ -115,12 +138,24 @@ def _pod(spec: Spec, settings: Settings, pin: Pin) -> Object:
     return {field: value for field, value in pod.items() if value is not None}
 
 
+def _user(own: RunnerSettings, defaults: RunnerSettings) -> Object:
+    given = (each.security_context for each in (defaults, own))
+    return {field: n for each in given if each for field, n in each.to_json().items()}
+
+
 def _container(spec: Spec, settings: Settings, pin: Pin) -> Object:
     own, defaults = spec.runner, settings.runner_defaults
     variables = {each.name: each.to_json() for each in (*defaults.env, *own.env)}
+    if "runAsUser" in _user(own, defaults):
+        # The image knows no such user, and libraries such as PyTorch ask for a name.
+        variables.setdefault("USER", {"name": "USER", "value": "isotune"})
+    resources = _resources(spec, defaults.resources, settings.gpu_resource)
+    if "cpu" in resources["requests"] and "cpu" not in resources["limits"]:
+        cores = str(math.ceil(parse_quantity(resources["requests"]["cpu"])))
+        variables[names.CORES_VARIABLE] = {"name": names.CORES_VARIABLE, "value": cores}
     has_own_tmp = any(mount.mount_path.rstrip("/") == "/tmp" for mount in own.volume_mounts)
     return {
-        "name": "runner",
+        "name": RUNNER_CONTAINER,
         "image": own.image or defaults.image,
         "imagePullPolicy": settings.pull_policy,
         "command": ["python", "-m", "isotune_runner", "run"],
@@ -134,7 +169,7 @@ def _container(spec: Spec, settings: Settings, pin: Pin) -> Object:
                 "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}},
             },
         ],
-        "resources": _resources(spec, defaults.resources, settings.gpu_resource),
+        "resources": resources,
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {
             "allowPrivilegeEscalation": False,

@@ -1,9 +1,11 @@
 """What the chart tells the operator."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from kubernetes.utils import parse_quantity
 from pydantic import ValidationError
 
 from isotune.schema.duration import seconds
@@ -31,6 +33,14 @@ class Settings:
     gpu_resource: str = GPU_RESOURCE
     retention: float = 7 * 24 * 3600
     """How many seconds a deleted run stays in the ledger."""
+    quota: str = ""
+    """Of each namespace in the ledger, as a quantity of bytes. If empty, there is none."""
+    service_accounts: tuple[str, ...] = ()
+    """Those that a run may name."""
+
+    @property
+    def quota_bytes(self) -> float:
+        return float(parse_quantity(self.quota)) if self.quota else math.inf
 
     @property
     def ledger_address(self) -> str:
@@ -49,6 +59,8 @@ class Settings:
                 pull_policy=environment.get("ISOTUNE_RUNNER_PULL_POLICY") or cls.pull_policy,
                 gpu_resource=environment.get("ISOTUNE_GPU_RESOURCE") or cls.gpu_resource,
                 retention=seconds(environment.get("ISOTUNE_RETENTION") or f"{cls.retention}s"),
+                quota=environment.get("ISOTUNE_NAMESPACE_QUOTA", ""),
+                service_accounts=tuple(environment.get("ISOTUNE_SERVICE_ACCOUNTS", "").split()),
                 namespaces=tuple(environment.get("ISOTUNE_NAMESPACES", "").split()),
             )
         except KeyError as error:

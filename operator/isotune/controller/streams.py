@@ -1,12 +1,18 @@
 """kopf's connection to the API server, made here because kopf says nothing of its watches."""
 
 import asyncio
+import contextlib
+import logging
 import ssl
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection, Iterator
+from typing import Any
 
 import aiohttp
 import kopf
+from kopf._cogs.clients import watching
 from kubernetes.aio import client
+
+_log = logging.getLogger(__name__)
 
 # kopf lists again after the first, and waits after the second.
 _UNDERSTOOD = (410, 429)
@@ -49,3 +55,24 @@ class Streams:
             # kopf retries only this for ever. It would never use a refused session again.
             response.close()
             raise aiohttp.ClientConnectionError(f"{response.status} {response.reason}")
+
+
+@contextlib.contextmanager
+def surviving_errors(pause: float) -> Iterator[None]:
+    """kopf ends the operator at an error within a watch, unless it is 410, and has no setting for
+    that. It does list and watch again if this function of its own just returns."""
+    usual = watching.continuous_watch
+
+    async def watch(**arguments: Any) -> AsyncIterator[Any]:
+        try:
+            async for event in usual(**arguments):
+                yield event
+        except (watching.WatchingError, ValueError) as error:  # The second is for cut-off JSON.
+            _log.warning("watching again, after: %s", error)
+            await asyncio.sleep(pause)
+
+    vars(watching)["continuous_watch"] = watch
+    try:
+        yield
+    finally:
+        watching.continuous_watch = usual

@@ -1,8 +1,12 @@
 """From a runner's token to its pod, and from the pod to the one run that it may touch."""
 
+import asyncio
+import base64
 import hashlib
+import json
 import time
 from collections.abc import Callable
+from weakref import WeakValueDictionary
 
 from aiohttp import web
 
@@ -13,6 +17,8 @@ from isotune.ledger.runners import Identity
 from isotune.schema.names import TOKEN_AUDIENCE
 
 _TRUSTED_SECONDS = 60
+# So that nobody can load the API server through the ledger.
+_PAUSE_AFTER_REFUSAL = 0.5
 _EXTRA = "authentication.kubernetes.io/"
 
 
@@ -22,6 +28,7 @@ class TokenCheck:
     ) -> None:
         self._api, self._watches, self._clock = api, watches, clock
         self._recent: dict[bytes, tuple[float, Identity]] = {}
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def __call__(self, token: str) -> Identity | None:
         now, digest = self._clock(), hashlib.sha256(token.encode()).digest()
@@ -29,12 +36,22 @@ class TokenCheck:
             del self._recent[oldest]
         if known := self._recent.get(digest):
             return known[1]
-        try:
-            who = await self._review(token) if token else None
-        except ApiError as error:
-            raise web.HTTPServiceUnavailable(text=f"can't review the token: {error}") from None
-        if who:
-            self._recent[digest] = now + _TRUSTED_SECONDS, who
+        if not (pod := _claimed_pod(token)):
+            return None
+        # Each runner has a turn of its own, and all other callers share one.
+        async with self._turns.setdefault(
+            pod if self._watches.pods.get(pod) else "", asyncio.Lock()
+        ):
+            if known := self._recent.get(digest):
+                return known[1]
+            try:
+                who = await self._review(token)
+            except ApiError as error:
+                raise web.HTTPServiceUnavailable(text=f"can't review the token: {error}") from None
+            if who:
+                self._recent[digest] = self._clock() + _TRUSTED_SECONDS, who
+            else:
+                await asyncio.sleep(_PAUSE_AFTER_REFUSAL)
         return who
 
     async def _review(self, token: str) -> Identity | None:
@@ -62,3 +79,14 @@ class TokenCheck:
         if pod.job_uid not in [job.uid for job in self._watches.jobs.of(run)]:
             return None
         return Identity(run.uid, pod.uid, pod.namespace, pod.name)
+
+
+def _claimed_pod(token: str) -> str | None:
+    """Unverified, so it serves only to refuse a token, or to choose its turn."""
+    try:
+        claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+        return (
+            str(claims["kubernetes.io"]["pod"]["uid"]) if TOKEN_AUDIENCE in claims["aud"] else None
+        )
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None

@@ -9,15 +9,16 @@ from typing import Any
 import kopf
 from kubernetes.aio import client
 
-from isotune.controller.api_server import ApiError, ApiServer, Object
+from isotune.controller.api_server import PAGE, ApiError, ApiServer, Object
 from isotune.controller.cache import Cache
 from isotune.controller.objects import Job, Pod, RunObject
-from isotune.controller.streams import Streams
+from isotune.controller.streams import Streams, surviving_errors
 from isotune.schema.names import API_VERSION, GROUP, PLURAL, RUN_UID_LABEL, VERSION
 
 _log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 2
+_HELD_SECONDS = 0.1
 _RUNS, _JOBS, _PODS = (
     (f"/apis/{API_VERSION}", PLURAL),
     ("/apis/batch/v1", "jobs"),
@@ -78,6 +79,9 @@ class Watches:
         settings.posting.enabled = False
         settings.scanning.disabled = True
         settings.networking.error_backoffs = itertools.repeat(_RETRY_SECONDS)
+        settings.watching.chunk_size = PAGE
+        # Until then kopf holds each object's last event, with the whole spec in it.
+        settings.queueing.idle_timeout = _HELD_SECONDS
         settings.watching.server_timeout = 240
         settings.watching.client_timeout = 270
         settings.watching.label_selectors["batch", "jobs"] = RUN_UID_LABEL
@@ -86,14 +90,15 @@ class Watches:
         kopf.on.event(GROUP, VERSION, PLURAL, id="runs", registry=registry)(_handler(self.runs))
         kopf.on.event("batch", "v1", "jobs", id="jobs", registry=registry)(_handler(self.jobs))
         kopf.on.event("", "v1", "pods", id="pods", registry=registry)(_handler(self.pods))
-        await kopf.operator(
-            clusterwide=not self._namespaces,
-            namespaces=self._namespaces,
-            standalone=True,
-            settings=settings,
-            registry=registry,
-            stop_flag=stop,
-        )
+        with surviving_errors(_RETRY_SECONDS):
+            await kopf.operator(
+                clusterwide=not self._namespaces,
+                namespaces=self._namespaces,
+                standalone=True,
+                settings=settings,
+                registry=registry,
+                stop_flag=stop,
+            )
 
     def _paths(self, prefix: str, plural: str) -> list[str]:
         scoped = [f"{prefix}/namespaces/{each}/{plural}" for each in self._namespaces]

@@ -34,13 +34,13 @@ def mark_present(db: Transaction, uids: Collection[str]) -> None:
     db.sql.execute(runs.update().where(runs.c.uid.in_(uids)).values(deleted_at=None))
 
 
-def remove_one(db: Transaction, period: float) -> str | None:
+def remove_one(db: Transaction, /, period: float, **which: str) -> str | None:
     """Removes a run that was deleted `period` seconds ago or more, and returns its UID.
 
     One in each transaction, so that runners' reports never wait for long.
     """
-    uid = db.sql.scalar(select(runs.c.uid).where(runs.c.deleted_at <= db.now - period).limit(1))
-    if uid is None:
+    due = select(runs.c.uid).where(runs.c.deleted_at <= db.now - period).filter_by(**which)
+    if (uid := db.sql.scalar(due.limit(1))) is None:
         return None
     db.sql.execute(runs.delete().where(runs.c.uid == uid))
     return str(uid)

@@ -1,8 +1,9 @@
 """The ledger over HTTP: one application for runners, and one for reading results."""
 
 import asyncio
+import contextlib
 import hmac
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
@@ -38,6 +39,21 @@ _LARGEST_REQUEST = 4 * 2**20
 _MOST_MISTAKES = 100
 _PART = 64 * 1024
 _SENDING_SECONDS = 20
+MOST_CALLS_OF_A_RUN = 24
+
+
+class _Shares:
+    """The ledger serves calls in order, so a run or a namespace may have only so many in line."""
+
+    def __init__(self) -> None:
+        self._open: WeakValueDictionary[tuple[str, str], asyncio.Semaphore] = WeakValueDictionary()
+
+    def of_run(self, who: Identity) -> asyncio.Semaphore:
+        return self._open.setdefault(("run", who.run), asyncio.Semaphore(MOST_CALLS_OF_A_RUN))
+
+    def of_namespace(self, who: Identity) -> asyncio.Semaphore:
+        most = 2 * MOST_CALLS_OF_A_RUN
+        return self._open.setdefault(("namespace", who.namespace or ""), asyncio.Semaphore(most))
 
 
 def runner_application(
@@ -47,17 +63,29 @@ def runner_application(
 
     turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    async def read(request: web.Request, kind: type[_Request]) -> tuple[Identity, _Request]:
+    shares = _Shares()
+
+    @contextlib.asynccontextmanager
+    async def read(
+        request: web.Request, kind: type[_Request]
+    ) -> AsyncIterator[tuple[Identity, _Request]]:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         who = await authenticate(token) if scheme == "Bearer" and token.isascii() else None
         if who is None:
             raise web.HTTPUnauthorized(text="the token belongs to no runner")
         if (request.content_length or 0) > _LARGEST_REQUEST:
             raise web.HTTPRequestEntityTooLarge(_LARGEST_REQUEST, request.content_length or 0)
-        return who, kind.model_validate_json(await request.read())
+        async with shares.of_run(who), shares.of_namespace(who):
+            try:
+                async with asyncio.timeout(_SENDING_SECONDS):
+                    content = await request.read()
+            except TimeoutError:
+                raise web.HTTPServiceUnavailable(text="the request was sent too slowly") from None
+            yield who, kind.model_validate_json(content)
 
     async def register(request: web.Request) -> web.StreamResponse:
-        who, message = await read(request, Empty)
+        async with read(request, Empty) as (who, message):
+            pass
         # The reply holds the run's files, so its runners take turns. Other runs don't wait.
         async with turns.setdefault(who.run, asyncio.Lock()):
             body = await ledger.call(lambda db: _encoded(runners.register(db, who, message)))
@@ -68,8 +96,8 @@ def runner_application(
         operation: Callable[[Transaction, Identity, _Request], Model], kind: type[_Request]
     ) -> Handler:
         async def handle(request: web.Request) -> web.Response:
-            who, message = await read(request, kind)
-            reply = await ledger.call(operation, who, message)
+            async with read(request, kind) as (who, message):
+                reply = await ledger.call(operation, who, message)
             ending = isinstance(reply, ClaimReply) and reply.stage in (Stage.FINALS, Stage.FINISHED)
             if ending or kind not in (ClaimRequest, Marks):
                 on_change(who.run)

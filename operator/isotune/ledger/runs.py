@@ -1,13 +1,14 @@
 """A run's record: made once, then kept in step with its spec."""
 
 import json
+import math
 import secrets
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Row, bindparam, func, select
 
-from isotune.ledger import problems, rows, standings, stopping
+from isotune.ledger import problems, quota, rows, standings, stopping
 from isotune.ledger.database import Refused, Transaction
 from isotune.ledger.tables import claims, finals, manifests, runners, runs
 from isotune.protocol.messages import Definition, Limits, Stage
@@ -21,7 +22,9 @@ from isotune.schema.trial import Candidate, Result
 _OPEN_CLAIMS = select(func.count()).where(claims.c.run == bindparam("which")).label("open_claims")
 _FIND = select(runs, _OPEN_CLAIMS).where(runs.c.uid == bindparam("which"))
 _UPDATE = runs.update().where(runs.c.uid == bindparam("which")).returning(runs, _OPEN_CLAIMS)
-_COUNT_TRIAL = _UPDATE.values(trial_count=runs.c.trial_count + 1)
+_COUNT_TRIAL = _UPDATE.values(
+    trial_count=runs.c.trial_count + 1, trial_bytes=runs.c.trial_bytes + bindparam("size")
+)
 
 
 class NoEarlierRun(FieldError):
@@ -36,14 +39,22 @@ class RunEntry:
     name: str
 
 
-def create(db: Transaction, run: TuningRun, definition: Definition) -> None:
-    """Does nothing if the run is known: the first definition stands."""
+def create(db: Transaction, run: TuningRun, definition: Definition, most: float = math.inf) -> None:
+    """Does nothing if the run is known: the first definition stands.
+
+    Raises `OverQuota` if its namespace would then have stored over `most` bytes.
+    """
     uid = run.metadata.uid or ""
     if find(db, uid):
         return
     earlier = [_earlier(db, run, *each) for each in enumerate(definition.warm_start)]
+    stored, defined = _stored(run), definition.model_dump_json()
+    size = len(stored.encode()) + len(defined.encode())
+    if most < math.inf and quota.used(db, run.metadata.namespace or "") + size > most:
+        raise quota.OverQuota
     db.sql.execute(
         runs.insert().values(
+            manifest_bytes=size,
             uid=uid,
             namespace=run.metadata.namespace or "",
             name=run.metadata.name,
@@ -73,8 +84,8 @@ def create(db: Transaction, run: TuningRun, definition: Definition) -> None:
     db.sql.execute(
         manifests.insert().values(
             run=uid,
-            resource=_stored(run),
-            definition=definition.model_dump_json(),
+            resource=stored,
+            definition=defined,
             warm_start=json.dumps(earlier),
         )
     )
@@ -85,9 +96,11 @@ def revise(db: Transaction, run: TuningRun) -> None:
     record = get(db, run.metadata.uid or "")
     if (run.metadata.generation or 0) <= record.generation:
         return
-    uid, before = record.uid, resource(db, record.uid).spec
-    db.sql.execute(manifests.update().where(manifests.c.run == uid).values(resource=_stored(run)))
+    uid, earlier, stored = record.uid, resource(db, record.uid), _stored(run)
+    before, growth = earlier.spec, len(stored.encode()) - len(_stored(earlier).encode())
+    db.sql.execute(manifests.update().where(manifests.c.run == uid).values(resource=stored))
     revised = {
+        "manifest_bytes": record.manifest_bytes + growth,
         "generation": run.metadata.generation,
         "limits": Limits.of(run.spec, record.problem_count).model_dump_json(),
     }
@@ -144,9 +157,9 @@ def update(db: Transaction, uid: str, **values: object) -> Row[Any]:
     return _advance(db, changed)
 
 
-def count_trial(db: Transaction, uid: str) -> Row[Any]:
+def count_trial(db: Transaction, uid: str, size: int) -> Row[Any]:
     """The record's `trial_count` is the trial's place in the order of arrival."""
-    return db.sql.execute(_COUNT_TRIAL, {"which": uid, "updated_at": db.now}).one()
+    return db.sql.execute(_COUNT_TRIAL, {"which": uid, "size": size, "updated_at": db.now}).one()
 
 
 def note_trial(db: Transaction, record: Row[Any], candidate: Candidate, result: Result) -> None:

@@ -71,6 +71,9 @@ runs = Table(
     Column("max_configurations", Integer),
     # The configurations that its finals time at every problem, for `max_configurations`.
     Column("cover", Text),
+    # What counts against its namespace's quota.
+    Column("manifest_bytes", BigInteger, nullable=False, server_default="0"),
+    Column("trial_bytes", BigInteger, nullable=False, server_default="0"),
     Index("ix_runs_name", "namespace", "name"),
 )
 

@@ -51,12 +51,13 @@ def report(db: Transaction, who: Identity, report: Report) -> Receipt:
         raise Refused("that candidate was never claimed")
 
     candidate, result = Candidate.model_validate_json(text), report.result
+    size = len(text.encode()) + len((stored := result.model_dump_json()).encode())
     if candidate.baseline:
         device, arrival = runners.announced(db, who).device, candidate.number
         record = runs.update(db, who.run)
     else:
         device = runners.count_trial(db, who, result)
-        arrival = (record := runs.count_trial(db, who.run)).trial_count
+        arrival = (record := runs.count_trial(db, who.run, size)).trial_count
         _tally(db, who.run, result)
         verdicts.tally(db, who.run, result)
     db.sql.execute(
@@ -72,7 +73,7 @@ def report(db: Transaction, who: Identity, report: Report) -> Receipt:
             "value": result.value,
             "curve": json.dumps(result.curve),
             "candidate": text,
-            "result": result.model_dump_json(),
+            "result": stored,
             "problem": candidate.problem_number,
         },
     )

@@ -7,9 +7,13 @@ from isotune.schema.reasons import Reason
 from isotune.schema.run import TuningRun
 
 
+def where_flags(namespace: str | None, context: str | None) -> list[str]:
+    return (["-n", namespace] if namespace else []) + (["--context", context] if context else [])
+
+
 def command_for(run: TuningRun, subcommand: str) -> str:
     """For a message. Plain `isotune` reads local runs, even if this is `kubectl isotune`."""
-    where = ["-n", run.metadata.namespace] if run.metadata.namespace else []
+    where = where_flags(run.metadata.namespace, run.context)
     return shlex.join(["isotune", subcommand, screens.title(run, numbered=True), *where])
 
 
@@ -17,8 +21,7 @@ def next_steps(run: TuningRun, context: str | None, file: str | None) -> list[tu
     """Each command with its purpose. `file` is a local run's manifest."""
     assert run.status
     status, name, namespace = run.status, screens.title(run), run.metadata.namespace
-    where = ["-n", namespace] if namespace else []
-    where += ["--context", context] if context else []
+    where = where_flags(namespace, context)
 
     def isotune(*words: str) -> str:
         return shlex.join(["isotune", *words, *where])

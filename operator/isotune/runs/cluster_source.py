@@ -1,6 +1,8 @@
 """A cluster's runs, read with the user's own kubeconfig."""
 
 import json
+import os
+import shlex
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -12,6 +14,7 @@ from pydantic import ValidationError
 
 from isotune.manifest.validation_errors import mistakes
 from isotune.protocol.messages import CandidatePage, Definition, TrialPage
+from isotune.results.next_steps import where_flags
 from isotune.runs.errors import BAD_INPUT, FAILED, CommandError
 from isotune.schema.model import Model
 from isotune.schema.names import API_VERSION, KEY_HEADER, PLURAL, RESULTS_PORT_NAME
@@ -20,6 +23,7 @@ from isotune.schema.table import Table
 from isotune.schema.trial import Candidate, Trial
 
 WATCH_SECONDS = 60
+RESULTS_VARIABLE = "ISOTUNE_RESULTS_URL"
 NO_ANSWER = (urllib3.exceptions.HTTPError, client.ApiException)
 
 _Reply = TypeVar("_Reply", bound=Model)
@@ -37,7 +41,7 @@ class ClusterSource:
         chosen = next((each for each in contexts if each["name"] == context), current)
         self._namespace = namespace or chosen["context"].get("namespace") or "default"
         self._runs = f"/apis/{API_VERSION}/namespaces/{quote(self._namespace, '')}/{PLURAL}"
-        self._host = settings.host
+        self._host, self._context = settings.host, context
         self._client = client.ApiClient(settings)
 
     def runs(self, on_invalid: Callable[[str], None]) -> list[TuningRun]:
@@ -51,8 +55,9 @@ class ClusterSource:
         return found
 
     def run(self, name: str) -> TuningRun:
-        missing = f"there is no run {name} in the namespace {self._namespace}; see isotune list -n"
-        return _parsed(self._get(f"{self._runs}/{quote(name, '')}", f"{missing} {self._namespace}"))
+        listing = shlex.join(["isotune", "list", *where_flags(self._namespace, self._context)])
+        missing = f"there is no run {name} in the namespace {self._namespace}; see {listing}"
+        return _parsed(self._get(f"{self._runs}/{quote(name, '')}", missing)).read_in(self._context)
 
     def trials(self, run: TuningRun) -> Iterator[Trial]:
         if not (run.status and run.status.results):
@@ -82,9 +87,18 @@ class ClusterSource:
                 f"the ledger doesn't hold {run.metadata.name}; see its status", FAILED
             )
         service = f"namespaces/{access.namespace}/services/{access.service}:{RESULTS_PORT_NAME}"
-        path = f"/api/v1/{service}/proxy/v1/runs/{run.metadata.uid}/{part}"
+        route = f"v1/runs/{run.metadata.uid}/{part}"
+        path = f"/api/v1/{service}/proxy/{route}"
         missing = f"the operator's Service {access.namespace}/{access.service} is gone"
-        reply = self._get(path, missing, query, {KEY_HEADER: access.key})
+        if address := os.environ.get(RESULTS_VARIABLE):
+            reply = _get_directly(f"{address.rstrip('/')}/{route}", query, access.key)
+        else:
+            detour = (
+                f". If the API server can't reach port 8082 of the operator's pod, run kubectl "
+                f"port-forward -n {access.namespace} service/{access.service} 8082, and set "
+                f"{RESULTS_VARIABLE}=http://localhost:8082"
+            )
+            reply = self._get(path, missing, query, {KEY_HEADER: access.key}, detour)
         try:
             return kind.model_validate(reply)
         except ValidationError:
@@ -98,12 +112,14 @@ class ClusterSource:
         missing: str,
         query: Mapping[str, int] = {},
         headers: Mapping[str, str] = {},
+        if_unreachable: str = "",
     ) -> Any:
         status, body = self._exchange("GET", path, query, headers=headers, seconds=60)
         if status == 404:
             raise CommandError(missing, BAD_INPUT)
         if status != 200:
-            raise CommandError(f"the cluster answered {status}: {_message(body)}", FAILED)
+            advice = if_unreachable * (status >= 500)
+            raise CommandError(f"the cluster answered {status}: {_message(body)}{advice}", FAILED)
         return json.loads(body)
 
     def _exchange(
@@ -145,6 +161,23 @@ class ClusterSource:
             auth_settings=["BearerToken"],
         )
         return self._client.call_api(*request, _request_timeout=(10, seconds))
+
+
+def _get_directly(url: str, query: Mapping[str, int], key: str) -> Any:
+    try:
+        fields = {name: str(value) for name, value in query.items()}
+        headers = {KEY_HEADER: key}
+        reply = urllib3.request(
+            "GET", url, fields=fields, headers=headers, timeout=60, retries=False
+        )
+        if reply.status == 200:
+            return reply.json()
+        cause = f"it answered {reply.status}: {_message(reply.data)}"
+    except (urllib3.exceptions.HTTPError, ValueError) as error:
+        cause = str(error)
+    raise CommandError(
+        f"{RESULTS_VARIABLE}: can't read {url}; correct or unset it. {cause}", FAILED
+    )
 
 
 def _parsed(item: dict[str, Any]) -> TuningRun:

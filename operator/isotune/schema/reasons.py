@@ -30,6 +30,10 @@ class Reason(Enum):
         "No node is labelled with the GPU that device.model names. Add one, or make a new run with "
         "another model. {detail}"
     )
+    NodeAvoided = (
+        "Waiting for another node, since runners could not start on {detail}. The namespace's "
+        "Events say why. If no other takes them, they are tried there again later."
+    )
     ContainerNotStarted = (
         "A runner's container can't start. Check its image, pull secrets, env and volumes. {detail}"
     )
@@ -45,6 +49,12 @@ class Reason(Enum):
     )
     Suspended = "The run holds no device. Set spec.suspend to false to continue it."
     Queued = "Waiting for Kueue to admit the runners from the queue {detail}."
+    NoSuchQueue = "Kueue has no LocalQueue {detail} in this namespace. Create it, or name another."
+    QuotaExceeded = (
+        "This namespace's runs fill its quota of {detail} in the ledger. Delete runs that you no "
+        "longer need, and have an administrator purge them or raise the chart's namespaceQuota. "
+        "The run then carries on."
+    )
     Deleted = "The TuningRun was deleted before its end."
     Interrupted = "Stopped before its end. Run the same manifest again to continue."
 

@@ -1,7 +1,7 @@
 """The TuningRun resource."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, AwareDatetime
 
@@ -41,3 +41,14 @@ class TuningRun(Model):
     """What to tune, on what, and for how long."""
     status: Status | None = None
     """How the run is going, and what it found."""
+    _context: str | None = None
+
+    @property
+    def context(self) -> str | None:
+        """The kubeconfig's context that it was read in, if one was named."""
+        return self._context
+
+    def read_in(self, context: str | None) -> Self:
+        copied = self.model_copy()
+        copied._context = context
+        return copied

@@ -107,6 +107,20 @@ class Reference(Input):
     """The object's name."""
 
 
+_Id = Annotated[int, Field(ge=1, le=2**31 - 1)]
+
+
+class SecurityContext(Input):
+    """The IDs under which a runner works, as in a pod. None may be root's."""
+
+    run_as_user: _Id | None = None
+    """The user. If absent, the image's."""
+    run_as_group: _Id | None = None
+    """Its primary group."""
+    fs_group: _Id | None = None
+    """The group that gets access to the volumes."""
+
+
 class RunnerSettings(Input):
     """Settings for runner pods, over the chart's defaults. `isotune run` uses only `env`."""
 
@@ -129,6 +143,11 @@ class RunnerSettings(Input):
     """The container runtime. Some clusters need `nvidia`."""
     priority_class_name: Name | None = None
     """The pods' priority."""
+    security_context: SecurityContext | None = None
+    """The IDs of the pods' user, as for files on a volume."""
+    service_account_name: Name | None = None
+    """The pods' ServiceAccount, which must be among the chart's `allowedServiceAccounts`. They get
+    no token for the Kubernetes API."""
     env: Annotated[list[Variable], Field(max_length=128)] = []
     """Environment variables for the runner, its builders and its worker."""
     volumes: Annotated[list[Volume], Field(max_length=32)] = []
@@ -140,7 +159,7 @@ class RunnerSettings(Input):
     labels: Labels = {}
     """Labels for the Job and its pods."""
     annotations: Annotated[dict[str, str], Field(max_length=64)] = {}
-    """Annotations for the pods."""
+    """Annotations for the pods. The Job gets Kueue's too."""
 
     @model_validator(mode="after")
     def _has_no_barred_key(self) -> Self:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import os
 import platform
 import zlib
@@ -14,6 +15,7 @@ from typing import Any
 
 from isotune.protocol.client import LedgerClient
 from isotune.protocol.messages import Announcement, Definition, Departure, Registration, Stage
+from isotune.schema.names import CORES_VARIABLE
 from isotune.schema.trial import Candidate
 from isotune_runner.app.announcer import Announcer
 from isotune_runner.app.derived_metrics import DerivedMetrics
@@ -43,6 +45,7 @@ from isotune_runner.workloads.adapter import WorkloadAdapter, adapter_for
 
 _log = logging.getLogger(__name__)
 
+_FEWEST_CORES = 2
 _RECORDED = (
     "isotune",
     "apache-tvm",
@@ -182,7 +185,10 @@ class Runner:
     ) -> Assignment:
         found = await discover(workers, CpuPlacement(tuple(os.sched_getaffinity(0))))
         turn = zlib.crc32(registration.run.encode()) + registration.place
-        return for_pod(found, registration.definition.cores, turn, self.node, cpu_quota())
+        # With no limit it could use the whole node, and starve other pods of memory too.
+        requested = max(float(os.environ.get(CORES_VARIABLE) or math.inf), _FEWEST_CORES)
+        quota = min(cpu_quota(), requested)
+        return for_pod(found, registration.definition.cores, turn, self.node, quota)
 
     async def _load(
         self,

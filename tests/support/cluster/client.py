@@ -73,6 +73,8 @@ class Cluster:
             *("--server-side=true", "--force-conflicts"),
             *("--namespace", layout.RELEASE_NAMESPACE, "--create-namespace"),
             *("--set", f"images.registry={layout.REGISTRY}"),
+            # Two runners must fit on two cores.
+            *("--set", "runner.resources.requests.cpu=100m,runner.resources.requests.memory=null"),
             *("--set-string", f"images.tag={IMAGE_TAG.read_text()}", *arguments),
         )
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from isotune.controller.affinity import Pin, on_whole_gpus, pin
+from isotune.controller.affinity import Pin, for_kueue, on_whole_gpus, pin
 from isotune.controller.api_server import ApiError
 from isotune.controller.no_node import explain
 from isotune.controller.nodes import GKE_PRODUCT, NVIDIA_PRODUCT, GpuNodes, Node
@@ -175,3 +175,17 @@ async def test_nodes_are_read_sparingly_and_may_be_unreadable():
     now = 11
     [node] = await nodes.read(10)
     assert (node.sharing, len(calls)) == ("only nvidia.com/mig-1g.5gb", 2)
+
+
+@pytest.mark.parametrize("model", ["Tesla-T4", "nvidia-tesla-a100", "not-here-yet"])
+def test_kueue_can_tell_a_wrong_flavor_by_either_label(model):
+    """It keeps only the rules on a flavor's own labels, and takes a term with none to match."""
+    nodes = [*NODES, Node("both", {NVIDIA_PRODUCT: "Tesla-T4", GKE_PRODUCT: "nvidia-tesla-t4"})]
+    plain = pin(model, [], nodes)
+    affinity = on_whole_gpus({}, for_kueue(plain, nodes))
+    for key in (NVIDIA_PRODUCT, GKE_PRODUCT):
+        for term in affinity["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]:
+            own = [rule for rule in term["matchExpressions"] if rule["key"] == key]
+            assert own and not admits(requiring({"matchExpressions": own}), {key: "another"})
+    before = on_whole_gpus({}, plain)
+    assert all(admits(affinity, each.labels) == admits(before, each.labels) for each in nodes)

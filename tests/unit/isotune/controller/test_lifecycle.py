@@ -28,7 +28,7 @@ MAY_CHANGE = {
     "isolation.allowMps",
     *(f"runner.{each}" for each in ("resources", "nodeSelector", "affinity", "tolerations")),
     *(f"runner.{each}" for each in ("runtimeClassName", "priorityClassName", "imagePullSecrets")),
-    *("runner.labels", "runner.annotations"),
+    *("runner.labels", "runner.annotations", "runner.securityContext", "runner.serviceAccountName"),
 }
 
 

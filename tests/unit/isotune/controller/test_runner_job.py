@@ -62,3 +62,10 @@ def test_a_wrong_chart_value_is_named():
     environment = dict.fromkeys(("ISOTUNE_DATABASE", "ISOTUNE_NAMESPACE", "ISOTUNE_SERVICE"), "")
     with pytest.raises(SettingsError, match=r"runner\.image"):
         Settings.from_environment(environment | {"ISOTUNE_RUNNER_DEFAULTS": '{"image": 3}'})
+
+
+@pytest.mark.parametrize(("limits", "told"), [({}, "3"), ({"cpu": 4}, None)])
+def test_a_runner_with_no_cpu_limit_is_told_its_request(limits, told):
+    resources = {"requests": {"cpu": "2500m"}, "limits": limits}
+    variables = pod(runner={"resources": resources})["containers"][0]["env"]
+    assert {e["name"]: e.get("value") for e in variables}.get("ISOTUNE_REQUESTED_CORES") == told
