@@ -22,7 +22,7 @@ ALL_EXTRAS = operator,tvm,cuda$(CUDA),opencl,report,dev
 DEMO_EXTRAS := tvm,report$(shell if nvidia-smi -L >/dev/null 2>&1; then echo ,cuda$(CUDA); \
 	elif [ -e /dev/kfd ] || [ -d /dev/dri ]; then echo ,opencl; fi)
 
-.PHONY: demo setup test lint generate images gpu-kit bench cluster cluster-down
+.PHONY: demo setup test drills lint generate images gpu-kit bench cluster cluster-down
 
 demo: .venv/for-demo
 	$(BIN)/isotune run --fresh examples/matmul.yaml
@@ -31,6 +31,10 @@ setup: .venv/for-all
 
 test: lint .venv/for-tests
 	$(BIN)/pytest -n 2 --dist loadgroup
+
+# Too slow for `make test`.
+drills: .venv/for-tests
+	$(BIN)/pytest tests/cluster/drills/*.py
 
 lint: .venv/for-all
 	$(BIN)/ruff check .

@@ -11,6 +11,8 @@ commonLabels: {}
 
 # The operator's pod.
 operator:
+  # More than one needs PostgreSQL. Each serves the ledger, and one reconciles.
+  replicas: 1
   # A whole reference, in place of the one made from `images`.
   image: ""
   imagePullSecrets: []
@@ -76,7 +78,14 @@ results:
   subjects:
     - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 
-# The resource of which a GPU run's pod asks for one. It must stand for a whole GPU.
+# How runners get their GPU: devicePlugin, or dra for Dynamic Resource Allocation.
+gpuAllocation: devicePlugin
+
+# With dra: the DeviceClass, of NVIDIA's driver, from which each runner claims one whole GPU.
+gpuDeviceClass: gpu.nvidia.com
+
+# With devicePlugin: the resource of which a GPU run's pod asks for one.
+# It must stand for a whole GPU.
 gpuResource: nvidia.com/gpu
 
 # How long a deleted run's trials stay in the ledger, in h, m and s.
@@ -101,6 +110,15 @@ persistence:
   existingClaim: ""
   annotations: {}
   labels: {}
+
+# Copies of the SQLite ledger, on a volume of their own.
+backup:
+  # As in a CronJob, such as "0 3 * * *". Empty means none.
+  schedule: ""
+  keep: 7
+  size: 20Gi
+  # A claim of your own, in the release's namespace. The chart then makes none.
+  existingClaim: ""
 
 # The namespaces whose runs the operator serves, with a Role in each. Empty means all.
 namespaces: []

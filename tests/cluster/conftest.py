@@ -1,10 +1,19 @@
 import re
 import secrets
+import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
-from tests.support.cluster import lifecycle, preflight
+from tests.support import postgresql
+from tests.support.cluster import layout, lifecycle, preflight
+from tests.support.cluster.layout import RELEASE_NAMESPACE
 from tests.support.cluster.node_process import NodeProcess
+from tests.support.cluster_runs import Runs
+
+# `make drills` names them.
+collect_ignore = ["drills"]
 
 
 @pytest.fixture(scope="session")
@@ -33,3 +42,21 @@ def namespace(cluster, request):
     cluster.kubectl("delete", "namespace", name, "--wait=false")
     cluster.kubectl("delete", "tuningruns,jobs", "--all", "--namespace", name, "--wait=false")
     cluster.kubectl("delete", "pods", "--all", "--namespace", name, "--grace-period=1")
+
+
+@pytest.fixture
+def restored_runs(cluster, namespace):
+    """The namespace's runs, for a test that changes the release."""
+    yield Runs(cluster, namespace)
+    cluster.install_chart()
+    lifecycle.wait_for_operator(cluster)
+
+
+@pytest.fixture
+def server(cluster):
+    folder = Path(tempfile.mkdtemp(prefix="isotune-pg-"))
+    started = postgresql.Server(folder, layout.NODE_ADDRESS, cluster.node.enter("net"))
+    yield started
+    started.stop()
+    shutil.rmtree(folder)
+    cluster.kubectl("delete", "secret", "ledger", "-n", RELEASE_NAMESPACE, "--ignore-not-found")

@@ -221,3 +221,19 @@ def test_argo_cd_may_delete_nothing_that_holds_runs(render):
         options = objects[kind]["metadata"]["annotations"]["argocd.argoproj.io/sync-options"]
         assert options == "Prune=false,Delete=false"
     assert objects["ServiceMonitor"]["spec"]["endpoints"][0]["metricRelabelings"] == dropping
+
+
+@pytest.mark.parametrize(
+    ("values", "remedy"),
+    [
+        ({"operator": {"replicas": 2}}, "set database.urlSecret.name"),
+        (
+            {"backup": {"schedule": "@daily"}, "database": {"urlSecret": {"name": "ledger"}}},
+            "PostgreSQL's own backups",
+        ),
+    ],
+)
+def test_values_that_do_not_go_together_are_refused(template, values, remedy):
+    refusal = template(values, check=False)
+    assert refusal.returncode == 1
+    assert remedy in refusal.stderr

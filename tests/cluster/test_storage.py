@@ -1,51 +1,21 @@
 """The ledger through upgrades and a restore, and in PostgreSQL. Each test restores the release."""
 
 import base64
-import shutil
-import tempfile
-from pathlib import Path
 
 import pytest
 
-from tests.support import conda, postgresql
+from tests.support import conda
 from tests.support.cluster import layout, lifecycle
 from tests.support.cluster.layout import RELEASE, RELEASE_NAMESPACE
 from tests.support.cluster.shell import run
-from tests.support.cluster_runs import Runs
-from tests.support.runs import manifest
+from tests.support.cluster_runs import more_than, slow
 
 OPERATOR = ("--namespace", RELEASE_NAMESPACE, f"deployment/{RELEASE}")
 
 
 @pytest.fixture
-def runs(cluster, namespace):
-    yield Runs(cluster, namespace)
-    cluster.install_chart()
-    lifecycle.wait_for_operator(cluster)
-
-
-def slow(budget):
-    return manifest(
-        "slow",
-        workload={"command": {"args": ["sh", "-c", """sleep 0.2; echo '{{"loss": {x}}}'"""]}},
-        space={"parameters": [{"name": "x", "min": 1, "max": 5000}]},
-        objective={"metric": "loss"},
-        device={"kind": "cpu"},
-        search={"maxTrials": budget, "strategy": "grid"},
-    )
-
-
-def more_than(runs, trials):
-    """The run's trials, once there are more than these, which must all still be there."""
-
-    def grown():
-        found = runs.trials("slow")
-        return len(found) > len(trials) and found
-
-    found = runs.cluster.eventually(grown, timeout=120)
-    assert [each for each in found if each in trials] == trials
-    assert len({each["key"] for each in found}) == len(found)
-    return found
+def runs(restored_runs):
+    return restored_runs
 
 
 def helm_3(cluster, *arguments):
@@ -90,16 +60,6 @@ def test_a_run_makes_up_what_came_after_a_restored_backup(cluster, runs):
     again = more_than(runs, kept)[-1]
     assert again["key"] == lost["key"]
     assert again["startedAt"] > lost["startedAt"]
-
-
-@pytest.fixture
-def server(cluster):
-    folder = Path(tempfile.mkdtemp(prefix="isotune-pg-"))
-    started = postgresql.Server(folder, layout.NODE_ADDRESS, cluster.node.enter("net"))
-    yield started
-    started.stop()
-    shutil.rmtree(folder)
-    cluster.kubectl("delete", "secret", "ledger", "-n", RELEASE_NAMESPACE, "--ignore-not-found")
 
 
 def stored(runs, name, reason):

@@ -2,6 +2,8 @@
 
 import json
 
+from tests.support.runs import manifest
+
 
 class Runs:
     def __init__(self, cluster, namespace):
@@ -63,3 +65,27 @@ class Runs:
     def held_devices(self):
         held = self.cluster.held_devices().items()
         return {pod: gpus for pod, gpus in held if pod.startswith(f"{self.namespace}/")}
+
+
+def slow(budget):
+    return manifest(
+        "slow",
+        workload={"command": {"args": ["sh", "-c", """sleep 0.2; echo '{{"loss": {x}}}'"""]}},
+        space={"parameters": [{"name": "x", "min": 1, "max": 5000}]},
+        objective={"metric": "loss"},
+        device={"kind": "cpu"},
+        search={"maxTrials": budget, "strategy": "grid"},
+    )
+
+
+def more_than(runs, trials):
+    """The run's trials, once there are more than these, which must all still be there."""
+
+    def grown():
+        found = runs.trials("slow")
+        return len(found) > len(trials) and found
+
+    found = runs.cluster.eventually(grown, timeout=120)
+    assert [each for each in found if each in trials] == trials
+    assert len({each["key"] for each in found}) == len(found)
+    return found

@@ -47,3 +47,14 @@ argocd.argoproj.io/sync-options: Prune=false,Delete=false
 {{- define "isotune.claim" -}}
 {{- .Values.persistence.existingClaim | default (printf "%s-ledger" (include "isotune.name" .)) -}}
 {{- end -}}
+
+{{- define "isotune.backupClaim" -}}
+{{- .Values.backup.existingClaim | default (printf "%s-backups" (include "isotune.name" .)) -}}
+{{- end -}}
+
+{{/* Empty unless runners get their GPU through a claim. */}}
+{{- define "isotune.deviceClass" -}}
+{{- if eq (.Values.gpuAllocation | default "") "dra" -}}
+{{- .Values.gpuDeviceClass | default "gpu.nvidia.com" -}}
+{{- end -}}
+{{- end -}}

@@ -1,5 +1,9 @@
 {{- $operator := .Values.operator }}
 {{- $secret := .Values.database.urlSecret }}
+{{- $replicas := int ($operator.replicas | default 1) }}
+{{- if and (gt $replicas 1) (not $secret.name) }}
+{{- fail "operator.replicas: several replicas need PostgreSQL; set database.urlSecret.name, or keep to 1" }}
+{{- end }}
 {{- $runner := dict }}
 {{- range $field, $value := .Values.runner }}
 {{- if $value }}{{ $_ := set $runner $field $value }}{{ end }}
@@ -13,10 +17,15 @@ metadata:
   labels:
     {{- include "isotune.labels" . | nindent 4 }}
 spec:
-  # The ledger has one writer, so the old pod must be gone before the new one starts.
-  replicas: 1
+  replicas: {{ $replicas }}
   strategy:
+    {{- if gt $replicas 1 }}
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- else }}
+    # The old pod must let go of the ledger's volume before the new one starts.
     type: Recreate
+    {{- end }}
   selector:
     matchLabels:
       {{- include "isotune.selector" . | nindent 6 }}
@@ -40,6 +49,15 @@ spec:
       {{- with get $operator $field }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
+      {{- end }}
+      {{- if gt $replicas 1 }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "isotune.selector" . | nindent 14 }}
       {{- end }}
       containers:
         - name: operator
@@ -71,6 +89,14 @@ spec:
               value: {{ .Values.namespaceQuota | default "" | quote }}
             - name: ISOTUNE_SERVICE_ACCOUNTS
               value: {{ join " " .Values.allowedServiceAccounts | quote }}
+            {{- if $secret.name }}
+            - name: ISOTUNE_LEASE
+              value: {{ include "isotune.name" . }}
+            {{- end }}
+            {{- with include "isotune.deviceClass" . }}
+            - name: ISOTUNE_DEVICE_CLASS
+              value: {{ . | quote }}
+            {{- end }}
             {{- with $operator.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -78,6 +104,12 @@ spec:
             - {name: metrics, containerPort: 8080}
             - {name: ledger, containerPort: 8081}
             - {name: results, containerPort: 8082}
+          {{- if gt $replicas 1 }}
+          # It goes on answering until the nodes have stopped sending it new connections.
+          lifecycle:
+            preStop:
+              exec: {command: [sleep, "3"]}
+          {{- end }}
           # Migrating a large ledger takes a while, and must not be cut short.
           startupProbe:
             httpGet: {path: /healthz, port: metrics}
@@ -108,6 +140,9 @@ spec:
             {{- if not $secret.name }}
             - {name: data, mountPath: /data}
             {{- end }}
+            {{- if (.Values.backup).schedule }}
+            - {name: backups, mountPath: /backups}
+            {{- end }}
             - {name: tmp, mountPath: /tmp}
             {{- with $operator.volumeMounts }}
             {{- toYaml . | nindent 12 }}
@@ -117,6 +152,11 @@ spec:
         - name: data
           persistentVolumeClaim:
             claimName: {{ include "isotune.claim" . | quote }}
+        {{- end }}
+        {{- if (.Values.backup).schedule }}
+        - name: backups
+          persistentVolumeClaim:
+            claimName: {{ include "isotune.backupClaim" . | quote }}
         {{- end }}
         - name: tmp
           emptyDir: {}

@@ -23,6 +23,11 @@
   - apiGroups: [kueue.x-k8s.io]
     resources: [localqueues]
     verbs: [get]
+  {{- if include "isotune.deviceClass" . }}
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
+    verbs: [create]
+  {{- end }}
 {{- end }}
 {{- $role := printf "%s-operator" (include "isotune.name" .) }}
 {{- /* Several releases of one name may each serve their own namespaces. */}}
@@ -56,6 +61,11 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]
+  {{- if include "isotune.deviceClass" . }}
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [list]
+  {{- end }}
   {{- include "isotune.namespacedRules" . }}
   {{- end }}
 ---
@@ -83,7 +93,7 @@ metadata:
   labels:
     {{- include "isotune.labels" $ | nindent 4 }}
 rules:
-  {{- include "isotune.namespacedRules" . }}
+  {{- include "isotune.namespacedRules" $ }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

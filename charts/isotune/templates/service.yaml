@@ -6,8 +6,10 @@ metadata:
   labels:
     {{- include "isotune.labels" . | nindent 4 }}
 spec:
+  {{- if eq (int (.Values.operator.replicas | default 1)) 1 }}
   # An operator that has lost its watches is not ready, but it still takes reports and has metrics.
   publishNotReadyAddresses: true
+  {{- end }}
   selector:
     {{- include "isotune.selector" . | nindent 4 }}
   ports:

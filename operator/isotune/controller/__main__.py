@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import signal
+import socket
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
@@ -12,8 +13,9 @@ from functools import partial
 from aiohttp import web
 from kubernetes.aio import client, config
 
-from isotune.controller import outage
+from isotune.controller import other_replicas, outage
 from isotune.controller.api_server import ApiServer, in_cluster
+from isotune.controller.election import Election
 from isotune.controller.garbage_collection import keep_sweeping
 from isotune.controller.kueue import LocalQueues
 from isotune.controller.ledger_startup import LedgerStartup
@@ -62,8 +64,10 @@ async def operate(settings: Settings) -> None:
         api = ApiServer(await stack.enter_async_context(client.ApiClient(configuration)))
         queue = Queue()
         watches = Watches(api, configuration, queue.add, settings.namespaces)
-        opening = LedgerStartup(settings.database, partial(outage.tell_runs, api, watches))
-        metrics = Metrics(queue.__len__)
+        election = Election(api, settings.namespace, settings.lease, socket.gethostname())
+        tell = partial(outage.tell_runs, api, watches, election)
+        opening = LedgerStartup(settings.database, tell)
+        metrics = Metrics(queue.__len__, leads=election.leads)
         async with _serving(waiting_application(metrics, lambda: opening.trouble), METRICS_PORT):
             ledger = stack.enter_context(closing(await opening.ledger()))
         await serve(metrics_application(metrics, ledger, watches.trouble), METRICS_PORT)
@@ -78,16 +82,34 @@ async def operate(settings: Settings) -> None:
             for run in filter(outage.is_open, watches.runs.all()):
                 queue.add(run.uid)
 
-        health, nodes = Health(ledger), GpuNodes(api, resource=settings.gpu_resource)
+        def on_election(leads: bool) -> None:
+            metrics.forget_all()
+            for run in watches.runs.all() if leads else ():
+                queue.add(run.uid)
+
+        health = Health(ledger)
+        nodes = GpuNodes(api, resource=settings.gpu_resource, dra=bool(settings.device_class))
         reconcile = Reconciler(
             api, ledger, watches, queue, metrics, settings, nodes, health, LocalQueues(api)
         )
+
+        async def reconcile_if_leading(uid: str) -> None:
+            if election.leads():
+                await reconcile(uid)
+
+        work = [
+            *(queue.work(reconcile_if_leading) for _ in range(_WORKERS)),
+            watches.relist(),
+            election.run(lambda: not watches.trouble(), on_election),
+            keep_sweeping(ledger, watches, settings.retention, election.leads),
+            health.watch(look_at_open_runs),
+            metrics.storage.follow(ledger, health),
+        ]
+        if settings.lease:
+            work.append(other_replicas.follow(ledger, election.leads, changed))
+        stack.push_async_callback(election.resign)
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(queue.work(reconcile)) for _ in range(_WORKERS)]
-            tasks.append(group.create_task(watches.relist()))
-            tasks.append(group.create_task(keep_sweeping(ledger, watches, settings.retention)))
-            tasks.append(group.create_task(health.watch(look_at_open_runs)))
-            tasks.append(group.create_task(metrics.storage.follow(ledger, health)))
+            tasks = [group.create_task(each) for each in work]
             await watches.follow()
             for task in tasks:
                 task.cancel()

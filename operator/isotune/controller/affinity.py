@@ -30,6 +30,8 @@ class Pin:
     choices: Sequence[Sequence[Object]] = ((),)
     by_label: bool = False
     """Whether each of them has a label that names `device.model`."""
+    claim: Object | None = None
+    """With Dynamic Resource Allocation, the template of the claim that selects the model."""
 
     @property
     def digest(self) -> str:

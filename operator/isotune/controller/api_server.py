@@ -42,6 +42,10 @@ class ApiServer:
     async def create(self, path: str, body: Object) -> Object:
         return await self._call("POST", path, {"fieldValidation": "Strict"}, body)
 
+    async def replace(self, path: str, body: Object) -> Object:
+        """Refused with 409 if the object has changed since `body` was read."""
+        return await self._call("PUT", path, {}, body)
+
     async def delete(self, path: str) -> None:
         await self._unless_absent("DELETE", path, {"propagationPolicy": "Background"})
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 
 from isotune.controller.watches import Watches
 from isotune.ledger import retention
@@ -28,11 +29,14 @@ async def sweep(ledger: Ledger, watches: Watches, period: float) -> None:
         _log.info("run %s: removed from the ledger, at the end of its retention", uid)
 
 
-async def keep_sweeping(ledger: Ledger, watches: Watches, period: float) -> None:
+async def keep_sweeping(
+    ledger: Ledger, watches: Watches, period: float, leads: Callable[[], bool]
+) -> None:
     """To be started only once every run has been listed."""
     while True:
         try:
-            await sweep(ledger, watches, period)
+            if leads():
+                await sweep(ledger, watches, period)
         except StorageError as error:
             _log.warning("can't remove deleted runs now: %s", error)
         await asyncio.sleep(min(max(period / 10, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS))

@@ -15,7 +15,7 @@ def explain(nodes: Sequence[Node], selector: Mapping[str, str], model: str | Non
     nodes = [node for node in nodes if selector.items() <= node.labels.items()]
     fitting = [node for node in nodes if not model or _may_have(node, model)]
     if nodes and all(node.sharing for node in fitting or nodes):
-        shared = sorted(f"{node.name} has {node.sharing}" for node in fitting or nodes)
+        shared = sorted({f"{node.name} has {node.sharing}" for node in fitting or nodes})
         rest = len(shared) - _MOST_NAMED
         more = [f"and {counted(rest, 'more node')}"] if rest > 0 else []
         return Reason.OnlySharedGpus("; ".join([*shared[:_MOST_NAMED], *more]))

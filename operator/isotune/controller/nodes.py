@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from isotune.controller import device_claims
 from isotune.controller.api_server import ApiError, ApiServer, Object
 from isotune.schema.names import GPU_RESOURCE
 
@@ -70,6 +71,18 @@ class Node:
         return cls(body["metadata"]["name"], body["metadata"].get("labels", {}), resources, whole)
 
 
+def _devices(listing: Object) -> list[Node]:
+    """A ResourceSlice's GPUs, each as a node that has only that one."""
+    spec, found = listing["spec"], []
+    for device in spec.get("devices", []) if spec["driver"] == device_claims.DRIVER else []:
+        texts = {key: each.get("string") for key, each in device.get("attributes", {}).items()}
+        labels = {NVIDIA_PRODUCT: texts["productName"]} if texts.get("productName") else {}
+        kind = f"devices of type {texts.get('type')}"
+        whole = f"devices of type {device_claims.WHOLE}"
+        found.append(Node(spec.get("nodeName") or spec["pool"]["name"], labels, (kind,), whole))
+    return found
+
+
 class GpuNodes:
     """Lists nodes when a run needs them. A watch would cost far more, for so rare a question."""
 
@@ -78,7 +91,9 @@ class GpuNodes:
         api: ApiServer,
         clock: Callable[[], float] = time.monotonic,
         resource: str = GPU_RESOURCE,
+        dra: bool = False,
     ) -> None:
+        self._dra = dra
         self._api, self._clock, self._resource = api, clock, resource
         self._turn = asyncio.Lock()
         self._nodes: Sequence[Node] = ()
@@ -90,12 +105,17 @@ class GpuNodes:
         async with self._turn:
             if self._clock() - self._read_at > max_age:
                 try:
-                    listing = self._api.each("/api/v1/nodes")
-                    nodes = [Node.parse(body, self._resource) async for body in listing]
-                    self._nodes, self._failing = [n for n in nodes if n.resources], False
+                    self._nodes, self._failing = await self._list(), False
                 except ApiError as error:
                     if not self._failing:
                         _log.warning("can't list nodes, so their labels go unexplained: %s", error)
                     self._failing = True
                 self._read_at = self._clock()
             return self._nodes
+
+    async def _list(self) -> list[Node]:
+        if self._dra:
+            slices = self._api.each(f"{device_claims.API}/resourceslices")
+            return [node async for body in slices for node in _devices(body)]
+        nodes = [Node.parse(body, self._resource) async for body in self._api.each("/api/v1/nodes")]
+        return [node for node in nodes if node.resources]

@@ -5,6 +5,7 @@ import contextlib
 from datetime import UTC, datetime
 
 from isotune.controller.api_server import ApiError, ApiServer
+from isotune.controller.election import Election
 from isotune.controller.objects import RunObject
 from isotune.controller.watches import Watches
 from isotune.results.status import Placement, outline
@@ -66,11 +67,13 @@ def _with(
     return status.model_copy(update={"conditions": list(conditions.values())})
 
 
-async def tell_runs(api: ApiServer, watches: Watches, trouble: str) -> None:
+async def tell_runs(api: ApiServer, watches: Watches, election: Election, trouble: str) -> None:
     """For an operator that can't open its ledger, and so makes no passes."""
     cause = Reason.LedgerUnavailable(trouble)
     with contextlib.suppress(TimeoutError, ApiError):
         async with asyncio.timeout(_TELLING_SECONDS):
+            if await election.is_led_by_another():
+                return
             await watches.fill()
             for run in filter(is_open, watches.runs.all()):
                 if (status := frozen(run, cause, datetime.now(UTC))) != run.status:

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from isotune.controller import (
     affinity,
     deadline,
+    device_claims,
     events,
     heartbeats,
     kept_image,
@@ -24,7 +25,7 @@ from isotune.controller.admission import (
     is_on_its_way,
     refusal,
 )
-from isotune.controller.api_server import ApiError, ApiServer
+from isotune.controller.api_server import ApiError, ApiServer, Object
 from isotune.controller.crashes import unblamed
 from isotune.controller.nodes import GpuNodes, Node
 from isotune.controller.objects import Job, Order, RunObject
@@ -241,6 +242,9 @@ class Reconciler:
         """Returns a better account than the scheduler's, if the nodes' labels give one."""
         nodes = await self.nodes.read(max_age=_NODES_SECONDS)
         selector = self.settings.runner_defaults.node_selector | spec.runner.node_selector
+        if self.settings.device_class:
+            self.queue.add_within(run.uid, _NODES_SECONDS)
+            return no_node.explain(nodes, {}, spec.device.model)
         cause = no_node.explain(nodes, selector, spec.device.model)
         if cause or "affinity" in str(step.placement.obstacle):
             # No watch tells of a change to a label.
@@ -251,7 +255,11 @@ class Reconciler:
                 await self.api.delete(job.path)
         return cause
 
-    async def _pin(self, spec: Spec, summary: Summary) -> affinity.Pin:
+    async def _pin(self, resource: TuningRun, summary: Summary) -> affinity.Pin:
+        spec = resource.spec
+        if (kind := self.settings.device_class) and not is_host(spec.device_kind):
+            model = spec.device.model or next((each.model for each in summary.devices), None)
+            return affinity.Pin(claim=device_claims.template(resource, kind, model))
         if is_host(spec.device_kind) or not (spec.device.model or summary.devices):
             return affinity.Pin()
         return _pin_among(await self.nodes.read(max_age=1), spec, summary)
@@ -274,7 +282,9 @@ class Reconciler:
             await self._fail(run, Reason.InvalidSpec(text))
             return None
         path = f"/apis/batch/v1/namespaces/{run.namespace}/jobs"
-        pin = await self._pin(resource.spec, summary)
+        pin = await self._pin(resource, summary)
+        if pin.claim and (refused := await self._create_claim_template(run, pin.claim)):
+            return refused
         settings = kept_image.settings_for(summary, self.settings)
         try:
             job = await self.api.create(path, runner_job(resource, order, settings, pin, avoid))
@@ -293,6 +303,22 @@ class Reconciler:
         self.watches.jobs.put(job)
         # The next pass would say so too, at the cost of another write.
         return Reason.Queued(queue) if (queue := kueue.queue_of(resource.spec)) else None
+
+    async def _create_claim_template(self, run: RunObject, body: Object) -> Cause | None:
+        path = f"{device_claims.API}/namespaces/{run.namespace}/resourceclaimtemplates"
+        try:
+            await self.api.create(path, body)
+        except ApiError as error:
+            if not error.status:
+                raise
+            if error.status != 409:
+                self.queue.add_within(run.uid, _WAITING_SECONDS)
+                return Reason.PodRefused(
+                    f"Its claim on a GPU needs Kubernetes 1.34: {error}"
+                    if error.status == 404
+                    else str(error)
+                )
+        return None
 
     async def _fail(self, run: RunObject, cause: Cause) -> None:
         await self.ledger.call(runs.fail, run.uid, cause)

@@ -46,6 +46,7 @@ def defaults_digest(spec: Spec, settings: Settings) -> str:
     unused = {"image"} if spec.runner.image else None
     values = settings.runner_defaults.model_dump_json(exclude_defaults=True, exclude=unused)
     text = f"{values} {settings.pull_policy} {settings.gpu_resource}"
+    text += f" {settings.device_class}" if settings.device_class else ""
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
@@ -128,6 +129,8 @@ def _pod(spec: Spec, settings: Settings, pin: Pin, avoided: Collection[str]) -> 
         "runtimeClassName": own.runtime_class_name or defaults.runtime_class_name,
         "priorityClassName": own.priority_class_name or defaults.priority_class_name,
         "imagePullSecrets": [{"name": name} for name in dict.fromkeys(s.name for s in secrets)],
+        "resourceClaims": pin.claim
+        and [{"name": "gpu", "resourceClaimTemplateName": pin.claim["metadata"]["name"]}],
         "containers": [_container(spec, settings, pin)],
         "volumes": [
             {"name": "isotune-tmp", "emptyDir": {}},
@@ -149,7 +152,8 @@ def _container(spec: Spec, settings: Settings, pin: Pin) -> Object:
     if "runAsUser" in _user(own, defaults):
         # The image knows no such user, and libraries such as PyTorch ask for a name.
         variables.setdefault("USER", {"name": "USER", "value": "isotune"})
-    resources = _resources(spec, defaults.resources, settings.gpu_resource)
+    resources = _resources(spec, defaults.resources, None if pin.claim else settings.gpu_resource)
+    resources |= {"claims": [{"name": "gpu"}]} if pin.claim else {}
     if "cpu" in resources["requests"] and "cpu" not in resources["limits"]:
         cores = str(math.ceil(parse_quantity(resources["requests"]["cpu"])))
         variables[names.CORES_VARIABLE] = {"name": names.CORES_VARIABLE, "value": cores}
@@ -188,7 +192,7 @@ def _shortened(name: str, length: int) -> str:
     return name[:length].rstrip("-.")
 
 
-def _resources(spec: Spec, defaults: Resources | None, gpu: str) -> Object:
+def _resources(spec: Spec, defaults: Resources | None, gpu: str | None) -> Object:
     """What a runner pod asks of its node: exactly one GPU, or whole cores."""
     own, defaults = spec.runner.resources or Resources(), defaults or Resources()
     requests, limits = own.requests.to_json(), own.limits.to_json()
@@ -204,5 +208,5 @@ def _resources(spec: Spec, defaults: Resources | None, gpu: str) -> Object:
         cores = max(spec.device.cores, math.ceil(parse_quantity(most.get("cpu", 0))))
         exact = {"cpu": cores, "memory": most.get("memory", _CPU_RUN_MEMORY)}
     else:
-        exact = {gpu: 1}
+        exact = {gpu: 1} if gpu else {}
     return {"requests": requests | exact, "limits": limits | exact}

@@ -37,6 +37,10 @@ class Settings:
     """Of each namespace in the ledger, as a quantity of bytes. If empty, there is none."""
     service_accounts: tuple[str, ...] = ()
     """Those that a run may name."""
+    lease: str | None = None
+    """The name of the Lease by which replicas choose one to reconcile, if there may be several."""
+    device_class: str | None = None
+    """Set if runners get their GPU through a claim, and not from a device plugin."""
 
     @property
     def quota_bytes(self) -> float:
@@ -59,6 +63,8 @@ class Settings:
                 pull_policy=environment.get("ISOTUNE_RUNNER_PULL_POLICY") or cls.pull_policy,
                 gpu_resource=environment.get("ISOTUNE_GPU_RESOURCE") or cls.gpu_resource,
                 retention=seconds(environment.get("ISOTUNE_RETENTION") or f"{cls.retention}s"),
+                lease=environment.get("ISOTUNE_LEASE") or None,
+                device_class=environment.get("ISOTUNE_DEVICE_CLASS") or None,
                 quota=environment.get("ISOTUNE_NAMESPACE_QUOTA", ""),
                 service_accounts=tuple(environment.get("ISOTUNE_SERVICE_ACCOUNTS", "").split()),
                 namespaces=tuple(environment.get("ISOTUNE_NAMESPACES", "").split()),

@@ -74,9 +74,11 @@ class TokenCheck:
             return None
         pod = Pod.parse(body)
         run = self._watches.runs.get(pod.run_uid)
-        if run is None or run.namespace != pod.namespace:
-            return None
-        if pod.job_uid not in [job.uid for job in self._watches.jobs.of(run)]:
+        is_known = run and run.namespace == pod.namespace
+        if not (run and is_known and pod.job_uid in [j.uid for j in self._watches.jobs.of(run)]):
+            if trouble := self._watches.trouble():
+                # Another replica may have made its Job, and a refusal would end the runner.
+                raise web.HTTPServiceUnavailable(text=trouble)
             return None
         return Identity(run.uid, pod.uid, pod.namespace, pod.name)
 

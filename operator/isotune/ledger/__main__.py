@@ -1,6 +1,7 @@
 """`python -m isotune.ledger SUBCOMMAND`: an administrator's commands, run in the operator's pod."""
 
 import argparse
+import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -8,17 +9,28 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from isotune.ledger import backup, quota, retention
 from isotune.ledger.database import Ledger
 from isotune.ledger.engines import StorageError, connect
+from isotune.ledger.reattach import reattach
 from isotune.results import recovery
 from isotune.results.units import counted
+from isotune.schema.run import TuningRun
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m isotune.ledger")
     subparsers = parser.add_subparsers(dest="subcommand", required=True)
-    subparsers.add_parser("backup", help="write a copy of a SQLite ledger to standard output")
+    save = subparsers.add_parser("backup", help="write a copy of the database to standard output")
+    save.add_argument("--to", type=Path, metavar="FOLDER", help="write a dated file there instead")
+    save.add_argument("--keep", type=int, default=7, help="how many files of --to to keep")
+    subparsers.add_parser(
+        "reattach",
+        help="after a restore, give runs that were created again their trials; "
+        "reads `kubectl get tuningruns --all-namespaces -o json`",
+    )
     subparsers.add_parser(
         "restore", help="replace a SQLite ledger with the backup on standard input"
     )
@@ -34,7 +46,13 @@ def main() -> None:
     if not (url := os.environ.get("ISOTUNE_DATABASE")):
         parser.error("set ISOTUNE_DATABASE to the ledger's URL, or run this in the operator's pod")
     try:
-        if arguments.subcommand == "backup":
+        if arguments.subcommand == "backup" and arguments.to:
+            if arguments.keep < 1 or not arguments.to.is_dir():
+                parser.error("--to must be a folder that exists, and --keep at least 1")
+            print(backup.save_in(_file(url), arguments.to, arguments.keep))
+        elif arguments.subcommand == "reattach":
+            _reattach(url)
+        elif arguments.subcommand == "backup":
             backup.save(_file(url), sys.stdout.buffer)
         elif arguments.subcommand == "list":
             _list(url)
@@ -62,6 +80,22 @@ def _list(url: str) -> None:
         deleted = "-" if at is None else f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H:%M:%SZ}"
         rows.append((run.uid, run.namespace or "-", run.name, str(run.trials), deleted))
     _print(rows)
+
+
+def _reattach(url: str) -> None:
+    try:
+        items = json.load(sys.stdin.buffer)["items"]
+        live = {each["metadata"]["uid"] for each in items}
+    except (ValueError, LookupError, TypeError):
+        sys.exit("standard input must be from: kubectl get tuningruns --all-namespaces -o json")
+    with closing(Ledger(url)) as ledger:
+        for each in items:
+            try:
+                run = TuningRun.model_validate(each | {"status": None})
+                said = ledger.do(reattach, run, live) or "has no earlier run in the ledger"
+            except ValidationError:
+                said = "left alone, since its spec is not valid"
+            print(f"{each['metadata'].get('namespace')}/{each['metadata'].get('name')}: {said}")
 
 
 def _purge(url: str, column: str, given: Mapping[str, str]) -> None:

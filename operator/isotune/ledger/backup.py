@@ -23,6 +23,24 @@ def save(ledger: Path, stream: BinaryIO) -> None:
             shutil.copyfileobj(source, stream)
 
 
+def save_in(ledger: Path, folder: Path, keep: int) -> Path:
+    """Older backups are deleted only once the new one is known to be whole."""
+    if not ledger.exists():
+        raise StorageError(f"there is no ledger at {ledger}")
+    draft = folder / "unfinished.db"
+    try:
+        draft.unlink(missing_ok=True)
+        _copy(ledger, draft)
+        if not _is_whole(draft):
+            raise StorageError(f"the copy of {ledger} is damaged; earlier backups are kept")
+        made = draft.rename(folder / f"ledger-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.db")
+    finally:
+        draft.unlink(missing_ok=True)
+    for old in sorted(folder.glob("ledger-????????T??????Z.db"))[:-keep]:
+        old.unlink()
+    return made
+
+
 def restore(stream: BinaryIO, ledger: Path) -> None:
     """Replaces all that `ledger` holds in one transaction, if the backup is whole."""
     with tempfile.TemporaryDirectory() as folder:

@@ -50,11 +50,14 @@ class Ledger:
         # One thread, so that operations never interleave and never block the event loop.
         self._thread = ThreadPoolExecutor(1, "ledger")
         self._waiting: deque[_QueuedCall] = deque()
+        self._revision: str | None = None
         try:
             self.do(lambda db: schema.make_current(db.sql))
         except StorageError:
             self.close()
             raise
+        if self._engine.name == "postgresql":
+            self._revision = schema.revisions()[-1]
 
     def close(self) -> None:
         self._thread.shutdown()
@@ -68,6 +71,8 @@ class Ledger:
     ) -> _R:
         try:
             with self._engine.begin() as connection:
+                if self._revision:
+                    schema.check_still(connection, self._revision)
                 return operation(Transaction(connection, self._clock()), *args, **kwargs)
         except StorageError:
             self.errors += 1

@@ -209,4 +209,6 @@ async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     except Refused as error:
         raise web.HTTPConflict(text=str(error)) from None
     except StorageError as error:
-        raise web.HTTPServiceUnavailable(text=str(error)) from None
+        unavailable = web.HTTPServiceUnavailable(text=str(error))
+        unavailable.force_close()  # The next try may then reach another replica.
+        raise unavailable from None

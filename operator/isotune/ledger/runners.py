@@ -11,6 +11,7 @@ from sqlalchemy import Row, bindparam, func, select
 from isotune.ledger import candidates, provenance, runs, stopping, verdicts
 from isotune.ledger.database import Refused, Transaction
 from isotune.ledger.tables import claims, finals, runners
+from isotune.ledger.tables import runs as runs_table
 from isotune.protocol.messages import (
     Admission,
     Announcement,
@@ -230,6 +231,14 @@ def renew_all(db: Transaction) -> None:
     """For when the ledger starts: no runner could renew its lease while it was down."""
     leased = runners.update().where(runners.c.leased_until.is_not(None))
     db.sql.execute(leased.values(leased_until=db.now + LEASE_SECONDS))
+
+
+def progress(db: Transaction) -> set[tuple[str, object]]:
+    """Of each runner with a lease: its run, and values that change with all but a heartbeat."""
+    own = runners.c.uid, runners.c.busy, runners.c.device.is_(None)
+    query = select(runs_table.c.uid, runs_table.c.trial_count, runs_table.c.stage, *own)
+    query = query.join(runners).where(runners.c.leased_until.is_not(None))
+    return {(run, tuple(rest)) for run, *rest in db.sql.execute(query)}
 
 
 def release(db: Transaction, run: str, which: Collection[str] | None = None) -> None:

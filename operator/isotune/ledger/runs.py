@@ -48,8 +48,8 @@ def create(db: Transaction, run: TuningRun, definition: Definition, most: float 
     if find(db, uid):
         return
     earlier = [_earlier(db, run, *each) for each in enumerate(definition.warm_start)]
-    stored, defined = _stored(run), definition.model_dump_json()
-    size = len(stored.encode()) + len(defined.encode())
+    kept, defined = stored(run), definition.model_dump_json()
+    size = len(kept.encode()) + len(defined.encode())
     if most < math.inf and quota.used(db, run.metadata.namespace or "") + size > most:
         raise quota.OverQuota
     db.sql.execute(
@@ -84,7 +84,7 @@ def create(db: Transaction, run: TuningRun, definition: Definition, most: float 
     db.sql.execute(
         manifests.insert().values(
             run=uid,
-            resource=stored,
+            resource=kept,
             definition=defined,
             warm_start=json.dumps(earlier),
         )
@@ -96,9 +96,9 @@ def revise(db: Transaction, run: TuningRun) -> None:
     record = get(db, run.metadata.uid or "")
     if (run.metadata.generation or 0) <= record.generation:
         return
-    uid, earlier, stored = record.uid, resource(db, record.uid), _stored(run)
-    before, growth = earlier.spec, len(stored.encode()) - len(_stored(earlier).encode())
-    db.sql.execute(manifests.update().where(manifests.c.run == uid).values(resource=stored))
+    uid, earlier, kept = record.uid, resource(db, record.uid), stored(run)
+    before, growth = earlier.spec, len(kept.encode()) - len(stored(earlier).encode())
+    db.sql.execute(manifests.update().where(manifests.c.run == uid).values(resource=kept))
     revised = {
         "manifest_bytes": record.manifest_bytes + growth,
         "generation": run.metadata.generation,
@@ -233,5 +233,5 @@ def _earlier(db: Transaction, run: TuningRun, place: int, title: str) -> str:
     return str(found[-1].uid)
 
 
-def _stored(run: TuningRun) -> str:
+def stored(run: TuningRun) -> str:
     return run.model_dump_json(exclude={"status"}, exclude_none=True)

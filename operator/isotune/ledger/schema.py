@@ -30,11 +30,20 @@ def make_current(sql: Connection) -> None:
         _VERSION.create(sql, checkfirst=True)
         sql.execute(_VERSION.insert().values(version_num=known[-1]))
     elif current not in known:
-        raise StorageError(
-            f"{sql.engine.url.database} was written by a newer isotune; upgrade to read it"
-        )
+        raise _too_new(sql)
     elif current != known[-1]:
         migrate(sql)
+
+
+def check_still(sql: Connection, revision: str) -> None:
+    """In a rolling upgrade, a newer replica migrates the tables while this one still runs."""
+    if (sql.scalar(_VERSION.select()) or "") > revision:
+        raise _too_new(sql)
+
+
+def _too_new(sql: Connection) -> StorageError:
+    name = sql.engine.url.database
+    return StorageError(f"{name} was written by a newer isotune; upgrade to read it")
 
 
 def migrate(sql: Connection, revision: str = "head") -> None:

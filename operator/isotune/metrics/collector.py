@@ -16,13 +16,16 @@ from isotune.schema.status import Status
 
 class Metrics(Collector):
     def __init__(
-        self, queue_depth: Callable[[], int], clock: Callable[[], float] = time.time
+        self,
+        queue_depth: Callable[[], int],
+        clock: Callable[[], float] = time.time,
+        leads: Callable[[], bool] = lambda: True,
     ) -> None:
         # By name, so that a run made again under its old name never has two sets of series.
         self._runs: dict[tuple[str, str], tuple[str, Status]] = {}
         self._names: dict[str, tuple[str, str]] = {}
         self._activities: dict[str, RunActivity] = {}
-        self._clock = clock
+        self._clock, self._leads = clock, leads
         self.storage = Storage()
         self.registry = CollectorRegistry()
         self.registry.register(self)
@@ -41,6 +44,9 @@ class Metrics(Collector):
         Gauge(
             "isotune_reconcile_queue_depth", "Runs waiting for a pass.", registry=self.registry
         ).set_function(queue_depth)
+        Gauge(
+            "isotune_leader", "1 in the replica that reconciles, else 0.", registry=self.registry
+        ).set_function(leads)
 
     def record(self, uid: str, namespace: str, name: str, status: Status) -> None:
         self._names[uid] = namespace, name
@@ -55,6 +61,9 @@ class Metrics(Collector):
         if name in self._runs and self._runs[name][0] == uid:
             del self._runs[name]
 
+    def forget_all(self) -> None:
+        self._runs, self._names, self._activities = {}, {}, {}
+
     @contextlib.contextmanager
     def reconciling(self) -> Iterator[None]:
         with self._passes.time(), self._errors.count_exceptions():
@@ -64,6 +73,7 @@ class Metrics(Collector):
         observed = [
             runs.Observed(name, status, self._activities.get(uid))
             for name, (uid, status) in self._runs.items()
+            if self._leads()
         ]
         yield from runs.results(observed)
         yield from runs.tables(observed)

@@ -47,7 +47,7 @@ class LedgerClient:
         self._session = aiohttp.ClientSession(
             "http://ledger" if local else address,
             connector=aiohttp.UnixConnector(path) if local else None,
-            timeout=aiohttp.ClientTimeout(total=30, connect=5),
+            timeout=aiohttp.ClientTimeout(total=30, connect=5, sock_connect=2),
         )
 
     async def close(self) -> None:

@@ -48,5 +48,19 @@ def fixed(field: str) -> dict[str, str]:
     return cel(f"has({new}) == has({old}) && (!has({new}) || {new} == {old})", message, field)
 
 
+def fixed_values(model: BaseModel) -> dict[str, object]:
+    """Of each field in it, at any depth, that has the rule `fixed`."""
+    extra = model.model_config.get("json_schema_extra")
+    rules = extra.get("x-kubernetes-validations") if isinstance(extra, dict) else None
+    found: dict[str, object] = {}
+    for name, field in type(model).model_fields.items():
+        value, spelt = getattr(model, name), field.alias or name
+        if isinstance(rules, list) and fixed(spelt) in rules:
+            found[spelt] = value
+        elif isinstance(value, BaseModel):
+            found |= {f"{spelt}.{key}": each for key, each in fixed_values(value).items()}
+    return found
+
+
 def with_rules(*rules: dict[str, str]) -> ConfigDict:
     return ConfigDict(json_schema_extra={"x-kubernetes-validations": [dict(r) for r in rules]})

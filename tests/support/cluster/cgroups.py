@@ -14,11 +14,11 @@ def _ours():
     return [path / layout.CGROUP for path in ROOT.iterdir() if not path.is_symlink()]
 
 
-def create():
-    for group in _ours():
-        group.mkdir(exist_ok=True)
+def create(below=""):
+    for top in _ours():
+        (group := top / below).mkdir(exist_ok=True)
         # In version 1 a new cpuset is empty, and takes no process until it is filled.
-        if group.parent.name == "cpuset":
+        if top.parent.name == "cpuset":
             for name in ("cpuset.cpus", "cpuset.mems"):
                 (group / name).write_text((group.parent / name).read_text())
 

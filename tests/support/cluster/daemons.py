@@ -1,6 +1,7 @@
 """The programs that run on the node. Each function writes its settings and returns its command."""
 
 import json
+import shlex
 import sys
 
 from tests.support.cluster import images, layout, programs
@@ -86,6 +87,12 @@ def containerd():
     network = _settings(
         "cni/pods.conflist", {"cniVersion": "0.4.0", "name": "pods", "plugins": [bridge]}
     )
+    edit = [f"PYTHONPATH={layout.REPOSITORY}", sys.executable, "-m", f"{__package__}.dra_runtime"]
+    with_claims = _settings(
+        "dra-runc",
+        f'#!/bin/sh\ncase " $* " in *" create "*) env {shlex.join(edit)};; esac\nexec runc "$@"\n',
+    )
+    with_claims.chmod(0o755)
     config = f"""
         version = 2
         root = "{INSIDE}/containerd"
@@ -98,11 +105,14 @@ def containerd():
         disable_apparmor = true
         cni.bin_dir = "/usr/lib/cni"
         cni.conf_dir = "{network.parent}"
+        containerd.runtimes.runc.runtime_type = "io.containerd.runc.v2"
+        containerd.runtimes.dra.runtime_type = "io.containerd.runc.v2"
+        containerd.runtimes.dra.options.BinaryName = "{with_claims}"
     """
     return ["containerd", f"--config={_settings('containerd.toml', config)}"]
 
 
-def kubelet():
+def kubelet(name="kubelet", **changes):
     config = {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
@@ -125,7 +135,7 @@ def kubelet():
     }
     return [
         programs.BIN / "kubelet",
-        f"--config={_settings('kubelet.json', config)}",
+        f"--config={_settings(f'{name}.json', config | changes)}",
         f"--kubeconfig={KUBECONFIG}",
         f"--node-ip={NODE_ADDRESS}",
     ]
@@ -195,6 +205,7 @@ AFTER_API_SERVER = {
     "kube-proxy": kube_proxy,
     "prometheus": prometheus,
     "device-plugin": _ours("device_plugin"),
+    "dra-plugin": _ours("dra_plugin"),
     "service-names": _ours("service_names"),
     "provisioner": _ours("provisioner"),
 }

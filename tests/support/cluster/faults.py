@@ -31,13 +31,15 @@ class Faults:
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
         self._cluster.kubectl("create", "--raw", path, "-f", "-", input=eviction)
 
-    def kill_operator(self):
+    def kill_operator(self, only=None):
+        """`only` names one replica's pod."""
+
         def serving():
             found = self._containers("isotune.controller")
             for pod in self._cluster.get("pods", namespace=layout.RELEASE_NAMESPACE)["items"]:
                 for status in pod["status"].get("containerStatuses", []):
                     name, leaving = pod["metadata"]["name"], "deletionTimestamp" in pod["metadata"]
-                    if status["ready"] and name in found and not leaving:
+                    if status["ready"] and name in found and not leaving and only in (None, name):
                         return name, found[name], status["restartCount"]
             return None
 

@@ -34,12 +34,12 @@ def reference(name, tag):
     return f"{layout.REGISTRY}/isotune-{name}:{tag}"
 
 
-def build():
-    """Builds both images from the checkout as it is, unless they are cached. Returns the tag."""
+def build(tree=layout.REPOSITORY):
+    """Builds both images from the source as it is, unless they are cached. Returns the tag."""
     with locked(FOLDER), tempfile.TemporaryDirectory() as scratch:
         # From a copy, so that an edit during the build can't end up under the old hash.
         context = Path(scratch)
-        tag = _copy_sources(context)
+        tag = _copy_sources(tree, context)
         if all(_is_published(image) or _is_built(image) for image in _references(tag)):
             return tag
         say(f"building the images, tag {tag}")
@@ -47,7 +47,8 @@ def build():
         settings |= {"REGISTRY": layout.REGISTRY, "TAG": tag}
         result = run(*OWN_MOUNTS, context / "scripts/images.sh", env=_buildah_settings() | settings)
         (FOLDER / "build.log").write_text(result.stdout + result.stderr)
-        _forget_builds_except(tag)
+        if tree == layout.REPOSITORY:
+            _forget_builds_except(tag)
         return tag
 
 
@@ -72,14 +73,14 @@ def _references(tag):
     return [reference(name, tag) for name in NAMES]
 
 
-def _copy_sources(context):
+def _copy_sources(tree, context):
     """Copies what .dockerignore lets into a build, and returns its hash."""
-    rules = (layout.REPOSITORY / ".dockerignore").read_text().splitlines()
+    rules = (tree / ".dockerignore").read_text().splitlines()
     digest = hashlib.sha256()
     for entry in (*RECIPE, *(rule[1:] for rule in rules if rule.startswith("!"))):
-        root = layout.REPOSITORY / entry
+        root = tree / entry
         for path in [root] if root.is_file() else sorted(root.rglob("*")):
-            relative = path.relative_to(layout.REPOSITORY)
+            relative = path.relative_to(tree)
             if path.is_file() and "__pycache__" not in relative.parts:
                 (context / relative).parent.mkdir(parents=True, exist_ok=True)
                 copy = shutil.copy(path, context / relative)

@@ -1,0 +1,16 @@
+{{- if gt (int (.Values.operator.replicas | default 1)) 1 }}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ include "isotune.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "isotune.labels" . | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  # While the database is down no replica is ready, and that must not hold up a drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "isotune.selector" . | nindent 6 }}
+{{- end }}
