@@ -24,10 +24,12 @@ def difference(argument: Argument, actual: NDArray[Any]) -> str | None:
     wrong = np.concatenate([*_wrong(argument, actual, 1.0)]).reshape(expected.shape)
     place = np.unravel_index(wrong.argmax(), wrong.shape)
     atol = np.broadcast_to(argument.atol, expected.shape)[place]
+    given, right = widened(actual)[place], expected[place]
+    digits = 7 if _shown(given) != _shown(right) else 17
     return (
         f"{argument.name}: {wrong.sum()} of {wrong.size} values are wrong; the first, at "
-        f"{[int(index) for index in place]}, is {_shown(widened(actual)[place])} where "
-        f"{_shown(expected[place])} is right (rtol {argument.rtol:.2g}, atol {atol:.2g})"
+        f"{[int(index) for index in place]}, is {_shown(given, digits)} where "
+        f"{_shown(right, digits)} is right (rtol {argument.rtol:.2g}, atol {atol:.2g})"
     )
 
 
@@ -96,5 +98,5 @@ def widened(values: NDArray[Any]) -> NDArray[Any]:
     return values.astype(np.float32) if is_narrow else values
 
 
-def _shown(value: Any) -> str:
-    return str(value) if isinstance(value, np.integer | np.bool_) else f"{value:.7g}"
+def _shown(value: Any, digits: int = 7) -> str:
+    return str(value) if isinstance(value, np.integer | np.bool_) else f"{value:.{digits}g}"

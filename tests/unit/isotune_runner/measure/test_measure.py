@@ -31,6 +31,7 @@ def test_a_difference_says_where_and_by_how_much():
     assert difference(argument, right * 1.0005) is None
     message = difference(argument, np.array([[1, 1], [np.nan, 1.01]]))
     assert "out: 2 of 4 values are wrong; the first, at [1, 0], is nan where 1 is right" in message
+    assert "is 1.00000001" in difference(Argument("out", right, right), right + 1.1e-8)
 
 
 def test_large_integers_are_compared_exactly():
