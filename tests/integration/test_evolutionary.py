@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from isotune.schema.trial import Candidate
-from isotune_runner.workloads.tvm.scheduling import evolutionary, recipes
+from isotune_runner.workloads.tvm.scheduling import evolutionary, recipes, transfer
 from isotune_runner.workloads.tvm.scheduling.evolutionary import Evolutionary
 from isotune_runner.workloads.tvm.scheduling.plans import Plans
 from tests.support.tvm_rig import cases
@@ -177,3 +177,20 @@ def test_another_runners_open_claims_send_it_elsewhere(workload, foreign):
     # As the ledger gives them. Under other keys, so that only their likeness can tell.
     claims = [Candidate(key=f"{n}", parameters=each.parameters) for n, each in enumerate(alone)]
     assert keys(asked(claims)) != keys(alone)
+
+
+@pytest.mark.parametrize("device", [cases.CPU, cases.SM_80], ids=["cpu", "gpu"])
+def test_a_schedule_is_carried_to_another_size(device):
+    """`_carried` takes any error for a misfit, so only this shows that some fit."""
+    ours, theirs = (
+        cases.load(device, operator="matmul", shapes=[[rows, 128], [128, 128]])
+        for rows in (128, 192)
+    )
+    winners = cases.searched(ours, 6)
+    carried = [transfer._carried(each, theirs.space) for each in winners]
+    fitting = [(one, other) for one, other in zip(winners, carried, strict=True) if other]
+    assert len(fitting) >= 3
+    for winner, made in fitting:
+        assert math.prod(made.parameters["out.tile0"]) == 192
+        assert made.parameters["out.tile1"] == winner.parameters["out.tile1"]
+        recipes.replay(made, theirs.space.module)
