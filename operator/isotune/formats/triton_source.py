@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 _TILE = re.compile("BLOCK|TILE|CHUNK", re.IGNORECASE)
+# By `make_inputs`, or by a file of problems.
+_TAKEN = ("seed", "dtype", "like", "weight")
 _SCALARS = {"int": "1", "float": "1.0", "bool": "False", "str": '""'}
 # By the most axes of any input: the first dimension's values, and each other's.
 _SIZES = {1: ([2**16, 2**20, 2**24], 1024), 2: ([16, 256, 4096], 1024), 3: ([1, 8, 32], 64)}
@@ -17,7 +19,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 def make_inputs({arguments}dtype="{dtype}"):
     like = {{"device": DEVICE, "dtype": getattr(torch, dtype)}}
 {lines}
-    return ({names},)
+    return ({names})
 """
 _NO_WRAPPER = """
 
@@ -51,7 +53,7 @@ def spec_for(tree: ast.Module, file: str, name: str) -> dict[str, Any]:
             f"    {name} = " + (e if isinstance(e, str) else f"torch.randn({', '.join(e)}, **like)")
             for name, e in makers.items()
         ),
-        names=", ".join(makers),
+        names=", ".join(makers) + "," * (len(makers) == 1),
     )
     own = "inputs.py" if file != "inputs.py" else "bench.py"
     python = {
@@ -78,7 +80,10 @@ def _is_decorated(function: ast.FunctionDef, word: str) -> bool:
 def _launches(within: ast.AST, kernel: str) -> Iterator[ast.Call]:
     for node in ast.walk(within):
         match node:
-            case ast.Call(func=ast.Subscript(value=ast.Name(id=name))) if name == kernel:
+            case ast.Call(
+                func=ast.Subscript(value=ast.Name(id=name))
+                | ast.Attribute(value=ast.Name(id=name), attr="warmup" | "run")
+            ) if name == kernel:
                 yield node
 
 
@@ -105,19 +110,24 @@ def _inputs(wrapper: ast.FunctionDef) -> dict[str, list[str] | str]:
     }
     usual = next(iter(shapes.values()), count[:1] or ["size"])
     return {
-        each.arg: _SCALARS.get(
-            ast.unparse(each.annotation or ast.Pass()), shapes.get(each.arg, usual)
+        _free(each.arg): _SCALARS.get(
+            ast.unparse(each.annotation or ast.Pass()), [*map(_free, shapes.get(each.arg, usual))]
         )
         for each in taken
     }
+
+
+def _free(name: str) -> str:
+    return name + "_" * (name in _TAKEN)
 
 
 def _parameters(kernel: ast.FunctionDef, launch: ast.Call | None) -> Iterator[dict[str, Any]]:
     """A tile that the wrapper works out, as to hold a whole row, is left to it."""
     names = [each.arg for each in kernel.args.args]
     passed: dict[str | None, ast.expr] = dict(
-        zip(names, launch.args if launch else (), strict=False)
+        zip(names[::-1], kernel.args.defaults[::-1], strict=False)
     )
+    passed.update(zip(names, launch.args if launch else (), strict=False))
     passed |= {each.arg: each.value for each in (launch.keywords if launch else ())}
     for each in kernel.args.args:
         if "constexpr" in ast.unparse(each.annotation or ast.Pass()) and _TILE.search(each.arg):
@@ -125,6 +135,13 @@ def _parameters(kernel: ast.FunctionDef, launch: ast.Call | None) -> Iterator[di
                 case ast.Constant(value=int(size)):
                     values = [size * n // 4 for n in (1, 2, 4, 8, 16) if size * n >= 64 or n == 4]
                     yield {"name": each.arg, "values": values, "default": size}
-    yield {"name": "num_warps", "values": [2, 4, 8], "default": 4}
+    yield _option("num_warps", [2, 4, 8], passed)
     if any(isinstance(each, ast.For) for each in ast.walk(kernel)):
-        yield {"name": "num_stages", "values": [2, 3, 4], "default": 3}
+        yield _option("num_stages", [2, 3, 4], passed)
+
+
+def _option(name: str, values: list[int], passed: dict[str | None, ast.expr]) -> dict[str, Any]:
+    """The default is the wrapper's own number, or else Triton's, which is the middle one."""
+    given = getattr(passed.get(name), "value", None)
+    default = given if type(given) is int else values[1]
+    return {"name": name, "values": sorted({*values, default}), "default": default}

@@ -35,6 +35,23 @@ def test_a_plain_kernel_gets_a_space_round_its_own_tile(file):
 
 
 @pytest.mark.parametrize(
+    ("taken", "first", "names"),
+    [("", "pass", None), ("like", "seed, weight = like.shape", ["seed_", "weight_"])],
+)
+def test_a_wrapper_that_warms_its_kernel_up_keeps_its_own_values(tmp_path, taken, first, names):
+    (file := tmp_path / "ops.py").write_text(
+        "@triton.jit\ndef k(x, BLOCK: tl.constexpr = 128): pass\n"
+        f"def wrapper({taken}):\n    {first}\n    k.warmup(1, grid=(1,), num_warps=16)\n"
+    )
+    [manifest] = read_manifests(first_manifest(f"{file}:k", None))
+    defaults = {each.name: each.first() for each in manifest.run.spec.space.parameters}
+    assert defaults == {"BLOCK": 128, "num_warps": 16}
+    assert (manifest.problems and manifest.problems.names()) == names
+    assert "def launch" not in manifest.files["inputs.py"]
+    compile(manifest.files["inputs.py"], "inputs.py", "exec")
+
+
+@pytest.mark.parametrize(
     ("ending", "out", "words"),
     [
         (":add", None, "has no @triton.jit function add; it has: _add"),
