@@ -54,8 +54,9 @@ class TritonShell(Shell):
         super().__init__(folder)
         (site := folder / "site").mkdir()
         (site / "sitecustomize.py").write_text(_SITE)
+        ours = REPOSITORY, REPOSITORY / "operator", REPOSITORY / "runner-image"
         self.environment |= {
-            "PYTHONPATH": os.pathsep.join(map(str, [folder_of(version), site, REPOSITORY])),
+            "PYTHONPATH": os.pathsep.join(map(str, [folder_of(version), site, *ours])),
             # Its launchers are compiled once for all tests.
             "TRITON_CACHE_DIR": str(folder.parent / f"triton-cache-{version}"),
             "ASSEMBLED": str(folder / "assembled"),

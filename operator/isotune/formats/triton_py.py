@@ -102,7 +102,12 @@ def _plan(seen: _Seen, constraints: Sequence[str]) -> dict[str, Any]:
     unread = {name: each["value"] for name, each in rules.items() if "value" in each}
     named = {name for each in constraints for name in Expression(each).names}
     alike = [n for n, column in columns.items() if any(v in column for v in unread.values())]
-    fixed = [name for name in columns if name not in read and name in (*launch.key, *alike)]
+    telling = [*launch.key, *alike]
+    if launch.key.keys() <= {"dtype"}:
+        # No autotune key says which integers are sizes, so any that follows no dimension may be.
+        varies = any("argument" in each for each in rules.values())
+        telling += [n for n, column in columns.items() if len(set(column)) == 1 or not varies]
+    fixed = [name for name in columns if name not in read and name in telling]
     is_limited = not named.isdisjoint(unread)
     return {
         "kernel": launch.kernel,

@@ -33,15 +33,12 @@ def next_steps(run: TuningRun, context: str | None, file: str | None) -> list[tu
             saving = isotune("export", name, "--out", f"{run.metadata.name}.json")
             return [(saving, "Keep it to compare"), report]
         # An export never replaces files, so each revision needs a folder of its own.
-        folder = f"{name.replace('@', '-')}-best"
+        how = "table" if status.table and not run.spec.workload.chosen.own_strategy else "best"
+        how = "triton" if run.spec.space_is_found else how
+        use = isotune("export", name, "--format", how, "--out", f"{name.replace('@', '-')}-{how}")
         if status.table:
-            how = "best" if run.spec.workload.chosen.own_strategy else "table"
-            how = "triton" if run.spec.space_is_found else how
-            use = isotune(
-                "export", name, "--format", how, "--out", folder.removesuffix("best") + how
-            )
             return [(isotune("table", name), "Every row"), report, (use, "Use the table"), *trials]
-        best = isotune("export", name, "--format", "best", "--out", folder), "Use the winner"
+        best = use, "Use the winner"
         return (
             [report, *trials] if run.spec.workload.chosen.is_recorded else [report, best, *trials]
         )

@@ -80,7 +80,9 @@ def _read(folder: Path) -> dict[tuple[str, _Columns], _Traffic]:
             name, keys, values = json.loads(line)
             if keys and count:
                 columns = tuple(dict.fromkeys([*keys, "dtype"]))
-                found[name, columns][tuple(values.get(each, "None") for each in columns)] += count
+                # A file of problems has no empty cells.
+                given = {each: value for each, value in values.items() if value != ""}
+                found[name, columns][tuple(given.get(each, "None") for each in columns)] += count
     return found
 
 

@@ -20,8 +20,8 @@ def function_manifest(
     python = {field: _reference(field, each, source) for field, each in given.items()}
     if "kernel" in python:
         python["triton"] = {"kernel": python.pop("kernel")}
-    files = {**spec.get("files", {}), **({_SOURCE: source} if source else {})}
     spec = {field: value for field, value in spec.items() if value is not None}
+    files = {**spec.get("files", {}), **({_SOURCE: source} if source else {})}
     space, problems = spec.get("space", {}), spec.get("problems")
     if not isinstance(space, Mapping):
         raise InputError('space: give the values of each parameter, as in {"BLOCK": [64, 128]}')
@@ -58,8 +58,8 @@ def _listed(values: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def _value(given: Any) -> Any:
-    """A dtype becomes its name."""
-    return plain(given) if type(given).__name__ == "dtype" else given
+    """A dtype or None becomes its name."""
+    return plain(given) if given is None or type(given).__name__ == "dtype" else given
 
 
 def _csv(problems: Any) -> str:

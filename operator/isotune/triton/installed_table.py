@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from isotune.space.lookup import Lookup
-from isotune.triton.internals import OPTIONS, Kernel, RuledOut, is_kernel, plain
+from isotune.triton.internals import Kernel, RuledOut, is_kernel, plain
 
 
 class NotTunedWarning(UserWarning):
@@ -53,7 +53,7 @@ class InstalledTable:
             found = [each for each in listed if lookup.allows({**problem, **each})]
         if found and (others or not lookup.is_tuned(problem)):
             self._warn("was not tuned or checked for some launches", f", such as {given}")
-        forced = {*self._kernel.constants, *OPTIONS, "ir_override"}
+        forced = self._kernel.forceable
         return [{name: value for name, value in each.items() if name in forced} for each in found]
 
     def _warn(self, what: str, example: str = "") -> None:

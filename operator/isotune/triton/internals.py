@@ -89,6 +89,11 @@ class Kernel:
         self.arguments = [*taken]
         self.constants = [n for n, each in taken.items() if "constexpr" in str(each.annotation)]
         self.keys: list[str] = [*self._autotuner.keys] if self._autotuner else []
+        listed = [each.kwargs for each in getattr(self._autotuner, "configs", ())]
+        # A list may also give an ordinary argument, or an option of one of Triton's back ends.
+        self.forceable = {*self.constants, *OPTIONS, "ir_override"}.union(*listed)
+        self._defaults = {n: e.default for n, e in taken.items() if e.default is not e.empty}
+        self._usual = self._defaults | (listed[0] if listed else {})
         self.is_interpreted = type(self._jit).__name__ == "InterpretedFunction"
         self._survivors: dict[str, Any] = {}
 
@@ -101,6 +106,7 @@ class Kernel:
         return [{name: row[name] for name in names if name not in unset} for row in rows]
 
     def key_of(self, named: Mapping[str, Any]) -> dict[str, Any]:
+        named = {**self._defaults, **named}
         key = {name: plain(named[name]) for name in self.keys if name in named}
         for name in self.arguments:
             if hasattr(tensor := getattr(named.get(name), "base", named.get(name)), "data_ptr"):
@@ -140,12 +146,14 @@ class Kernel:
         if not self._autotuner:
             if (chosen := next(iter(choices(named())), None)) is None:
                 raise RuledOut
-            force(_typed(chosen))
+            force(_typed(chosen, self._usual | named()))
         for layer in self._layers:
-            if layer is self._autotuner:
+            if self._autotuner and layer is self._autotuner:
                 allowed = (self._survivor(each, args, kwargs) for each in choices(named()))
                 if (config := next(filter(None, allowed), None)) is None:
                     raise RuledOut
+                # A wrapper may read it, as to learn how many partial results there are.
+                layer.best_config = config
                 force(config.all_kwargs())
                 if config.pre_hook:
                     config.pre_hook(named())
@@ -163,7 +171,7 @@ class Kernel:
         prune, named = self._autotuner.early_config_prune, dict(zip(self.arguments, args))  # noqa: B905
         asked = repr((chosen, prune and self.key_of({**named, **kwargs})))
         if asked not in self._survivors:
-            left = [config := self._config(chosen)]
+            left = [config := self._config(chosen, {**named, **kwargs})]
             if prune:
                 # It may compare configurations with each other, and change them.
                 others = [_copied(each) for each in self._autotuner.configs if each != config]
@@ -171,14 +179,14 @@ class Kernel:
             self._survivors[asked] = next((each for each in left if each == config), None)
         return self._survivors[asked]
 
-    def _config(self, chosen: Mapping[str, Any]) -> Any:
+    def _config(self, chosen: Mapping[str, Any], named: dict[str, Any]) -> Any:
         """What `chosen` lacks is as in the first of the list."""
         assert self._autotuner
         rows, configs = self.configurations(), self._autotuner.configs
         if (wanted := {**rows[0], **chosen}) in rows:
             return _copied(configs[rows.index(wanted)])
         config = _copied(configs[0])
-        for name, value in _typed(chosen).items():
+        for name, value in _typed(chosen, self._usual | named).items():
             # The list may have an object that this value stands for, such as a dtype.
             known = (c for c, row in zip(configs, rows, strict=True) if row.get(name) == value)
             own = next((each.all_kwargs().get(name) for each in known), value)
@@ -195,8 +203,18 @@ def _copied(config: Any) -> Any:
     return config
 
 
-def _typed(chosen: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: None if value == "None" else value for name, value in chosen.items()}
+def _typed(chosen: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, Any]:
+    """A text names a dtype where the kernel usually gets one."""
+    from triton import language
+
+    def typed(value: Any, like: Any) -> Any:
+        if value == "None":
+            return None
+        if isinstance(value, str) and isinstance(like, language.dtype):
+            return getattr(language, value, None) or language.dtype(value)
+        return value
+
+    return {name: typed(value, usual.get(name)) for name, value in chosen.items()}
 
 
 # The rest is not exported.
@@ -210,7 +228,10 @@ def on_autotuned_launch(
     usual, kernels = autotuner.run, dict[int, Kernel]()
 
     def run(self: Any, *args: Any, **kwargs: Any) -> Any:
-        kernel = kernels.get(id(self)) or kernels.setdefault(id(self), Kernel(self))
+        try:
+            kernel = kernels.get(id(self)) or kernels.setdefault(id(self), Kernel(self))
+        except Unsupported:
+            return usual(self, *args, **kwargs)
         return handle(kernel, args, kwargs, lambda: usual(self, *args, **kwargs))
 
     autotuner.run = run

@@ -69,6 +69,34 @@ def test_with_no_gpu_it_does_not_fall_back_to_the_interpreter(newest):
     assert "no CUDA device" in newest("run", newest.write(newest.document()), code=1)[1]
 
 
+def test_a_launch_is_forced_as_tritons_own_would_be(newest):
+    """The program also stands in for the launch, so it needs no PyTorch."""
+    command = newest.program("""
+        import triton, triton.language as tl
+        from isotune.triton.internals import Kernel
+
+        triton.JITFunction.run = lambda _, *args, **given: given
+
+        @triton.jit
+        def plain(n, splits, MODE: tl.constexpr = "", SUM: tl.constexpr = tl.float32):
+            pass
+
+        configs = [triton.Config({"splits": n}) for n in (1, 2)]
+        tuned = triton.autotune(configs, ["n", "MODE"])(plain)
+        assert "splits" in Kernel(tuned).forceable
+        assert Kernel(tuned).key_of({"n": 8}) == {"n": 8, "MODE": ""}
+        assert Kernel(tuned).launch(lambda _: [{"splits": 2}], [8], {})["splits"] == 2
+        assert tuned.best_config.kwargs == {"splits": 2}
+        for kernel, name in (plain, "fp16"), (tuned, "float16"):
+            assert Kernel(kernel).launch(lambda _: [{"SUM": name}], [8], {})["SUM"] == tl.float16
+        del tuned.configs[1]
+        tuned[1,](8), tuned[1,](8, MODE="relu")
+    """)
+    assert newest("record", "--out", "-", "--", *command[2:])[0] == (
+        "n,MODE,weight\n8,None,1\n8,relu,1\n"
+    )
+
+
 def test_from_source_text(newest):
     printed = newest.python("""
         import isotune
@@ -78,12 +106,12 @@ def test_from_source_text(newest):
         text = Path(tritons.__file__).with_name("triton_kernels.py").read_text()
         run = isotune.tune(
             "double", "inputs", kernel="double_kernel", reference="twice", source=text,
-            space={"BLOCK": [32, 64, 128]}, constraints=["BLOCK < length"],
+            space={"BLOCK": [32, 64, 128], "maxnreg": None}, constraints=["BLOCK < length"],
             problems={"length": [40, 100]}, device={"kind": "cpu"},
         )
         print(len(run.records()), run.table()[0]["parameters"])
     """)
-    assert printed == "3 {'BLOCK': 32}\n"
+    assert printed == "3 {'BLOCK': 32, 'maxnreg': 'None'}\n"
 
 
 def test_from_a_notebook(newest):

@@ -7,7 +7,7 @@ from isotune.formats.serving_stacks import Unfit
 from isotune.schema.trial import Isolation, KernelLaunch, Trial
 
 
-def trial(problem, *launches, shared=(), block=16):
+def trial(problem, *launches, shared=(), block=16, sizes=()):
     return Trial(
         number=1,
         key="k",
@@ -17,7 +17,10 @@ def trial(problem, *launches, shared=(), block=16):
         value=1,
         device="d",
         isolation=Isolation(verdict="Clean"),
-        launches=[KernelLaunch(kernel="k", key=each, shared=[*shared]) for each in launches],
+        launches=[
+            KernelLaunch(kernel="k", key=each, sizes=dict(sizes), shared=[*shared])
+            for each in launches
+        ],
     )
 
 
@@ -51,6 +54,13 @@ def test_another_dtype_or_a_size_that_a_constraint_cannot_see_gets_no_configurat
     assert exported(*trials)["_PLAN"]["required"] == ["dtype"]
     plan = exported(*trials, constraints=["width % BLOCK == 0"])["_PLAN"]
     assert plan["required"] == ["K", "dtype"]
+
+
+def test_with_no_autotune_key_any_integer_that_follows_no_dimension_is_watched():
+    assert exported(trial({}, {}, sizes={"n": 9}))["_PLAN"]["fixed"] == {"n": [9]}
+    trials = [trial({"m": m}, {}, sizes={"m": m, "stride": 4 * m, "n": 9}) for m in (2, 8)]
+    assert exported(*trials)["_PLAN"]["fixed"] == {"n": [9]}
+    assert exported(trial({}, {"m": 2}, sizes={"n": 9}))["_PLAN"]["fixed"] == {"m": [2]}
 
 
 @pytest.mark.parametrize(

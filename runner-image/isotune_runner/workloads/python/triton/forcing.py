@@ -43,7 +43,7 @@ class Forcing:
 
     def __init__(self, kernel: internals.Kernel, files: Path, dimensions: Collection[str]) -> None:
         self.kernel, self._binaries = kernel, binaries_beside(files)
-        self._forced = {*kernel.constants, *internals.OPTIONS, "ir_override"} - {*dimensions}
+        self._forced = kernel.forceable - {*dimensions}
         self._chosen: Parameters | None = None
         self._dry_run: DryRun | None = None
         self._launches, self._is_launching = 0, False
