@@ -8,6 +8,7 @@ import base64
 import dis
 import inspect
 import io
+import linecache
 import math
 import pickle
 import sys
@@ -194,7 +195,23 @@ def _scope_of(definition: Any) -> dict[str, Any]:
     return {**definition.__globals__, **{name: cell.cell_contents for name, cell in cells}}
 
 
+def _class_text(kind: type) -> str:
+    """Python does not know a class's cell, but it knows those of its methods."""
+    for each in vars(kind).values():
+        method = inspect.unwrap(getattr(each, "__func__", each))
+        if isinstance(method, FunctionType) and method.__qualname__.startswith(kind.__qualname__):
+            lines = linecache.getlines(method.__code__.co_filename)
+            for node in ast.walk(ast.parse("".join(lines))):
+                if isinstance(node, ast.ClassDef) and node.name == kind.__name__:
+                    first = min([node.lineno, *(part.lineno for part in node.decorator_list)])
+                    if first <= method.__code__.co_firstlineno <= (node.end_lineno or 0):
+                        return "".join(lines[first - 1 : node.end_lineno])
+    return inspect.getsource(kind)
+
+
 def _text_of(definition: Any) -> str:
+    if isinstance(definition, type):
+        return textwrap.dedent(_class_text(definition))
     if definition.__name__ != "<lambda>":
         return textwrap.dedent(inspect.getsource(definition))
     # Its line may hold others, and the rest of a call.

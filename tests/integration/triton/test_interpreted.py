@@ -137,9 +137,15 @@ def summed(x):
     drain[lambda given: (triton.cdiv(len(x), given["BLOCK"]),)](x, total, len(x))
     return total
 
+class Summed(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        return summed(x)
+
 run = isotune.tune(
-    summed, lambda seed, n: (torch.randint(1, 99, (n,)),), reference=lambda x: x.sum()[None],
-    kernel=drain, problems=[{"n": 40, "weight": 3}], device={"kind": "cpu"},
+    Summed.apply, lambda seed, n: (torch.randint(1, 99, (n,)),),
+    reference=lambda x: x.sum()[None], kernel=drain,
+    problems=[{"n": 40, "weight": 3}], device={"kind": "cpu"},
 )
 print(sorted((each["parameters.BLOCK"], each["outcome"]) for each in run.records()))
 print([(row["problem"], row["weight"]) for row in run.table()])

@@ -1,5 +1,6 @@
 """Loads the functions that the manifest names, and gives each the parameters that it names."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Sequence
@@ -37,15 +38,20 @@ def find(
     return found
 
 
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    # The `apply` of a torch.autograd.Function seems to take any keyword, but it does not.
+    if not hasattr(getattr(function, "__self__", None), "setup_context"):
+        with contextlib.suppress(TypeError, ValueError):  # A built-in need not have one.
+            # A module's own signature takes anything, and passes it to `forward`.
+            return inspect.signature(getattr(function, "forward", function))
+    return inspect.signature(lambda *_: None)
+
+
 class Function:
     def __init__(self, field: str, reference: str, folder: Path) -> None:
         self.field, self._name = f"spec.workload.python.{field}", reference.rpartition(":")[2]
         self.call: Callable[..., Any] = find(self.field, reference, folder, "function", callable)
-        try:
-            # A module's own signature takes anything, and passes it to `forward`.
-            self._signature = inspect.signature(getattr(self.call, "forward", self.call))
-        except (TypeError, ValueError):  # A built-in need not have one.
-            self._signature = inspect.signature(lambda *_: None)
+        self._signature = _signature(self.call)
 
     def given(self, parameters: Parameters) -> Callable[..., Any]:
         """What then takes only the inputs."""
