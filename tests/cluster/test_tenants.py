@@ -29,7 +29,7 @@ def test_a_large_run_works_as_another_user_and_is_counted_until_it_is_purged(clu
 
     identity = {"securityContext": {"runAsUser": 4321, "runAsGroup": 4321, "fsGroup": 4321}}
     document = scripted("large", 1, device=CPU, runner=identity)
-    document["spec"]["files"]["loss.sh"] = "echo loss=$(id -u)\n" + "#" * 100_000
+    document["spec"]["files"]["loss.sh"] = """echo '{"loss": '$(id -u)'}'\n""" + "#" * 100_000
     assert runs.complete(runs.apply(document))["best"]["value"] == 4321
     assert used() > 200_000
     refused = administer(cluster, "purge", "--namespace", runs.namespace, check=False)
@@ -50,6 +50,7 @@ def test_a_sidecar_does_not_keep_a_failed_runners_gpu(cluster, runs):
     pod = job["spec"]["template"]["spec"]
     [runner] = pod["containers"]
     sidecar = {"name": "proxy", "image": runner["image"], "command": ["sleep", "600"]}
+    sidecar["securityContext"] = runner["securityContext"]
     pod["containers"] = [runner | {"command": ["false"]}, sidecar]
     labels = {"isotune.dev/run-uid": job["metadata"]["labels"]["isotune.dev/run-uid"]}
     metadata["annotations"]["isotune.dev/order"] = metadata["annotations"][

@@ -16,7 +16,7 @@ def reattach(db: Transaction, run: TuningRun, live: Collection[str]) -> str | No
     `live` has the UIDs of the TuningRuns that exist.
     """
     uid, table = run.metadata.uid or "", tables.runs
-    named = select(table).filter_by(namespace=run.metadata.namespace, name=run.metadata.name)
+    named = select(table).filter_by(namespace=run.metadata.namespace or "", name=run.metadata.name)
     found = db.sql.execute(named.order_by(table.c.created_at.desc())).all()
     if not (earlier := next((each for each in found if each.uid not in live), None)):
         return None

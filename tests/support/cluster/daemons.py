@@ -90,7 +90,8 @@ def containerd():
     edit = [f"PYTHONPATH={layout.REPOSITORY}", sys.executable, "-m", f"{__package__}.dra_runtime"]
     with_claims = _settings(
         "dra-runc",
-        f'#!/bin/sh\ncase " $* " in *" create "*) env {shlex.join(edit)};; esac\nexec runc "$@"\n',
+        f'#!/bin/sh\ncase " $* " in *" create "*) env {shlex.join(edit)} "$@";; esac\n'
+        'exec runc "$@"\n',
     )
     with_claims.chmod(0o755)
     config = f"""

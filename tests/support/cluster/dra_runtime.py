@@ -1,9 +1,10 @@
 """Adds a claimed GPU and its driver to a container, since Debian's containerd has no CDI.
 
-The runtime class `dra` runs this in the container's bundle, just before runc creates it.
+The runtime class `dra` runs this with runc's arguments, just before runc creates the container.
 """
 
 import json
+import sys
 from pathlib import Path
 
 from tests.support.cluster import layout
@@ -16,7 +17,8 @@ def grant_file(namespace, pod):
 
 
 def main():
-    config = json.loads((file := Path("config.json")).read_text())
+    file = Path(sys.argv[sys.argv.index("--bundle") + 1], "config.json")
+    config = json.loads(file.read_text())
     said = {key.rpartition(".")[2]: text for key, text in config["annotations"].items()}
     granted = grant_file(said["sandbox-namespace"], said["sandbox-name"])
     if said["container-type"] != "container" or not granted.exists():
