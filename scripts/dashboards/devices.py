@@ -1,12 +1,19 @@
 """How well the devices are used, and whether they are fit to time on."""
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
+from grafana_foundation_sdk.models.dashboard import DataTransformerConfig
 
 from scripts.dashboards.frame import CHOSEN, choice, framed
 from scripts.dashboards.panels import lines
 
 _CHOSEN = f'{CHOSEN}, node=~"$node"'
 _NAME = "{{node}} {{device}}"
+_SHORTER_NAMES = {
+    # The name of a CPU's cores begins with their node's.
+    r"^(\S+) \1/(.*)$": "$1 $2",
+    # A whole UUID doesn't fit in the legend.
+    r"^(\S+ GPU-\w{8})-\S+(\w{4})$": "$1…$2",
+}
 _IDLE = "It is also 0% while nothing is timed: see Busy share and Waiting for quiet."
 _NO_NVML = "No readings: they come from NVIDIA GPUs"
 
@@ -71,11 +78,15 @@ def dashboard() -> Dashboard:
         ),
         lines("Power", "At the end of the latest timing.", "watt", {_NAME: _gauge("power_watts")}),
     ]
+    renames = [
+        DataTransformerConfig(id_val="renameByRegex", options={"regex": old, "renamePattern": new})
+        for old, new in _SHORTER_NAMES.items()
+    ]
     return framed(
         "Devices",
         "The devices that TuningRuns hold, or held in the last five minutes.",
         [
-            *(each.min(0).max(1) for each in shares),
-            *(each.span(8).no_value(_NO_NVML) for each in readings),
+            *(each.min(0).max(1).transformations(renames) for each in shares),
+            *(each.span(8).no_value(_NO_NVML).transformations(renames) for each in readings),
         ],
     ).with_variable(choice("node", f"isotune_device_held_seconds_total{{{CHOSEN}}}"))

@@ -12,7 +12,12 @@ from grafana_foundation_sdk.builders import (
     timeseries,
 )
 from grafana_foundation_sdk.models import common as styles
-from grafana_foundation_sdk.models.dashboard import FieldColorModeId, Threshold, ThresholdsMode
+from grafana_foundation_sdk.models.dashboard import (
+    DynamicConfigValue,
+    FieldColorModeId,
+    Threshold,
+    ThresholdsMode,
+)
 
 SOURCE = styles.DataSourceRef(type_val="prometheus", uid="${datasource}")
 
@@ -38,6 +43,27 @@ def lines(title: str, description: str, unit: str, queries: Queries) -> timeseri
     return panel.span(12).height(8).line_width(2).legend(legend).tooltip(tooltip)
 
 
+def counts(title: str, description: str, queries: Queries) -> timeseries.Panel:
+    """Whole numbers. Without a soft maximum, the axis of a line at zero goes up to 100."""
+    panel = lines(title, description, "short", queries).min(0).axis_soft_max(4).decimals(0)
+    return panel.line_interpolation(styles.LineInterpolation.STEP_AFTER)
+
+
+def stacked(panel: timeseries.Panel) -> timeseries.Panel:
+    """Areas, since lines with equal values hide each other."""
+    stacking = common.StackingConfig().mode(styles.StackingMode.NORMAL).group("A")
+    points = styles.VisibilityMode.NEVER
+    return panel.stacking(stacking).line_width(0).fill_opacity(70).show_points(points)
+
+
+def with_colours(panel: timeseries.Panel, by_legend: dict[str, str]) -> timeseries.Panel:
+    """Grafana otherwise colours lines in their order, and the first is green even for Failed."""
+    for legend, colour in by_legend.items():
+        fixed = DynamicConfigValue(id_val="color", value=_fixed(colour).build())
+        panel.override_by_name(legend, [fixed])
+    return panel
+
+
 def bars(title: str, description: str, unit: str, label: str, series: str) -> bargauge.Panel:
     """One bar for each value of the label, at the end of the time range."""
     queries = {"{{" + label + "}}": f"sum by ({label}) ({series})"}
@@ -50,7 +76,14 @@ def bars(title: str, description: str, unit: str, label: str, series: str) -> ba
         .display_name("${__field.labels." + label + "}")
         .orientation(styles.VizOrientation.HORIZONTAL)
         .display_mode(styles.BarGaugeDisplayMode.BASIC)
-        .color_scheme(_blue())
+        # Or the text grows and shrinks with the number of bars.
+        .name_placement(styles.BarGaugeNamePlacement.LEFT)
+        # With a size for the names too, Grafana clips those of thin bars.
+        .text(common.VizTextDisplayOptions().value_size(16))
+        .sizing(styles.BarGaugeSizing.MANUAL)
+        .min_viz_height(14)
+        .max_viz_height(40)
+        .color_scheme(_fixed("blue"))
         .reduce_options(_latest())
     )
 
@@ -61,7 +94,7 @@ def number(title: str, description: str, unit: str, query: str) -> stat.Panel:
         .span(6)
         .height(4)
         .graph_mode(styles.BigValueGraphMode.NONE)
-        .color_scheme(_blue())
+        .color_scheme(_fixed("blue"))
         .reduce_options(_latest())
     )
 
@@ -81,8 +114,8 @@ def _filled(panel: _Panel, title: str, description: str, unit: str, queries: Que
     return panel.title(title).description(description).unit(unit).datasource(SOURCE)
 
 
-def _blue() -> dashboard.FieldColor:
-    return dashboard.FieldColor().mode(FieldColorModeId.FIXED).fixed_color("blue")
+def _fixed(colour: str) -> dashboard.FieldColor:
+    return dashboard.FieldColor().mode(FieldColorModeId.FIXED).fixed_color(colour)
 
 
 def _latest() -> common.ReduceDataOptions:

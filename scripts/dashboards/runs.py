@@ -4,10 +4,24 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard
 from grafana_foundation_sdk.models.common import LineInterpolation
 from grafana_foundation_sdk.models.dashboard import DynamicConfigValue
 
+from isotune.schema.trial import Outcome
 from scripts.dashboards.frame import CHOSEN, framed
-from scripts.dashboards.panels import bars, lines, number
+from scripts.dashboards.panels import bars, coloured, counts, lines, number, with_colours
 
 _NAME = "{{namespace}}/{{run}}"
+_NO_TABLE = "No chosen run has spec.problems"
+_OUTCOME_COLOURS = {
+    Outcome.MEASURED: "green",
+    Outcome.PRUNED: "blue",
+    Outcome.BUILD_FAILED: "orange",
+    Outcome.LAUNCH_FAILED: "super-light-orange",
+    Outcome.OUT_OF_MEMORY: "purple",
+    Outcome.CRASHED: "dark-red",
+    Outcome.TIMED_OUT: "super-light-purple",
+    Outcome.WRONG_RESULT: "light-red",
+    Outcome.DEVICE_UNUSED: "gray",
+    Outcome.DISTURBED: "yellow",
+}
 
 
 def _each(metric: str, by: str = "", only: str = "") -> str:
@@ -36,11 +50,22 @@ def dashboard() -> Dashboard:
     activities = _each("isotune_run_activity_seconds_total", "activity")
     timing = _each("isotune_run_activity_seconds_total", only='activity="timing"')
     held = _each("isotune_run_held_seconds_total")
+    failed = number("Failed", "The condition Failed of each says why.", "none", _in_phase("Failed"))
+    pace = lines(
+        "Trials a minute",
+        "By outcome, over the chosen runs.",
+        "short",
+        {
+            "{{outcome}}": "60 * sum by (outcome) "
+            f"(rate(isotune_trials_total{{{CHOSEN}}}[$__rate_interval]))"
+            f" and sum by (outcome) ({outcomes}) > 0"
+        },
+    )
     panels = [
         number("Running", "Runs with a live runner.", "none", _in_phase("Running")),
         number("Pending", "Runs that wait for a runner.", "none", _in_phase("Pending")),
         number("Succeeded", "Runs that ended with a best.", "none", _in_phase("Succeeded")),
-        number("Failed", "The condition Failed of each says why.", "none", _in_phase("Failed")),
+        coloured(failed, "blue", 1, "red"),
         lines(
             "Progress",
             "Trials made, as a share of search.maxTrials. It is 100% once the run has succeeded.",
@@ -89,33 +114,6 @@ def dashboard() -> Dashboard:
         )
         .min(0)
         .max(1),
-        lines(
-            "Trials a minute",
-            "By outcome, over the chosen runs.",
-            "short",
-            {
-                "{{outcome}}": "60 * sum by (outcome) "
-                f"(rate(isotune_trials_total{{{CHOSEN}}}[$__rate_interval]))"
-                f" and sum by (outcome) ({outcomes}) > 0"
-            },
-        ).min(0),
-        lines(
-            "Problems tuned",
-            "Of a run with spec.problems, the share that have a configuration that works.",
-            "percentunit",
-            {_NAME: f"{_each('isotune_table_tuned_problems')} / {_each('isotune_table_problems')}"},
-        )
-        .min(0)
-        .max(1),
-        lines(
-            "Configurations in the table",
-            "How many different ones a run's table names. problems.maxConfigurations limits that "
-            "when the run ends.",
-            "short",
-            {_NAME: _each("isotune_table_configurations")},
-        )
-        .line_interpolation(LineInterpolation.STEP_AFTER)
-        .min(0),
         bars(
             "Isolation",
             "Timings by the guard's verdict. Unverified means that its checks could not run.",
@@ -123,5 +121,21 @@ def dashboard() -> Dashboard:
             "verdict",
             _each("isotune_isolation_verdicts_total", "verdict"),
         ),
+        with_colours(pace, {each.value: _OUTCOME_COLOURS[each] for each in Outcome}).min(0),
+        lines(
+            "Problems tuned",
+            "Of a run with spec.problems, the share that have a configuration that works.",
+            "percentunit",
+            {_NAME: f"{_each('isotune_table_tuned_problems')} / {_each('isotune_table_problems')}"},
+        )
+        .min(0)
+        .max(1)
+        .no_value(_NO_TABLE),
+        counts(
+            "Configurations in the table",
+            "How many different ones a run's table names. problems.maxConfigurations limits that "
+            "when the run ends.",
+            {_NAME: _each("isotune_table_configurations")},
+        ).no_value(_NO_TABLE),
     ]
     return framed("Runs", "Progress, results and time spent of TuningRuns.", panels)
