@@ -56,7 +56,7 @@ bench: .venv/for-triton $(PEERS)/for-$(DEVICE)
 	$(if $(REPLAYED),,@echo "No replayed benchmarks: name recordings, as in: make bench SPACES=FOLDER")
 	@code=0; for each in "metaschedule --device $(DEVICE)" \
 		"tiled_matmul --device $(DEVICE) $(PEERS)/bin/python" \
-		checks cubins triton_compile own_cost startup guard gate ledger many_problems $(REPLAYED); do \
+		checks cubins triton_compile own_cost startup guard gate ledger capacity many_problems $(REPLAYED); do \
 		printf '\n== %s\n' "$$each"; $(BIN)/python -m benchmarks.$$each || code=1; \
 	done; exit $$code
 

@@ -54,12 +54,12 @@ def _open(url: str, count: int) -> Ledger:
     return ledger
 
 
-def _announcement(runner: int) -> Announcement:
+def announcement(runner: int) -> Announcement:
     device = Device(id=f"GPU-{runner:036}", kind="cuda", model="simulated")
     return Announcement(device=device, node=f"node-{runner}", checked_against="Nothing")
 
 
-def _claim(runner: int, numbers: range) -> ClaimRequest:
+def made_up_claim(runner: int, numbers: range) -> ClaimRequest:
     offers = [
         Candidate(key=f"{runner}-{n}", parameters={"block": n % 64, "tile": n, "unroll": runner})
         for n in numbers
@@ -69,7 +69,7 @@ def _claim(runner: int, numbers: range) -> ClaimRequest:
     )
 
 
-def _report(candidate: Candidate) -> Report:
+def made_up_report(candidate: Candidate) -> Report:
     samples, now = sorted(random.uniform(1, 2) for _ in range(_SAMPLES)), datetime.now(UTC)
     result = Result(
         outcome=Outcome.MEASURED,
@@ -127,14 +127,16 @@ async def throughput(url: str, folder: Path, count: int, each: int, window: int)
         (token := folder / f"token-{runner}").write_text(str(runner))
         client = LedgerClient(address, token, patience=10)
         await client.register()
-        await client.announce(_announcement(runner))
+        await client.announce(announcement(runner))
         return client
 
     async def write(runner: int, client: LedgerClient) -> None:
         for first in range(0, each, window):
-            reply = await client.claim(_claim(runner, range(first, min(first + window, each))))
+            reply = await client.claim(
+                made_up_claim(runner, range(first, min(first + window, each)))
+            )
             for candidate in reply.held:
-                acknowledged.add((await client.report(_report(candidate))).number)
+                acknowledged.add((await client.report(made_up_report(candidate))).number)
         await client.close()
 
     acknowledged: set[int] = set()
@@ -171,11 +173,15 @@ async def grow(url: str, total: int, count: int = 8, window: int = 50) -> tuple[
     async def write(runner: int) -> None:
         who = Identity(_UID, str(runner))
         await ledger.call(runners.register, who, Empty())
-        await ledger.call(runners.announce, who, _announcement(runner))
+        await ledger.call(runners.announce, who, announcement(runner))
         own = range(runner, total, count)
         for first in range(0, len(own), window):
-            reply = await ledger.call(claims.claim, who, _claim(runner, own[first:][:window]))
-            await asyncio.gather(*(ledger.call(trials.report, who, _report(c)) for c in reply.held))
+            reply = await ledger.call(
+                claims.claim, who, made_up_claim(runner, own[first:][:window])
+            )
+            await asyncio.gather(
+                *(ledger.call(trials.report, who, made_up_report(c)) for c in reply.held)
+            )
             await _status(ledger, count)
 
     with closing(_open(url, count)) as ledger:

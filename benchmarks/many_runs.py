@@ -198,7 +198,7 @@ def main() -> None:
     print()
     ratio = ours.seconds / bare.seconds
     held = [
-        _verdict(f"isotune takes {ratio:.2f} times as long", "at most 2", ratio <= 2),
+        _verdict(f"isotune takes {ratio:.2f} times as long", "at most 1.3", ratio <= 1.3),
         _verdict(f"its peak, idling included, is {peak:.0f} MB", "under 300", peak < 300),
         _verdict(f"{writes} API writes in {options.idle} idle seconds", "none", not writes),
     ]

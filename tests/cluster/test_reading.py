@@ -3,6 +3,7 @@
 import json
 import sys
 import textwrap
+from functools import partial
 from pathlib import Path
 
 from tests.support.cluster import layout, shell
@@ -61,6 +62,13 @@ def test_a_run_is_read_and_exported_from_outside_the_cluster(cluster, namespace,
     assert (
         json.loads(isotune("trials", "matmul", "2", "-o", "json"))["value"] == records[1]["value"]
     )
+
+    address = cluster.get("service", layout.RELEASE, layout.RELEASE_NAMESPACE)["spec"]["clusterIP"]
+    reading = partial(Runs(cluster, namespace).isotune, "trials", "matmul", "-o", "json")
+    direct = reading(env={"ISOTUNE_RESULTS_URL": f"http://{address}:8082"})
+    assert len(json.loads(direct.stdout)) == 3
+    wrong = reading(env={"ISOTUNE_RESULTS_URL": f"http://{address}:8080"}, check=False)
+    assert "ISOTUNE_RESULTS_URL" in wrong.stderr
 
     isotune("export", "matmul", "--out", "run.json")
     assert len(json.loads((tmp_path / "run.json").read_text())["trials"]) == 3

@@ -26,13 +26,19 @@ def test_a_run_ends_on_another_node_with_its_exact_budget(cluster, namespace):
     with second_node.started(cluster) as cut_power:
         runs.apply(scripted("slow", BUDGET, runner=runner))
         cluster.eventually(lambda: runs.status("slow")["trials"]["total"], 180)
+        hosts = [each["spec"]["nodeName"] for each in runs.pods("slow")]
         cut_power()
         before = more_than(runs, [])
         assert len(before) < BUDGET
         status = runs.complete("slow")
+        hosts += [
+            e["spec"]["nodeName"]
+            for e in runs.pods("slow")
+            if "deletionTimestamp" not in e["metadata"]
+        ]
 
     trials = more_than(runs, before)
     assert [each["number"] for each in trials] == list(range(1, BUDGET + 1))
     assert {each["outcome"] for each in trials} == {"Measured"}
-    assert {each["node"] for each in trials} == {second_node.NAME, layout.NODE_NAME}
+    assert hosts == [second_node.NAME, layout.NODE_NAME]
     assert status["trials"]["total"] == BUDGET

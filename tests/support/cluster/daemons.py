@@ -27,6 +27,7 @@ def etcd():
         f"--listen-client-urls={ETCD}",
         f"--advertise-client-urls={ETCD}",
         "--logger=zap",
+        f"--quota-backend-bytes={8 * 2**30}",
         # The data never outlives a boot, and image builds can stall an fsync for seconds.
         "--unsafe-no-fsync",
     ]
