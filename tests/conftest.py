@@ -7,7 +7,9 @@ import pytest
 
 from tests.support import gpu_driver, postgresql
 
-pytest.register_assert_rewrite("tests.support.device_contract", "tests.support.gpu_cases")
+pytest.register_assert_rewrite(
+    "tests.support.device_contract", "tests.support.gpu_cases", "tests.support.cluster.chaos"
+)
 
 TIERS = ("tests/unit", "tests/integration", "tests/compatibility", "tests/gpu", "tests/cluster")
 # These assert no timing, and lock no device that another test wants.

@@ -11,8 +11,7 @@ def test_two_runners_make_a_table_that_is_read_from_outside(cluster, namespace, 
     document = sweeps.replay(problems={"maxConfigurations": 3}, device={"count": 2})
     document["spec"]["problems"]["dimensions"] = [{"name": "size", "values": [1, 16, 64, 1024]}]
     name = runs.apply(document)
-    runs.wait_for_reason(name, "Complete", "SpaceExhausted")
-    status = runs.status(name)
+    status = runs.complete(name)
     assert status["trials"]["total"] == 80  # 20 for each, so the CRD has filled in no budget.
     assert (status["table"]["tuned"], status["table"]["configurations"]) == (4, 3)
     queries = dashboards.panel_queries(namespace=namespace, run=name)

@@ -117,7 +117,12 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 600
           readinessProbe:
+            {{- if gt $replicas 1 }}
+            # A lost watch or database would take every replica out of the Service at once.
+            tcpSocket: {port: ledger}
+            {{- else }}
             httpGet: {path: /readyz, port: metrics}
+            {{- end }}
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 5

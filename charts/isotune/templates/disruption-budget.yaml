@@ -8,7 +8,7 @@ metadata:
     {{- include "isotune.labels" . | nindent 4 }}
 spec:
   maxUnavailable: 1
-  # While the database is down no replica is ready, and that must not hold up a drain.
+  # A replica that cannot start must not hold up a drain.
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:

@@ -42,13 +42,12 @@ class Election:
     def leads(self) -> bool:
         return self._clock() < self._leads_until
 
-    async def run(self, is_fit: Callable[[], bool], on_change: Callable[[bool], None]) -> None:
-        """A replica that is not fit neither takes the Lease nor renews it."""
+    async def run(self, on_change: Callable[[bool], None]) -> None:
         led = self.leads()
         while self._name:
             try:
                 async with asyncio.timeout(_TRUSTED_SECONDS / 2):
-                    if is_fit() and await self.try_once() and led:
+                    if await self.try_once() and led:
                         on_change(True)
             except (ApiError, TimeoutError) as error:
                 _log.warning("can't use the Lease %s: %s", self._name, str(error) or "no answer")

@@ -210,5 +210,7 @@ async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
         raise web.HTTPConflict(text=str(error)) from None
     except StorageError as error:
         unavailable = web.HTTPServiceUnavailable(text=str(error))
-        unavailable.force_close()  # The next try may then reach another replica.
-        raise unavailable from None
+    except web.HTTPServiceUnavailable as error:
+        unavailable = error
+    unavailable.force_close()  # The next try may then reach another replica.
+    raise unavailable

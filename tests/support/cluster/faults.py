@@ -1,4 +1,4 @@
-"""Breaks things on the node. Each victim is a descendant of the node's first process."""
+"""Breaks things on the node. Each victim is a descendant of a node's first process."""
 
 import contextlib
 import os
@@ -31,7 +31,7 @@ class Faults:
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
         self._cluster.kubectl("create", "--raw", path, "-f", "-", input=eviction)
 
-    def kill_operator(self, only=None):
+    def kill_operator(self, only=None, timeout=180):
         """`only` names one replica's pod."""
 
         def serving():
@@ -43,7 +43,7 @@ class Faults:
                         return name, found[name], status["restartCount"]
             return None
 
-        pod, process, restarts = eventually(serving, timeout=180)
+        pod, process, restarts = eventually(serving, timeout)
         process.kill()
         if restarts:
             # From the second restart on the kubelet waits, twice as long each time.
@@ -98,7 +98,9 @@ class Faults:
 
     def _containers(self, module):
         found = {}
-        for process in psutil.Process(self._cluster.node.pid).children(recursive=True):
+        # A second node descends from this process.
+        roots = psutil.Process(self._cluster.node.pid), psutil.Process()
+        for process in (each for root in roots for each in root.children(recursive=True)):
             with contextlib.suppress(psutil.Error, OSError):
                 if process.cmdline()[1:3] == ["-m", module] and _is_first_in_its_pod(process):
                     found[process.environ()["HOSTNAME"]] = process

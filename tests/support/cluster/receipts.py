@@ -13,7 +13,7 @@ class Receipts:
     """A pod's log is deleted with it, so each is opened as soon as it appears."""
 
     def __init__(self, namespace):
-        self._pattern, self._logs = f"pods/{namespace}_*/runner/*.log", {}
+        self._pattern, self._logs = f"*pods/{namespace}_*/runner/*.log", {}
         self._over = threading.Event()
         self._opener = threading.Thread(target=self._open_new_logs)
         self._opener.start()

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from tests.support.cluster import cgroups, daemons, layout
-from tests.support.cluster.node import Daemons, folder
+from tests.support.cluster.node import Daemons, bind, folder
 from tests.support.cluster.shell import eventually, run
 
 NAME = "isotune-second"
@@ -52,8 +52,9 @@ def main():
     socket.sethostname(NAME)
     run("mount", "-t", "proc", "proc", "/proc")
     own = (layout.KUBELET_HOME, layout.INSIDE / "containerd", layout.CONTAINERD_SOCKET.parent)
-    for path in (*own, "/var/log/pods", "/var/log/containers", "/run/netns"):
+    for path in (*own, "/var/log/containers", "/run/netns"):
         run("mount", "-t", "tmpfs", "-o", "size=4g", "tmpfs", folder(Path(path)))
+    bind(folder(layout.LOGS / "second-pods"), "/var/log/pods")
     run("mount", "--make-rshared", "/")
     cgroups.create(NAME)
     apart = {"port": 10260, "healthzPort": 10258, "cgroupRoot": f"/{layout.CGROUP}/{NAME}"}
