@@ -65,7 +65,9 @@ def host(tmp_path_factory, python312, gpu_libraries):
 def rehearsal(host):
     done = host.run("out", "--quick")
     with tarfile.open(host.folder / "out" / kit_run.ARCHIVE) as archive:
-        archive.extractall(host.folder / "unpacked", filter="data")
+        # As an argument, it would need Python 3.11.4, which Debian 12 lacks.
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall(host.folder / "unpacked")
     summary = (host.folder / "out" / kit_run.SUMMARY).read_text()
 
     def data(stage):

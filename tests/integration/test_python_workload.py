@@ -37,6 +37,11 @@ BENCH = """
             return x
         if way == "unwritten":
             return np.empty_like(x)
+        if way == "stale":
+            2 * x
+            out = np.empty_like(x)
+            out[:8], out[-8:] = 2 * x[:8], 2 * x[-8:]  # Where the allocator has written.
+            return out
         if way == "short":
             return x[:5]
         if way == "wrong":
@@ -94,6 +99,7 @@ async def test_each_fault_costs_one_trial(start):
     assert (trials.executor.checked_against, trials.executor.warnings) == ("Reference", [])
     for way, outcome, words in [
         ("unwritten", Outcome.WRONG_RESULT, "values are wrong"),
+        ("stale", Outcome.WRONG_RESULT, "values are wrong"),
         ("wrong", Outcome.WRONG_RESULT, "outputs[0]: 1000 of 1000 values are wrong"),
         ("short", Outcome.WRONG_RESULT, "has shape (5,), where (1000,) is right"),
         ("remembers", Outcome.WRONG_RESULT, "right at first, but not after timing"),

@@ -45,7 +45,9 @@ class Metrics(Collector):
             "isotune_reconcile_queue_depth", "Runs waiting for a pass.", registry=self.registry
         ).set_function(queue_depth)
         Gauge(
-            "isotune_leader", "1 in the replica that reconciles, else 0.", registry=self.registry
+            "isotune_leader",
+            "1 in the replica that reconciles, which alone has the series of runs and devices.",
+            registry=self.registry,
         ).set_function(leads)
 
     def record(self, uid: str, namespace: str, name: str, status: Status) -> None:

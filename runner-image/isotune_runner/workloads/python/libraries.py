@@ -1,15 +1,17 @@
 """What differs between NumPy, PyTorch and CuPy. One is used only if the user's code imported it."""
 
 import contextlib
+import ctypes
 import gc
 import random
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+_M_PERTURB = -6
 _NUMBERS = (bool, int, float, complex, np.number, np.bool_)
 
 
@@ -99,6 +101,20 @@ def poison(freed: Sequence[tuple[str, int]], draw: int) -> None:
         else:
             torch = sys.modules["torch"]
             held.append(torch.full((size,), byte, dtype=torch.uint8, device=allocator))
+
+
+@contextlib.contextmanager
+def junk_in_new_memory(outputs: Sequence[tuple[str, int]]) -> Iterator[None]:
+    """If `outputs` are on the host, whose allocator may hand out any block that was ever freed."""
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+    if not (mallopt and any(allocator in ("numpy", "cpu") for allocator, _ in outputs)):
+        yield
+        return
+    mallopt(_M_PERTURB, 0xA5)
+    try:
+        yield
+    finally:
+        mallopt(_M_PERTURB, 0)
 
 
 def release_cached_memory() -> None:

@@ -319,7 +319,9 @@ class LoadedFunction:
             self._problems.inputs(self._call, draw)  # Each time, so that both calls start alike.
         self._give(draw)
         self.set_up()
-        seconds = self._launch(self._once_on_device) if self._by_device else self.launch()
+        # Not in the first checked call, by whose time a candidate may be pruned.
+        with libraries.junk_in_new_memory(self._problems.output_blocks):
+            seconds = self._launch(self._once_on_device) if self._by_device else self.launch()
         self.judge()
         return seconds
 

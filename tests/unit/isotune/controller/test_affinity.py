@@ -156,7 +156,8 @@ def test_only_nodes_that_the_run_could_use_are_counted():
     absent = explain(nodes, {}, "H100")
     assert (absent.reason, "Tesla-T4" in absent.message) == ("NoSuchModel", True)
     assert explain(NODES, {}, "H100") is explain(nodes, {"pool": "b"}, None) is None
-    assert "and 97 more nodes" in explain([sliced] * 100, {}, None).message
+    many = [Node(f"sliced-{n}", sliced.labels) for n in range(100)]
+    assert "and 97 more nodes" in explain(many, {}, None).message
 
 
 async def test_nodes_are_read_sparingly_and_may_be_unreadable():
