@@ -48,6 +48,8 @@ def _serve(url: str, count: int, parent: Connection) -> None:
         spec = {"workload": COMMAND, "device": {"count": _OF_A_RUN}, "search": {"maxTrials": 10**6}}
         for runner in range(0, count, _OF_A_RUN):
             run = tuning_run(f"run-{runner}", uid=_uid(runner), **spec)
+            metadata = run.metadata.model_copy(update={"namespace": _uid(runner)})
+            run = run.model_copy(update={"metadata": metadata})
             ledger.do(runs.create, run, Definition.of(run.spec, {}, "cuda"))
         routes = runner_application(ledger, identify, lambda uid: queue.add_within(uid, 1))
         await (server := web.AppRunner(routes, access_log=None)).setup()

@@ -102,20 +102,20 @@ def _usage(cluster: Cluster, operator: Operator) -> tuple[float, float]:
     return (int(user) + int(system)) / 100, int(peak) * 1024 / 1e6
 
 
-def _await(resource: str, namespace: str, field: str, count: int) -> None:
-    """Returns when `count` objects have `field`."""
-    template = f'jsonpath={{.metadata.name}} {{{field}}}{{"\\n"}}'
-    watch = ("get", resource, "-n", namespace, "--watch", "--request-timeout=60s", "-o", template)
+def _await(path: str, sign: bytes, count: int) -> None:
+    """Returns when the JSON of `count` objects holds `sign`."""
+    # Raw, since the API server drops a watcher that falls behind, as kubectl's own does.
+    watch = [layout.HOME / "kubectl", "get", "--raw", f"{path}?watch=1&timeoutSeconds=60"]
     seen, end = set(), time.monotonic() + 600
-    # The API server drops a watcher that falls behind.
     while time.monotonic() < end:
-        with subprocess.Popen([layout.HOME / "kubectl", *watch], stdout=subprocess.PIPE) as watcher:
-            for name, *value in map(bytes.split, watcher.stdout or ()):
-                seen |= {name} if value else set()
+        with subprocess.Popen(watch, stdout=subprocess.PIPE) as watcher:
+            for line in watcher.stdout or ():
+                if sign in line and (name := re.search(rb'"name":"(run-\d+)', line)):
+                    seen.add(name[1])
                 if len(seen) == count:
                     watcher.kill()
                     return
-    sys.exit(f"only {len(seen)} of {count} {resource} had {field} in time")
+    sys.exit(f"only {len(seen)} of {count} in {path} were ready in time")
 
 
 def _apply(cluster: Cluster, operator: Operator, namespace: str, count: int) -> float:
@@ -129,10 +129,10 @@ def _apply(cluster: Cluster, operator: Operator, namespace: str, count: int) -> 
 
     with ThreadPoolExecutor(_CLIENTS + 2) as pool:
         start = time.perf_counter()
-        resource = f"{operator.plural}.{operator.group}"
+        path = f"/apis/{operator.group}/v1alpha1/namespaces/{namespace}/{operator.plural}"
         work = [
-            pool.submit(_await, resource, namespace, ".status.phase", count),
-            pool.submit(_await, "jobs", namespace, ".metadata.uid", count),
+            pool.submit(_await, path, b'"phase":"', count),
+            pool.submit(_await, f"/apis/batch/v1/namespaces/{namespace}/jobs", b"", count),
             *(pool.submit(create, client) for client in range(min(_CLIENTS, count))),
         ]
         for each in work:
