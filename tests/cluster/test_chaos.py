@@ -1,4 +1,4 @@
-"""Several runs under faults of five kinds. CHAOS_FAULTS and CHAOS_SEED change how many and which."""
+"""Several runs under faults of five kinds. CHAOS_FAULTS and CHAOS_SEED vary them."""
 
 import contextlib
 import os
