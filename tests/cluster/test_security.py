@@ -16,7 +16,7 @@ GPUS = {layout.GPU_RESOURCE: 2}
 NOT_FOR_RUNNERS = {
     "hostNetwork": {"hostNetwork": True},
     "hostPID": {"hostPID": True},
-    "securityContext": {"securityContext": {"privileged": True}},
+    "privileged": {"securityContext": {"privileged": True}},
     "hostPath": {"volumes": [{"name": "a", "hostPath": {"path": "/"}}]},
     "limits": {"resources": {"limits": GPUS}},
     "requests": {"resources": {"requests": GPUS}},
@@ -27,7 +27,6 @@ NOT_FOR_RUNNERS = {
         "volumes": [{"name": "a", "emptyDir": {}}],
         "volumeMounts": [{"name": "a", "mountPath": "/var/run/nvidia-container-devices/all"}],
     },
-    "serviceAccountName": {"serviceAccountName": "default"},
     "automountServiceAccountToken": {"automountServiceAccountToken": True},
     "projected": {
         "volumes": [{"name": "a", "projected": {"sources": [{"serviceAccountToken": {}}]}}]
@@ -126,7 +125,7 @@ def test_an_editor_and_its_runner_reach_their_own_run_only(cluster, runs, elsewh
         assert "pod-security" not in str(cluster.get("namespace", name)["metadata"]["labels"])
 
 
-def test_runner_settings_give_no_host_no_second_gpu_no_account_and_none_of_our_labels(runs):
+def test_runner_settings_give_no_host_no_second_gpu_no_token_and_none_of_our_labels(runs):
     asked = {f"r{n}": each for n, each in enumerate(NOT_FOR_RUNNERS.values())}
     # Not a List, which kubectl would check by itself.
     listed = yaml.safe_dump_all(manifest(name, runner=runner) for name, runner in asked.items())

@@ -79,7 +79,8 @@ def test_strict_works_beside_wsls_idle_display_server(shell, stand_in):
     fast, slow = gpu_cases.trials(shell, "dawdle")
     assert fast["isolation"]["verdict"] == "Clean"
     assert fast["isolation"]["evidence"]["bystanders"] == ["the display server Xwayland (PID 23)"]
-    assert slow["outcome"] == "Pruned"
+    # Either may be built first.
+    assert slow["outcome"] == ("Pruned" if slow["startedAt"] > fast["startedAt"] else "Measured")
 
 
 def test_mps_needs_its_own_consent(shell, stand_in):
