@@ -100,7 +100,7 @@ async def operate(settings: Settings) -> None:
         work = [
             *(queue.work(reconcile_if_leading) for _ in range(_WORKERS)),
             watches.relist(),
-            election.run(on_election),
+            election.run(on_election, lambda: health.trouble is None),
             keep_sweeping(ledger, watches, settings.retention, election.leads),
             health.watch(look_at_open_runs),
             metrics.storage.follow(ledger, health),

@@ -4,6 +4,7 @@ import hashlib
 import json
 
 from isotune.controller.api_server import Object
+from isotune.controller.objects import owner_reference
 from isotune.schema import names
 from isotune.schema.products import product_pattern
 from isotune.schema.run import TuningRun
@@ -28,7 +29,6 @@ def template(run: TuningRun, device_class: str, model: str | None) -> Object:
         "selectors": [{"cel": {"expression": " && ".join(rules)}}],
     }
     uid = run.metadata.uid or ""
-    owner = {"apiVersion": names.API_VERSION, "kind": names.KIND, "name": run.metadata.name}
     digest = hashlib.sha256(json.dumps([uid, wanted]).encode()).hexdigest()[:16]
     return {
         "apiVersion": API.removeprefix("/apis/"),
@@ -36,7 +36,7 @@ def template(run: TuningRun, device_class: str, model: str | None) -> Object:
         "metadata": {
             "name": f"isotune-{digest}",
             "labels": {names.RUN_UID_LABEL: uid},
-            "ownerReferences": [owner | {"uid": uid}],
+            "ownerReferences": [owner_reference(run)],
         },
         "spec": {"spec": {"devices": {"requests": [{"name": "gpu", "exactly": wanted}]}}},
     }

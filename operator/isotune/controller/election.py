@@ -20,6 +20,8 @@ LEASE_SECONDS = 12
 """Others take over once they have seen no renewal for this long."""
 _TRUSTED_SECONDS = 8
 _RETRY_SECONDS = 2
+UNFIT_SECONDS = 6
+"""A leader that has been without its database for this long lets another replica try."""
 
 
 class Election:
@@ -38,13 +40,16 @@ class Election:
         self._leads_until = -math.inf if name else math.inf
         # Only the time between two of our own readings counts, since nodes' clocks differ.
         self._seen: tuple[Object, float] = {}, clock()
+        self._unfit_since: float | None = None
+        self._abstains_until = -math.inf
 
     def leads(self) -> bool:
         return self._clock() < self._leads_until
 
-    async def run(self, on_change: Callable[[bool], None]) -> None:
+    async def run(self, on_change: Callable[[bool], None], is_fit: Callable[[], bool]) -> None:
         led = self.leads()
         while self._name:
+            await self.resign_unless(is_fit())
             try:
                 async with asyncio.timeout(_TRUSTED_SECONDS / 2):
                     if await self.try_once() and led:
@@ -57,8 +62,21 @@ class Election:
                 on_change(led)
             await asyncio.sleep(_RETRY_SECONDS)
 
+    async def resign_unless(self, is_fit: bool) -> None:
+        """Only once in an outage: if all replicas share it, one must lead, to tell the runs."""
+        now = self._clock()
+        if is_fit:
+            self._unfit_since = None
+        elif self._unfit_since is None:
+            self._unfit_since = now
+        elif self.leads() and now - self._unfit_since >= UNFIT_SECONDS:
+            self._unfit_since, self._abstains_until = math.inf, now + 2 * _RETRY_SECONDS + 1
+            await self.resign()
+
     async def try_once(self) -> bool:
         """Takes or renews the Lease if it may. Returns whether a time of leading has begun."""
+        if self._clock() < self._abstains_until:
+            return False
         asked, lease = self._clock(), await self._api.find(self._path)
         spec = lease.get("spec", {}) if lease else {}
         if spec != self._seen[0]:

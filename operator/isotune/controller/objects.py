@@ -249,3 +249,9 @@ def _trouble(status: Object) -> Cause | None:
             case {"terminated": {"exitCode": code} as state} if code:
                 return last_words(code, state.get("message", ""))
     return None
+
+
+def owner_reference(run: TuningRun) -> Object:
+    """Kubernetes deletes an object that has this with its run."""
+    owner = {"apiVersion": API_VERSION, "kind": KIND, "name": run.metadata.name}
+    return owner | {"uid": run.metadata.uid or "", "controller": True}

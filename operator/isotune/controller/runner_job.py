@@ -17,6 +17,7 @@ from isotune.controller.objects import (
     PRIORITY_LABEL,
     RUNNER_CONTAINER,
     Order,
+    owner_reference,
 )
 from isotune.controller.settings import Settings
 from isotune.schema import names
@@ -62,7 +63,6 @@ def runner_job(
     }
     # The same order always gives the same name, so a repeated creation is refused.
     suffix = f"-{uid[:6]}-{order.generation}-{order.attempt}"
-    owner = {"apiVersion": names.API_VERSION, "kind": names.KIND, "name": name, "uid": uid}
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
@@ -76,7 +76,7 @@ def runner_job(
                 PIN_ANNOTATION: pin.digest,
                 DEFAULTS_ANNOTATION: defaults_digest(run.spec, settings),
             },
-            "ownerReferences": [owner | {"controller": True}],
+            "ownerReferences": [owner_reference(run)],
         },
         "spec": {
             # With no `completions` it is a work queue: it ends when its pods do.

@@ -74,13 +74,13 @@ class TokenCheck:
             return None
         pod = Pod.parse(body)
         run = self._watches.runs.get(pod.run_uid)
-        is_known = run and run.namespace == pod.namespace
-        if not (run and is_known and pod.job_uid in [j.uid for j in self._watches.jobs.of(run)]):
+        jobs = self._watches.jobs.of(run) if run and run.namespace == pod.namespace else []
+        if pod.job_uid not in [job.uid for job in jobs]:
             if trouble := self._watches.trouble():
                 # Another replica may have made its Job, and a refusal would end the runner.
                 raise web.HTTPServiceUnavailable(text=trouble)
             return None
-        return Identity(run.uid, pod.uid, pod.namespace, pod.name)
+        return Identity(pod.run_uid, pod.uid, pod.namespace, pod.name)
 
 
 def _claimed_pod(token: str) -> str | None:

@@ -4,7 +4,7 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -46,68 +46,73 @@ def main() -> None:
     if not (url := os.environ.get("ISOTUNE_DATABASE")):
         parser.error("set ISOTUNE_DATABASE to the ledger's URL, or run this in the operator's pod")
     try:
-        if arguments.subcommand == "backup" and arguments.to:
-            if arguments.keep < 1 or not arguments.to.is_dir():
-                parser.error("--to must be a folder that exists, and --keep at least 1")
-            print(backup.save_in(_file(url), arguments.to, arguments.keep))
-        elif arguments.subcommand == "reattach":
-            _reattach(url)
-        elif arguments.subcommand == "backup":
-            backup.save(_file(url), sys.stdout.buffer)
-        elif arguments.subcommand == "list":
-            _list(url)
-        elif arguments.subcommand == "usage":
-            with closing(Ledger(url)) as ledger:
-                found = [[*map(str, each)] for each in ledger.do(quota.by_namespace)]
-            _print([("NAMESPACE", "BYTES", "OF-DELETED-RUNS"), *found])
-        elif arguments.subcommand == "purge":
-            _purge(url, "uid" if arguments.uid is not None else "namespace", vars(arguments))
-        elif arguments.subcommand == "export":
-            with closing(Ledger(url)) as ledger:
-                recovery.export(ledger, arguments.uid, sys.stdout)
-        else:
-            backup.restore(sys.stdin.buffer, _file(url))
+        match arguments.subcommand:
+            case "backup" if arguments.to:
+                if arguments.keep < 1 or not arguments.to.is_dir():
+                    parser.error("--to must be a folder that exists, and --keep at least 1")
+                print(backup.save_in(_file(url), arguments.to, arguments.keep))
+            case "backup":
+                backup.save(_file(url), sys.stdout.buffer)
+            case "restore":
+                backup.restore(sys.stdin.buffer, _file(url))
+            case name:
+                with closing(Ledger(url)) as ledger:
+                    _WITH_LEDGER[name](ledger, arguments)
     except (StorageError, OSError) as error:
         sys.exit(str(error))
 
 
-def _list(url: str) -> None:
-    with closing(Ledger(url)) as ledger:
-        kept = ledger.do(retention.kept)
+def _list(ledger: Ledger, _: argparse.Namespace) -> None:
     rows = [("UID", "NAMESPACE", "NAME", "TRIALS", "DELETED")]
-    for run in kept:
+    for run in ledger.do(retention.kept):
         at = run.deleted_at
         deleted = "-" if at is None else f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H:%M:%SZ}"
         rows.append((run.uid, run.namespace or "-", run.name, str(run.trials), deleted))
     _print(rows)
 
 
-def _reattach(url: str) -> None:
+def _usage(ledger: Ledger, _: argparse.Namespace) -> None:
+    found = [[*map(str, each)] for each in ledger.do(quota.by_namespace)]
+    _print([("NAMESPACE", "BYTES", "OF-DELETED-RUNS"), *found])
+
+
+def _export(ledger: Ledger, arguments: argparse.Namespace) -> None:
+    recovery.export(ledger, arguments.uid, sys.stdout)
+
+
+def _reattach(ledger: Ledger, _: argparse.Namespace) -> None:
     try:
         items = json.load(sys.stdin.buffer)["items"]
         live = {each["metadata"]["uid"] for each in items}
     except (ValueError, LookupError, TypeError):
         sys.exit("standard input must be from: kubectl get tuningruns --all-namespaces -o json")
-    with closing(Ledger(url)) as ledger:
-        for each in items:
-            try:
-                run = TuningRun.model_validate(each | {"status": None})
-                said = ledger.do(reattach, run, live) or "has no earlier run in the ledger"
-            except ValidationError:
-                said = "left alone, since its spec is not valid"
-            print(f"{each['metadata'].get('namespace')}/{each['metadata'].get('name')}: {said}")
+    for each in items:
+        try:
+            run = TuningRun.model_validate(each | {"status": None})
+            said = ledger.do(reattach, run, live) or "has no earlier run in the ledger"
+        except ValidationError:
+            said = "left alone, since its spec is not valid"
+        print(f"{each['metadata'].get('namespace')}/{each['metadata'].get('name')}: {said}")
 
 
-def _purge(url: str, column: str, given: Mapping[str, str]) -> None:
-    count = 0
-    with closing(Ledger(url)) as ledger:
-        while ledger.do(retention.remove_one, 0, **{column: given[column]}):
-            count += 1
+def _purge(ledger: Ledger, arguments: argparse.Namespace) -> None:
+    column, given, count = "uid" if arguments.uid is not None else "namespace", vars(arguments), 0
+    while ledger.do(retention.remove_one, 0, **{column: given[column]}):
+        count += 1
     if not count:
         sys.exit(
             f"no deleted run has the {column} {given[column]}; delete its TuningRun, or see list"
         )
     print(f"Removed {counted(count, 'run')}.")
+
+
+_WITH_LEDGER = {
+    "list": _list,
+    "usage": _usage,
+    "export": _export,
+    "reattach": _reattach,
+    "purge": _purge,
+}
 
 
 def _print(rows: Sequence[Sequence[str]]) -> None:

@@ -14,8 +14,6 @@ from isotune.ledger.database import Ledger, StorageError
 
 
 def save(ledger: Path, stream: BinaryIO) -> None:
-    if not ledger.exists():
-        raise StorageError(f"there is no ledger at {ledger}")
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "copy.db")
         _copy(ledger, copy)
@@ -25,8 +23,6 @@ def save(ledger: Path, stream: BinaryIO) -> None:
 
 def save_in(ledger: Path, folder: Path, keep: int) -> Path:
     """Older backups are deleted only once the new one is known to be whole."""
-    if not ledger.exists():
-        raise StorageError(f"there is no ledger at {ledger}")
     draft = folder / "unfinished.db"
     try:
         draft.unlink(missing_ok=True)
@@ -93,6 +89,8 @@ def _is_whole(path: Path) -> bool:
 
 
 def _copy(source: Path, target: Path) -> None:
+    if not source.exists():
+        raise StorageError(f"there is no ledger at {source}")
     try:
         with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
             old.backup(new)

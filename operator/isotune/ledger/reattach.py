@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from sqlalchemy import func, select
 
-from isotune.ledger import runners, runs, tables
+from isotune.ledger import quota, runners, runs, tables
 from isotune.ledger.database import Transaction
 from isotune.schema.model import fixed_values
 from isotune.schema.run import TuningRun
@@ -27,7 +27,7 @@ def reattach(db: Transaction, run: TuningRun, live: Collection[str]) -> str | No
     if changed := sorted(key for key in ours | theirs if ours.get(key) != theirs.get(key)):
         return f"left alone, since spec.{changed[0]} differs from that of the stored run"
 
-    db.sql.execute(table.delete().where(table.c.uid == uid))
+    quota.delete_run(db, uid)
     # With an older generation, the operator takes up the new spec's limits at its next pass.
     generation = (run.metadata.generation or 1) - (before != run.spec)
     moved = {"uid": uid, "generation": generation, "deleted_at": None}
@@ -35,6 +35,7 @@ def reattach(db: Transaction, run: TuningRun, live: Collection[str]) -> str | No
     for child in tables.metadata.sorted_tables:
         if "run" in child.c:
             db.sql.execute(child.update().where(child.c.run == earlier.uid).values(run=uid))
+    # Its bytes have moved with it.
     db.sql.execute(table.delete().where(table.c.uid == earlier.uid))
 
     manifests, stored = tables.manifests, runs.stored(run.model_copy(update={"spec": before}))

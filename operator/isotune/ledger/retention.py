@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
+from isotune.ledger import quota
 from isotune.ledger.database import Transaction
 from isotune.ledger.tables import runs
 
@@ -42,5 +43,5 @@ def remove_one(db: Transaction, /, period: float, **which: str) -> str | None:
     due = select(runs.c.uid).where(runs.c.deleted_at <= db.now - period).filter_by(**which)
     if (uid := db.sql.scalar(due.limit(1))) is None:
         return None
-    db.sql.execute(runs.delete().where(runs.c.uid == uid))
+    quota.delete_run(db, uid)
     return str(uid)

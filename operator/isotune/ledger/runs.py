@@ -52,43 +52,38 @@ def create(db: Transaction, run: TuningRun, definition: Definition, most: float 
     size = len(kept.encode()) + len(defined.encode())
     if most < math.inf and quota.used(db, run.metadata.namespace or "") + size > most:
         raise quota.OverQuota
-    db.sql.execute(
-        runs.insert().values(
-            manifest_bytes=size,
-            uid=uid,
-            namespace=run.metadata.namespace or "",
-            name=run.metadata.name,
-            generation=run.metadata.generation,
-            limits=Limits.of(run.spec, definition.problem_count).model_dump_json(),
-            read_key=secrets.token_urlsafe(24),
-            created_at=db.now,
-            updated_at=db.now,
-            objective=definition.objective.model_dump_json(),
-            is_timed=definition.is_timed,
-            warnings="[]",
-            active_seconds=0,
-            trial_count=0,
-            claim_count=0,
-            best_arrival=0,
-            exhausted=False,
-            finalist_count=definition.finalists,
-            lineup_count=0,
-            finals_over=False,
-            stage=Stage.SEARCHING.value,
-            problem_count=definition.problem_count,
-            has_current=bool(given.current) if (given := run.spec.problems) else None,
-            max_configurations=given and given.max_configurations,
-        )
-    )
+    quota.charge(db, run.metadata.namespace or "", size)
+    given = run.spec.problems
+    record = {
+        "manifest_bytes": size,
+        "uid": uid,
+        "namespace": run.metadata.namespace or "",
+        "name": run.metadata.name,
+        "generation": run.metadata.generation,
+        "limits": Limits.of(run.spec, definition.problem_count).model_dump_json(),
+        "read_key": secrets.token_urlsafe(24),
+        "created_at": db.now,
+        "updated_at": db.now,
+        "objective": definition.objective.model_dump_json(),
+        "is_timed": definition.is_timed,
+        "warnings": "[]",
+        "active_seconds": 0,
+        "trial_count": 0,
+        "claim_count": 0,
+        "best_arrival": 0,
+        "exhausted": False,
+        "finalist_count": definition.finalists,
+        "lineup_count": 0,
+        "finals_over": False,
+        "stage": Stage.SEARCHING.value,
+        "problem_count": definition.problem_count,
+        "has_current": bool(given.current) if given else None,
+        "max_configurations": given and given.max_configurations,
+    }
+    db.sql.execute(runs.insert(), record)
     problems.create(db, uid, definition.problems)
-    db.sql.execute(
-        manifests.insert().values(
-            run=uid,
-            resource=kept,
-            definition=defined,
-            warm_start=json.dumps(earlier),
-        )
-    )
+    texts = {"resource": kept, "definition": defined, "warm_start": json.dumps(earlier)}
+    db.sql.execute(manifests.insert(), {"run": uid, **texts})
 
 
 def revise(db: Transaction, run: TuningRun) -> None:
@@ -99,6 +94,7 @@ def revise(db: Transaction, run: TuningRun) -> None:
     uid, earlier, kept = record.uid, resource(db, record.uid), stored(run)
     before, growth = earlier.spec, len(kept.encode()) - len(stored(earlier).encode())
     db.sql.execute(manifests.update().where(manifests.c.run == uid).values(resource=kept))
+    quota.charge(db, record.namespace, growth)
     revised = {
         "manifest_bytes": record.manifest_bytes + growth,
         "generation": run.metadata.generation,
@@ -159,7 +155,9 @@ def update(db: Transaction, uid: str, **values: object) -> Row[Any]:
 
 def count_trial(db: Transaction, uid: str, size: int) -> Row[Any]:
     """The record's `trial_count` is the trial's place in the order of arrival."""
-    return db.sql.execute(_COUNT_TRIAL, {"which": uid, "size": size, "updated_at": db.now}).one()
+    record = db.sql.execute(_COUNT_TRIAL, {"which": uid, "size": size, "updated_at": db.now}).one()
+    quota.charge(db, record.namespace, size)
+    return record
 
 
 def note_trial(db: Transaction, record: Row[Any], candidate: Candidate, result: Result) -> None:

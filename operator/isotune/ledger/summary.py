@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import Row, bindparam, select
 
 from isotune.ledger import (
     activity,
@@ -28,6 +28,9 @@ from isotune.schema.reasons import Cause, Reason
 from isotune.schema.status import DeviceUse, Packing
 from isotune.schema.time_spent import TimeSpent
 from isotune.schema.trial import CheckedAgainst, Device, Outcome, Trial
+
+_TALLIES = select(tallies).filter_by(run=bindparam("of")).order_by(tallies.c.outcome)
+_RUNNERS = select(runners).filter_by(run=bindparam("of")).order_by(runners.c.ordinal)
 
 
 @dataclass(frozen=True)
@@ -93,13 +96,11 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
     else:
         table = table_summary.summarize(db, record)
     has_failed = stage is Stage.FINISHED and not (best or (table and table.status.tuned))
-    counts = select(tallies).where(tallies.c.run == uid).order_by(tallies.c.outcome)
-    rows = list(db.sql.execute(counts))
+    rows = list(db.sql.execute(_TALLIES, {"of": uid})) if record.trial_count else []
     by_outcome: Counter[str] = Counter()
     for row in rows:
         by_outcome[row.outcome] += row.trial_count
-    query = select(runners).where(runners.c.run == uid).order_by(runners.c.ordinal)
-    runner_rows = list(db.sql.execute(query))
+    runner_rows = list(db.sql.execute(_RUNNERS, {"of": uid}))
     by_device = _by_device(runner_rows)
     return Summary(
         generation=record.generation,
@@ -112,7 +113,7 @@ def summarize(db: Transaction, uid: str) -> Summary | None:
         by_outcome=dict(by_outcome),
         best=best,
         placings=placings,
-        verdicts=verdicts.read(db, uid),
+        verdicts=verdicts.read(db, uid) if record.trial_count else [],
         waiting=[each.busy for each in runner_rows if activity.is_waiting(each)],
         gave_up={each.uid: each.busy for each in runner_rows if each.gave_up},
         given=given,

@@ -77,6 +77,14 @@ runs = Table(
     Index("ix_runs_name", "namespace", "name"),
 )
 
+# The sum of its runs' bytes, so that checking a quota costs the same with any number of runs.
+namespaces = Table(
+    "namespaces",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("stored_bytes", BigInteger, nullable=False),
+)
+
 # A run without `spec.problems` has one, numbered 0.
 problems = Table(
     "problems",

@@ -22,6 +22,7 @@ _WITH_FINALS = select(trials, _STANDING.final).outerjoin(tables.standings, stand
 _ARRIVED = _WITH_FINALS.where(
     trials.c.run == bindparam("of"), trials.c.arrival > bindparam("count")
 ).order_by(trials.c.arrival)
+_FIND = _WITH_FINALS.where(trials.c.run == bindparam("of"), trials.c.number == bindparam("which"))
 _EARLIER = select(trials.c.number, trials.c.runner).filter_by(
     run=bindparam("of"), key=bindparam("which")
 )
@@ -105,8 +106,8 @@ def read(ledger: Ledger, run: str, after: int = 0) -> Iterator[Trial]:
 
 
 def find(db: Transaction, run: str, number: int | None) -> Trial | None:
-    query = _WITH_FINALS.where(trials.c.run == run, trials.c.number == number)
-    return _trial(row) if (row := db.sql.execute(query).first()) else None
+    row = None if number is None else db.sql.execute(_FIND, {"of": run, "which": number}).first()
+    return _trial(row) if row else None
 
 
 def default(db: Transaction, problem: Row[Any]) -> Trial | None:

@@ -63,3 +63,26 @@ async def test_of_two_that_find_the_lease_handed_back_one_gets_it(parts):
 
 def test_without_a_lease_it_always_leads():
     assert Election(None, "system", None, "alone").leads()
+
+
+async def leaders_over_a_minute(server, fitness):
+    seen = []
+    for server.now in range(2, 62, 2):
+        for name, (replica, is_fit) in fitness.items():
+            await replica.resign_unless(is_fit)
+            await replica.try_once()
+            seen += [name] if replica.leads() and seen[-1:] != [name] else []
+    return seen
+
+
+async def test_a_leader_without_its_database_hands_over(parts):
+    server, first, second = parts
+    fitness = {"first": (first, False), "second": (second, True)}
+    assert await leaders_over_a_minute(server, fitness) == ["first", "second"]
+
+
+async def test_an_outage_of_all_replicas_leaves_one_of_them_leading(parts):
+    server, first, second = parts
+    fitness = {"first": (first, False), "second": (second, False)}
+    assert await leaders_over_a_minute(server, fitness) == ["first", "second", "first"]
+    assert first.leads()

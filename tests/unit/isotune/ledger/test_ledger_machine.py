@@ -15,7 +15,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from isotune.ledger import runners, runs, tables
+from isotune.ledger import quota, runners, runs
 from isotune.ledger.database import Refused
 from isotune.ledger.finals import MOST_DEATHS
 from isotune.ledger.runners import LEASE_SECONDS
@@ -47,7 +47,7 @@ class Machine(RuleBasedStateMachine):
         self.budget, self.count, self.spec = budget, count, {"finalists": finalists}
         search, device = {"maxTrials": budget}, {"count": count}
         self.scene.run = run = tuning_run(search=search, device=device, measurement=self.spec)
-        self.scene.ledger.do(lambda db: db.sql.execute(tables.runs.delete()))
+        self.scene.ledger.do(quota.delete_run, run.metadata.uid)
         self.scene.ledger.do(runs.create, run, Definition.of(run.spec, {}, "cpu"))
         for _ in range(2):
             self.join()
@@ -147,6 +147,11 @@ class Machine(RuleBasedStateMachine):
         self.scene.revise(self.budget, count, measurement=self.spec)
         if more:
             self.finals_holder, self.finals_deaths = None, 0
+
+    @invariant()
+    def a_namespace_is_charged_for_what_its_runs_have_stored(self):
+        [(namespace, stored, _)] = self.scene.ledger.do(quota.by_namespace)
+        assert self.scene.ledger.do(quota.used, namespace) == stored
 
     @invariant()
     def holds_exactly_what_it_acknowledged(self):
