@@ -51,7 +51,8 @@ def timed(*command: object, **variables: str) -> tuple[float, str]:
 
 
 def isotune(folder: Path, *arguments: object, **variables: str) -> tuple[float, str]:
-    return timed(_PROGRAM, *arguments, ISOTUNE_HOME=str(folder / "home"), **variables)
+    places = {"ISOTUNE_HOME": str(folder / "home"), "ISOTUNE_BUILD_CACHE": str(folder / "builds")}
+    return timed(_PROGRAM, *arguments, **places | variables)
 
 
 def tune(spec: Mapping[str, object], folder: Path, **variables: str) -> float:

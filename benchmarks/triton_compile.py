@@ -84,13 +84,13 @@ async def by_builders(chosen: list[dict[str, int]], folder: Path) -> tuple[float
     compile, requests = compiler_of_matmul(), list[Request]()
     internals.on_compile(lambda each: requests.append(Request(each.key, "", each.packed(), True)))
     async with fork_server() as parent:
-        ready = await parent.prepare(Compiler, folder / "files", H100)
+        ready = await parent.prepare(Compiler, H100)
         cores = host.allowed_cores()
         builders, start = Builders(ready, [CpuPlacement(cores)] * len(cores)), time.perf_counter()
 
         async def build(configuration: dict[str, int]) -> int:
             compile(configuration)
-            built = await builders.build_with(600, Compiler.build, requests.pop())
+            built = await builders.compile(requests.pop(), 600)
             return int(built.metrics["shared_memory_bytes"])
 
         shared = await asyncio.gather(*map(build, chosen))

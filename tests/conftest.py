@@ -52,6 +52,14 @@ def database(request, tmp_path):
     return request.getfixturevalue("postgresql_server").create()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def build_cache(tmp_path_factory):
+    """Not the user's own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ISOTUNE_BUILD_CACHE", str(tmp_path_factory.mktemp("builds")))
+        yield
+
+
 def pytest_collection_modifyitems(items):
     """The quickest tier first."""
     items.sort(key=lambda item: [not item.nodeid.startswith(tier) for tier in TIERS])

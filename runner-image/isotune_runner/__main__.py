@@ -23,16 +23,21 @@ def main() -> int:
     run.add_argument(
         "--granted", action="store_true", help="outside a pod: read a configuration first"
     )
+    subparsers.add_parser("serve", help="compile for a run's runners, as a builder pod")
     arguments = parser.parse_args()
 
     if arguments.subcommand in subcommands.SUBCOMMANDS:
         die_with_parent()
         print(f"\n{subcommands.answer(arguments.subcommand, sys.stdin.read()).model_dump_json()}")
         return 0
-    if arguments.granted:
+    if getattr(arguments, "granted", False):
         die_with_parent()
     elif not {LEDGER_VARIABLE, TOKEN_FILE_VARIABLE} <= os.environ.keys():
-        parser.error(f"run needs ${LEDGER_VARIABLE} and ${TOKEN_FILE_VARIABLE}")
+        parser.error(f"{arguments.subcommand} needs ${LEDGER_VARIABLE} and ${TOKEN_FILE_VARIABLE}")
+    if arguments.subcommand == "serve":
+        from isotune_runner.app.builder_pod import serve
+
+        return serve()
     return _run(arguments.granted)
 
 

@@ -1,12 +1,21 @@
 """Failures that cost one trial, and those that end a runner."""
 
+import errno
 import os
 import re
+import signal
 from functools import partial
 
 from isotune.schema.trial import Outcome
 
 _FOLDER = r"/isotune-(?:[a-z]+-)?\w{8}"
+NO_ROOM = [os.strerror(each) for each in (errno.ENOSPC, errno.EDQUOT)]
+PASSING_FAULTS = [
+    *NO_ROOM,
+    *(os.strerror(each) for each in (errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.EIO)),
+    *(str(signal.strsignal(each)) for each in (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)),
+]
+"""The C library's words for faults of the machine that may be over by now."""
 
 
 def without_temporary_paths(message: str) -> str:

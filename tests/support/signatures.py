@@ -5,7 +5,6 @@ import re
 from dataclasses import replace
 
 from isotune.schema.run import TuningRun
-from isotune_runner.build.binaries import Binaries
 from isotune_runner.devices import backend
 from isotune_runner.errors import CandidateError
 from isotune_runner.workloads.kernel import c_program, cuda_program, opencl_program
@@ -47,14 +46,14 @@ def refusal(folder, language, *pairs, before="", symbol=None, **fields):
     launches = configuration.launches(baseline=False)
     try:
         if language == "cuda":
-            cuda_program.build(configuration, launches, source, folder, "sm_90", Binaries())
+            cuda_program.build(configuration, launches, source, folder, "sm_90")
         elif language == "opencl":
             program = opencl_program.build(configuration, launches, source, folder)
             scalars = {name: each.tobytes() for name, each in configuration.scalars().items()}
             buffers = {each["name"]: _opencl().allocate(4) for each in given if "shape" in each}
             _opencl().load(replace(program, scalars=scalars), buffers).close()
         else:
-            c_program.build(configuration, launches, spec.files, Binaries())
+            c_program.build(configuration, launches, spec.files)
     except CandidateError as error:
         return str(error)
     return None

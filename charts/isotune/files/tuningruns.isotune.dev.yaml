@@ -1408,6 +1408,75 @@ spec:
                     loosen the container; remove them
                   rule: '!has(self.annotations) || self.annotations.all(key, !key.startsWith(''container.apparmor.security.beta.kubernetes.io/''))'
                 default: {}
+              builders:
+                description: Pods with no GPU that compile for the run's runners. `isotune run` starts
+                  none.
+                properties:
+                  count:
+                    description: How many pods. It may change while the run goes on.
+                    maximum: 256
+                    minimum: 0
+                    type: integer
+                  resources:
+                    description: CPU, memory and disk for each. It builds on each of its cores. If absent,
+                      the chart's values for runners.
+                    properties:
+                      requests:
+                        description: What the scheduler sets aside.
+                        properties:
+                          cpu:
+                            pattern: ^[0-9]+(\.[0-9]+)?(m|k|[KMGTPE]i|[MGTPE]|[eE][0-9]{1,2})?$
+                            description: Cores. Builders use them to compile in parallel.
+                            x-kubernetes-int-or-string: true
+                          memory:
+                            pattern: ^[0-9]+(\.[0-9]+)?(m|k|[KMGTPE]i|[MGTPE]|[eE][0-9]{1,2})?$
+                            description: Memory.
+                            x-kubernetes-int-or-string: true
+                          ephemeral-storage:
+                            pattern: ^[0-9]+(\.[0-9]+)?(m|k|[KMGTPE]i|[MGTPE]|[eE][0-9]{1,2})?$
+                            description: Temporary disk space.
+                            x-kubernetes-int-or-string: true
+                        type: object
+                        default: {}
+                      limits:
+                        description: What a runner may use at most.
+                        properties:
+                          cpu:
+                            pattern: ^[0-9]+(\.[0-9]+)?(m|k|[KMGTPE]i|[MGTPE]|[eE][0-9]{1,2})?$
+                            description: Cores. Builders use them to compile in parallel.
+                            x-kubernetes-int-or-string: true
+                          memory:
+                            pattern: ^[0-9]+(\.[0-9]+)?(m|k|[KMGTPE]i|[MGTPE]|[eE][0-9]{1,2})?$
+                            description: Memory.
+                            x-kubernetes-int-or-string: true
+                          ephemeral-storage:
+                            pattern: ^[0-9]+(\.[0-9]+)?(m|k|[KMGTPE]i|[MGTPE]|[eE][0-9]{1,2})?$
+                            description: Temporary disk space.
+                            x-kubernetes-int-or-string: true
+                        type: object
+                        default: {}
+                    type: object
+                  nodeSelector:
+                    description: Labels that a builder's node must have.
+                    maxProperties: 64
+                    type: object
+                    additionalProperties:
+                      maxLength: 63
+                      type: string
+                  tolerations:
+                    description: Taints that builders accept, as in a pod.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  affinity:
+                    type: object
+                    description: Scheduling rules, as in a pod.
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - count
+                type: object
               suspend:
                 description: While true, the run holds no device, and keeps its trials. `isotune run`
                   refuses it.
@@ -1693,6 +1762,9 @@ spec:
                 items:
                   type: string
                 type: array
+              builders:
+                type: integer
+                description: How many builder pods are running. Present if the run asks for any.
               timeSpent:
                 description: Where the time went, in seconds, summed over all runners. The stages overlap.
                 properties:
@@ -1710,6 +1782,10 @@ spec:
                     type: number
                   building:
                     description: With at least one build under way.
+                    minimum: 0
+                    type: number
+                  compiling:
+                    description: The seconds of all builds added up, in runners and in builder pods.
                     minimum: 0
                     type: number
                   timing:

@@ -62,6 +62,9 @@ def run(
     fresh: Annotated[
         bool, typer.Option("--fresh", help="Start a new revision instead of resuming.")
     ] = False,
+    no_cache: Annotated[
+        bool, typer.Option("--no-cache", help="Compile everything, and keep no binary.")
+    ] = False,
     output: Output = "text",
 ) -> None:
     """Tune on this machine. The same manifest again resumes."""
@@ -69,7 +72,7 @@ def run(
     with lasting():
         from isotune.cli.run import run_file
 
-    raise typer.Exit(run_file(file, fresh=fresh, as_json=output == "json"))
+    raise typer.Exit(run_file(file, fresh=fresh, cache=not no_cache, as_json=output == "json"))
 
 
 @app.command()

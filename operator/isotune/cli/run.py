@@ -6,9 +6,9 @@ from isotune.runs.manifests import exact_size
 from isotune.runs.start import run_locally
 
 
-def run_file(file: str, *, fresh: bool, as_json: bool) -> int:
+def run_file(file: str, *, fresh: bool, cache: bool, as_json: bool) -> int:
     worst = 0
-    for run in run_locally(file, terminal.progress, fresh=fresh):
+    for run in run_locally(file, terminal.progress, fresh=fresh, cache=cache):
         from isotune.cli.last_screen import conclude
 
         worst = max(worst, conclude(run, as_json=as_json, file=file))

@@ -13,7 +13,7 @@ from functools import partial
 from aiohttp import web
 from kubernetes.aio import client, config
 
-from isotune.controller import other_replicas, outage
+from isotune.controller import builders, other_replicas, outage
 from isotune.controller.api_server import ApiServer, in_cluster
 from isotune.controller.election import Election
 from isotune.controller.garbage_collection import keep_sweeping
@@ -75,7 +75,8 @@ async def operate(settings: Settings) -> None:
         await watches.fill()
         await ledger.call(runners.renew_all)
         changed = partial(queue.add_within, seconds=_STATUS_SECONDS)
-        await serve(runner_application(ledger, TokenCheck(api, watches), changed), LEDGER_PORT)
+        tokens, builders_of = TokenCheck(api, watches), partial(builders.addresses, watches)
+        await serve(runner_application(ledger, tokens, changed, builders_of), LEDGER_PORT)
         await serve(results_application(ledger), RESULTS_PORT)
 
         def look_at_open_runs() -> None:

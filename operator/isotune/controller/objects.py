@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from isotune.controller.api_server import Object
 from isotune.manifest.validation_errors import mistakes
 from isotune.protocol.subcommands import last_words
-from isotune.schema.names import API_VERSION, GROUP, KIND, PLURAL, RUN_UID_LABEL
+from isotune.schema.names import API_VERSION, BUILDER_LABEL, GROUP, KIND, PLURAL, RUN_UID_LABEL
 from isotune.schema.reasons import Cause, Reason
 from isotune.schema.run import TuningRun
 from isotune.schema.status import Status
@@ -140,6 +140,7 @@ class Job(Watched):
     """Its priority class in Kueue."""
     avoided: frozenset[str] = frozenset()
     """The nodes that it keeps off."""
+    is_builder: bool = False
 
     @property
     def path(self) -> str:
@@ -157,6 +158,7 @@ class Job(Watched):
             image=next(
                 (each["image"] for each in containers if each["name"] == RUNNER_CONTAINER), ""
             ),
+            is_builder=BUILDER_LABEL in metadata.get("labels", {}),
             priority=metadata.get("labels", {}).get(PRIORITY_LABEL, ""),
             avoided=frozenset(metadata.get("annotations", {}).get(AVOIDED_ANNOTATION, "").split()),
             parallelism=body["spec"].get("parallelism", 1),
@@ -192,6 +194,8 @@ class Pod(Watched):
     scheduled_at: datetime | None = None
     rejected: bool = False
     """Whether its kubelet would not admit it, as when a GPU has dropped off the node."""
+    is_builder: bool = False
+    address: str = ""
 
     @property
     def ended(self) -> bool:
@@ -209,6 +213,8 @@ class Pod(Watched):
         return cls(
             *_identity(body),
             lingers=lingers,
+            is_builder=BUILDER_LABEL in body["metadata"].get("labels", {}),
+            address=status.get("podIP", ""),
             node=node,
             scheduled_at=datetime.fromisoformat(bound) if bound else None,
             rejected=phase == "Failed" and status.get("reason") == "UnexpectedAdmissionError",

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from isotune.controller import (
     affinity,
+    builders,
     deadline,
     device_claims,
     events,
@@ -28,7 +29,7 @@ from isotune.controller.admission import (
 from isotune.controller.api_server import ApiError, ApiServer, Object
 from isotune.controller.crashes import unblamed
 from isotune.controller.nodes import GpuNodes, Node
-from isotune.controller.objects import Job, Order, RunObject
+from isotune.controller.objects import Job, Order, Pod, RunObject
 from isotune.controller.plan import Plan, plan
 from isotune.controller.queue import Queue
 from isotune.controller.runner_job import defaults_digest, runner_job
@@ -40,6 +41,7 @@ from isotune.ledger.health import Health
 from isotune.ledger.summary import Summary
 from isotune.metrics.collector import Metrics
 from isotune.protocol.messages import Stage
+from isotune.results.advice import BuilderState
 from isotune.results.status import Placement, outline, status_of
 from isotune.schema.model import FieldError
 from isotune.schema.reasons import Cause, Reason
@@ -134,7 +136,8 @@ class Reconciler:
         if refused := refusal(run):
             return await self._refuse(run, refused, now)
         # Before the summary, so that it has all that a Job seen as ended has reported.
-        jobs, pods = self.watches.jobs.of(run), self.watches.pods.of(run)
+        jobs = [job for job in self.watches.jobs.of(run) if not job.is_builder]
+        pods = [pod for pod in self.watches.pods.of(run) if not pod.is_builder]
         previous = deadline.status_so_far(resource, run.status)
         left = deadline.seconds_left(resource, previous, now)
         late = Reason.DeadlineExceeded(str(resource.spec.active_deadline_seconds))
@@ -176,6 +179,10 @@ class Reconciler:
         pause_for = await self._over_quota(run, resource.spec, summary)
         step = plan(resource.spec, summary, jobs, pods, now, defaults, pause_for)
         placement = await self._act(run, resource, summary, step)
+        if resource.spec.workload.chosen.compiles():
+            placed = [] if pause_for or step.fail else pods
+            found = await self._keep_builders(run, resource, summary, placed)
+            placement = replace(placement, builders=found)
         access = ResultsAccess(
             namespace=self.settings.namespace, service=self.settings.service, key=summary.read_key
         )
@@ -229,6 +236,30 @@ class Reconciler:
         if (stuck := step.short_of_nodes) and obstacle and not is_host(resource.spec.device_kind):
             obstacle = await self._seek_nodes(run, resource.spec, summary, stuck, step) or obstacle
         return replace(step.placement, obstacle=obstacle)
+
+    async def _keep_builders(
+        self, run: RunObject, resource: TuningRun, summary: Summary, runners: Sequence[Pod]
+    ) -> BuilderState:
+        """Whatever befalls them only slows the run, so it is advice and never a failure."""
+        settings, wanted, refused = kept_image.settings_for(summary, self.settings), None, None
+        if builders.are_wanted(resource.spec, summary.stage, runners):
+            wanted = builders.builder_job(resource, settings)
+        jobs = [job for job in self.watches.jobs.of(run) if job.is_builder]
+        kept = [job for job in jobs if wanted and job.name == wanted["metadata"]["name"]]
+        for job in jobs:
+            if job not in kept:
+                await self.api.delete(job.path)
+        if wanted and not kept:
+            try:
+                path = f"/apis/batch/v1/namespaces/{run.namespace}/jobs"
+                self.watches.jobs.put(await self.api.create(path, wanted))
+            except ApiError as error:
+                self.queue.add_within(run.uid, _QUOTA_SECONDS)
+                refused = f"spec.builders: {error}" if error.status not in (0, 409) else None
+        pods = self.watches.pods.of(run)
+        if kept and not (kept[0].suspended or any(pod.job_uid == kept[0].uid for pod in pods)):
+            refused = await events.refusal(self.api, kept[0])
+        return builders.state(resource.spec, settings, kept, pods, refused)
 
     async def _missing_queue(self, run: RunObject, spec: Spec) -> Cause | None:
         if (name := kueue.queue_of(spec)) and await self.queues.is_missing(run.namespace, name):

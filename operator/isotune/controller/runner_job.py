@@ -61,13 +61,12 @@ def runner_job(
         names.RUN_LABEL: _shortened(name, _LONGEST_NAME),
         names.RUN_UID_LABEL: uid,
     }
-    # The same order always gives the same name, so a repeated creation is refused.
-    suffix = f"-{uid[:6]}-{order.generation}-{order.attempt}"
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
         "metadata": {
-            "name": _shortened(name.replace(".", "-"), _LONGEST_NAME - len(suffix)) + suffix,
+            # The same order always gives the same name, so a repeated creation is refused.
+            "name": job_name(run, f"{order.generation}-{order.attempt}"),
             "labels": _passed_on(run.metadata.labels or {}) | labels,
             "annotations": {
                 **kueue.annotations_for_job(run),
@@ -94,6 +93,11 @@ def runner_job(
             },
         },
     }
+
+
+def job_name(run: TuningRun, ending: str) -> str:
+    suffix = f"-{(run.metadata.uid or '')[:6]}-{ending}"
+    return _shortened(run.metadata.name.replace(".", "-"), _LONGEST_NAME - len(suffix)) + suffix
 
 
 def _passed_on(labels: Mapping[str, str]) -> dict[str, str]:
@@ -192,15 +196,22 @@ def _shortened(name: str, length: int) -> str:
     return name[:length].rstrip("-.")
 
 
-def _resources(spec: Spec, defaults: Resources | None, gpu: str | None) -> Object:
-    """What a runner pod asks of its node: exactly one GPU, or whole cores."""
-    own, defaults = spec.runner.resources or Resources(), defaults or Resources()
+def pod_resources(
+    own: Resources | None, defaults: Resources | None, never_default: Collection[str] = ()
+) -> Object:
+    own, defaults = own or Resources(), defaults or Resources()
     requests, limits = own.requests.to_json(), own.limits.to_json()
     # A default request could exceed the run's own limit, so each resource comes from one side.
-    named = {*requests, *limits, *(["cpu"] if is_host(spec.device_kind) else [])}
+    named = {*requests, *limits, *never_default}
     requests |= {k: v for k, v in defaults.requests.to_json().items() if k not in named}
     limits |= {k: v for k, v in defaults.limits.to_json().items() if k not in named}
+    return {"requests": requests, "limits": limits}
 
+
+def _resources(spec: Spec, defaults: Resources | None, gpu: str | None) -> Object:
+    """What a runner pod asks of its node: exactly one GPU, or whole cores."""
+    merged = pod_resources(spec.runner.resources, defaults, ["cpu"] * is_host(spec.device_kind))
+    requests, limits = merged["requests"], merged["limits"]
     if is_host(spec.device_kind):
         # The static CPU manager gives a pod cores of its own only if both of these are equal in
         # its requests and its limits, and the cores are whole.

@@ -75,12 +75,12 @@ class TokenCheck:
         pod = Pod.parse(body)
         run = self._watches.runs.get(pod.run_uid)
         jobs = self._watches.jobs.of(run) if run and run.namespace == pod.namespace else []
-        if pod.job_uid not in [job.uid for job in jobs]:
+        if not (job := next((each for each in jobs if each.uid == pod.job_uid), None)):
             if trouble := self._watches.trouble():
                 # Another replica may have made its Job, and a refusal would end the runner.
                 raise web.HTTPServiceUnavailable(text=trouble)
             return None
-        return Identity(pod.run_uid, pod.uid, pod.namespace, pod.name)
+        return Identity(pod.run_uid, pod.uid, pod.namespace, pod.name, job.is_builder)
 
 
 def _claimed_pod(token: str) -> str | None:

@@ -16,6 +16,7 @@ from isotune.ledger.database import Ledger, Refused, StorageError, Transaction
 from isotune.ledger.runners import Identity
 from isotune.protocol.messages import (
     Announcement,
+    BuilderList,
     CandidatePage,
     ClaimReply,
     ClaimRequest,
@@ -40,6 +41,7 @@ _MOST_MISTAKES = 100
 _PART = 64 * 1024
 _SENDING_SECONDS = 20
 MOST_CALLS_OF_A_RUN = 24
+_ENLIST = "/v1/enlist"
 
 
 class _Shares:
@@ -57,7 +59,10 @@ class _Shares:
 
 
 def runner_application(
-    ledger: Ledger, authenticate: Authenticate, on_change: Callable[[str], None]
+    ledger: Ledger,
+    authenticate: Authenticate,
+    on_change: Callable[[str], None],
+    builders_of: Callable[[str], list[str]] = lambda run: [],
 ) -> web.Application:
     """`on_change` is given the UID of each run whose summary may have changed."""
 
@@ -71,7 +76,7 @@ def runner_application(
     ) -> AsyncIterator[tuple[Identity, _Request]]:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         who = await authenticate(token) if scheme == "Bearer" and token.isascii() else None
-        if who is None:
+        if who is None or who.is_builder != (request.path == _ENLIST):
             raise web.HTTPUnauthorized(text="the token belongs to no runner")
         if (request.content_length or 0) > _LARGEST_REQUEST:
             raise web.HTTPRequestEntityTooLarge(_LARGEST_REQUEST, request.content_length or 0)
@@ -88,9 +93,14 @@ def runner_application(
             pass
         # The reply holds the run's files, so its runners take turns. Other runs don't wait.
         async with turns.setdefault(who.run, asyncio.Lock()):
-            body = await ledger.call(lambda db: _encoded(runners.register(db, who, message)))
+            operation = runners.enlist if who.is_builder else runners.register
+            body = await ledger.call(lambda db: _encoded(operation(db, who, message)))
             on_change(who.run)
             return await _sent(request, body)
+
+    async def builders(request: web.Request) -> web.Response:
+        async with read(request, Empty) as (who, _):
+            return web.json_response(body=_encoded(BuilderList(addresses=builders_of(who.run))))
 
     def handler(
         operation: Callable[[Transaction, Identity, _Request], Model], kind: type[_Request]
@@ -109,6 +119,8 @@ def runner_application(
     application.add_routes(
         [
             web.post("/v1/register", register),
+            web.post(_ENLIST, register),
+            web.post("/v1/builders", builders),
             web.post("/v1/announce", handler(runners.announce, Announcement)),
             web.post("/v1/claim", handler(claims.claim, ClaimRequest)),
             web.post("/v1/mark", handler(crashes.mark, Marks)),

@@ -1,6 +1,7 @@
 """Who works for a run, on which device, and under what lease."""
 
 import json
+import secrets
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ from isotune.protocol.messages import (
     Announcement,
     Departure,
     Empty,
+    Enlistment,
     Registration,
     Stage,
     Wait,
@@ -62,13 +64,23 @@ class Identity:
     """Its pod's UID, or a local process's own."""
     namespace: str = ""
     pod: str | None = None
+    is_builder: bool = False
 
 
-def register(db: Transaction, who: Identity, _: Empty) -> Registration:
+def enlist(db: Transaction, who: Identity, _: Empty) -> Enlistment:
+    """For a builder pod, of which the ledger keeps no record."""
     record = runs.get(db, who.run)
     if record.namespace != who.namespace:
         raise Refused("the run is in another namespace")
-    definition = runs.definition(db, who.run)
+    if not (key := record.build_key):
+        key = secrets.token_urlsafe(32)
+        runs.update(db, who.run, build_key=key, updated_at=record.updated_at)
+    return Enlistment(definition=runs.definition(db, who.run), build_key=key)
+
+
+def register(db: Transaction, who: Identity, _: Empty) -> Registration:
+    enlistment, record = enlist(db, who, Empty()), runs.get(db, who.run)
+    definition = enlistment.definition
     if not _find(db, who):
         earlier = db.sql.execute(select(func.count()).where(runners.c.run == who.run)).scalar_one()
         live = runners.c.run == who.run, runners.c.leased_until.is_not(None)
@@ -101,6 +113,7 @@ def register(db: Transaction, who: Identity, _: Empty) -> Registration:
         definition=definition,
         limits=stopping.limits(record),
         stage=Stage(record.stage),
+        build_key=enlistment.build_key,
         earlier=[candidates.for_warm_start(db, uid) for uid in runs.warm_start(db, who.run)],
     )
 

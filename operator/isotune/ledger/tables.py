@@ -74,6 +74,8 @@ runs = Table(
     # What counts against its namespace's quota.
     Column("manifest_bytes", BigInteger, nullable=False, server_default="0"),
     Column("trial_bytes", BigInteger, nullable=False, server_default="0"),
+    # Unlike `read_key`, it is in no status. It is made when it is first needed.
+    Column("build_key", Text),
     Index("ix_runs_name", "namespace", "name"),
 )
 

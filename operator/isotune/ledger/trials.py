@@ -52,6 +52,8 @@ def report(db: Transaction, who: Identity, report: Report) -> Receipt:
         raise Refused("that candidate was never claimed")
 
     candidate, result = Candidate.model_validate_json(text), report.result
+    if result.cost:
+        text = candidate.model_copy(update={"cost": round(result.cost, 4)}).model_dump_json()
     size = len(text.encode()) + len((stored := result.model_dump_json()).encode())
     if candidate.baseline:
         device, arrival = runners.announced(db, who).device, candidate.number

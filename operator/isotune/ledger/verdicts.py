@@ -32,7 +32,8 @@ class VerdictCount:
 
 
 def was_timed(result: Result) -> bool:
-    return result.value is not None or result.outcome is Outcome.DISTURBED
+    has_timing = result.value is not None or result.outcome is Outcome.DISTURBED
+    return has_timing and result.same_as is None
 
 
 def of(result: Result) -> VerdictCount | None:

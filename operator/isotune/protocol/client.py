@@ -12,10 +12,12 @@ import aiohttp
 from isotune.protocol.messages import (
     Admission,
     Announcement,
+    BuilderList,
     ClaimReply,
     ClaimRequest,
     Departure,
     Empty,
+    Enlistment,
     FinalsReport,
     Marks,
     Receipt,
@@ -55,6 +57,12 @@ class LedgerClient:
 
     async def register(self) -> Registration:
         return await self._post("register", Empty(), Registration)
+
+    async def enlist(self) -> Enlistment:
+        return await self._post("enlist", Empty(), Enlistment)
+
+    async def builders(self) -> list[str]:
+        return (await self._post("builders", Empty(), BuilderList)).addresses
 
     async def announce(self, announcement: Announcement) -> None:
         if refusal := (await self._post("announce", announcement, Admission)).refusal:

@@ -169,6 +169,8 @@ class Limits(Model):
     max_duration: float | None = None
     patience: int | None = None
     target: float | None = None
+    builders: int = 0
+    """How many builder pods the run asks for."""
 
     @classmethod
     def of(cls, spec: Spec, problems: int = 1) -> Self:
@@ -182,6 +184,7 @@ class Limits(Model):
             max_duration=seconds(spec.search.max_duration) if spec.search.max_duration else None,
             patience=spec.search.patience,
             target=spec.search.target,
+            builders=spec.builders.count if spec.builders else 0,
         )
 
 
@@ -210,6 +213,20 @@ class Registration(Model):
     stage: Stage
     earlier: list[list[tuple[Parameters, float | None]]] = []
     """The trials of each run that `warmStart` names."""
+    build_key: str = ""
+    """With this the run's runners and builder pods sign what they send each other."""
+
+
+class Enlistment(Model):
+    """What a builder pod is told."""
+
+    definition: Definition
+    build_key: str
+
+
+class BuilderList(Model):
+    addresses: list[str] = []
+    """Of the run's builder pods that are running, each as HOST:PORT."""
 
 
 class Announcement(Model):

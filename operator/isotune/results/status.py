@@ -9,6 +9,7 @@ from isotune.ledger.activity import busy_share
 from isotune.ledger.summary import Summary
 from isotune.protocol.messages import Stage
 from isotune.protocol.warning_codes import MOST_WARNINGS, CodedWarning, WarningCode, foremost
+from isotune.results.advice import BuilderState, advice
 from isotune.results.isolation import isolated
 from isotune.results.table_warnings import table_warnings
 from isotune.results.units import counted, significant, value_text
@@ -34,9 +35,6 @@ _LARGEST_PARAMETERS = 4096
 _LARGEST_WARNINGS = 12 * 1024
 _SOMETHING_STANDS_IN = (WarningCode.BASELINE_UNUSABLE, WarningCode.DEFAULT_UNUSABLE)
 _STOPPED = (Reason.Interrupted.name, Reason.Suspended.name, Reason.Deleted.name)
-# A short run waits for its first builds however many cores it has.
-_LEAST_SECONDS = 20
-_LEAST_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -46,6 +44,8 @@ class Placement:
     running: int
     obstacle: Cause | None = None
     """Why more are not running."""
+    builders: BuilderState | None = None
+    """In a cluster, for a workload that compiles."""
 
 
 def status_of(
@@ -71,7 +71,8 @@ def status_of(
             "table": table and table.status,
             "checked_against": summary.checked_against,
             "warnings": _warnings(summary, failure),
-            "advice": _advice(summary),
+            "advice": advice(summary, placement.builders),
+            "builders": placement.builders and placement.builders.running,
             "time_spent": summary.spent,
             "device_busy": busy_share(summary.spent),
             "versions": summary.versions,
@@ -280,21 +281,3 @@ def _fitted(status: Status) -> Status:
 
 def _whole(moment: datetime) -> datetime:
     return moment.replace(microsecond=0)
-
-
-def _advice(summary: Summary) -> list[str]:
-    """How a run could have gone faster. None of it casts doubt on the result."""
-    spent, devices = summary.spent, summary.devices
-    if not (spent and devices) or devices[-1].is_recorded:
-        return []
-    if spent.total < _LEAST_SECONDS * min(len(devices), summary.limits.runners):
-        return []
-    # The rest of `starved` is the search's.
-    share = min(spent.starved, spent.building, spent.total) / spent.total
-    if share < _LEAST_SHARE:
-        return []
-    remedy = "raise the cpu of spec.runner.resources" if devices[-1].pod else "use more cores"
-    return [
-        f"The device was idle for {share:.0%} of the run, waiting for builds. "
-        f"More CPU would finish it sooner: {remedy}."
-    ]

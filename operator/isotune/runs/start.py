@@ -10,15 +10,17 @@ from isotune.runs.errors import BadManifest
 from isotune.runs.manifests import environment_of, read_manifests
 from isotune.runs.progress import Progress
 from isotune.schema.model import FieldError
+from isotune.schema.names import CACHE_VARIABLE
 from isotune.schema.run import TuningRun
 
 
 def run_locally(
-    file: str, load_progress: Callable[[], Progress], *, fresh: bool
+    file: str, load_progress: Callable[[], Progress], *, fresh: bool, cache: bool = True
 ) -> Iterator[TuningRun]:
     """Each run of the file, as it ends. The next starts only when the caller asks for it."""
     manifests = read_manifests(file)
-    environments = [environment_of(manifest.run) for manifest in manifests]
+    uncached = {} if cache else {CACHE_VARIABLE: ""}
+    environments = [environment_of(manifest.run) | uncached for manifest in manifests]
     if any(manifest.run.spec.suspend for manifest in manifests):
         raise BadManifest.at(file, "spec.suspend: only a cluster can hold a run back; remove it")
 

@@ -121,6 +121,22 @@ class SecurityContext(Input):
     """The group that gets access to the volumes."""
 
 
+class Builders(Input):
+    """Pods with no GPU that compile for the run's runners. `isotune run` starts none."""
+
+    count: Annotated[int, Field(ge=0, le=256)]
+    """How many pods. It may change while the run goes on."""
+    resources: Resources | None = None
+    """CPU, memory and disk for each. It builds on each of its cores. If absent, the chart's values
+    for runners."""
+    node_selector: Labels = {}
+    """Labels that a builder's node must have."""
+    tolerations: Annotated[list[KubernetesObject], Field(max_length=64)] = []
+    """Taints that builders accept, as in a pod."""
+    affinity: KubernetesObject | None = None
+    """Scheduling rules, as in a pod."""
+
+
 class RunnerSettings(Input):
     """Settings for runner pods, over the chart's defaults. `isotune run` uses only `env`."""
 

@@ -14,7 +14,7 @@ from isotune.schema.model import FieldError, Input, cel, fixed, with_rules
 from isotune.schema.objective import ENERGY, TIME, Metric, Objective
 from isotune.schema.problems import MOST_PROBLEMS, TRIALS_FOR_EACH, Dimension, Problems, too_many
 from isotune.schema.registry import DEVICES, STRATEGIES, is_host
-from isotune.schema.runner import Name, RunnerSettings
+from isotune.schema.runner import Builders, Name, RunnerSettings
 from isotune.schema.space import Space
 from isotune.schema.workloads.union import MODELS, Workload, sampled_kinds
 
@@ -179,6 +179,8 @@ class Spec(Input):
     """Further sources of files. They are read once, when the run starts."""
     runner: RunnerSettings = RunnerSettings()
     """Settings for runner pods, over the chart's defaults. `isotune run` uses only `env`."""
+    builders: Builders | None = None
+    """Pods with no GPU that compile for the run's runners. `isotune run` starts none."""
     suspend: bool = False
     """While true, the run holds no device, and keeps its trials. `isotune run` refuses it."""
     active_deadline_seconds: Annotated[int, Field(ge=1, le=2**31 - 1)] | None = None
@@ -222,6 +224,8 @@ class Spec(Input):
         workload = self.workload
         if workload.chosen.has_own_space and self.space != Space():
             raise FieldError("space", f"a {workload.kind} workload makes its own; remove it")
+        if self.builders and self.builders.count and not workload.chosen.compiles():
+            raise FieldError("builders", "this workload has nothing to compile in them; remove it")
         if self.device.kind not in ("auto", self.device_kind):
             needed = " or ".join(workload.chosen.kinds())
             raise FieldError("device.kind", f"this workload needs {needed}, or auto")

@@ -151,6 +151,8 @@ class Status(Model):
     """What may make the result mean less than it seems to."""
     advice: list[str] = []
     """How the run could go faster. It casts no doubt on the result."""
+    builders: int | None = None
+    """How many builder pods are running. Present if the run asks for any."""
     time_spent: TimeSpent | None = None
     """Where the time went, in seconds, summed over all runners. The stages overlap."""
     device_busy: float | None = None

@@ -16,6 +16,8 @@ class TimeSpent(Model):
     """Choosing candidates."""
     building: NonNegativeFloat = 0
     """With at least one build under way."""
+    compiling: NonNegativeFloat = 0
+    """The seconds of all builds added up, in runners and in builder pods."""
     timing: NonNegativeFloat = 0
     """With a candidate on the device, the finals included."""
     starved: NonNegativeFloat = 0

@@ -27,6 +27,10 @@ STDOUT_HEADING = "\nThe end of its standard output:\n"
 STDERR_HEADING = "\nThe end of its standard error:\n"
 
 
+def _is_none(value: object) -> bool:
+    return value is None
+
+
 def _rfc3339(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
@@ -76,6 +80,8 @@ class Candidate(Model):
     """Whether a runner has died with it on the device. The ledger sets this."""
     problem: Parameters = {}
     """The size that it is tried on, in a run with problems."""
+    cost: Annotated[float | None, Field(exclude_if=_is_none)] = None
+    """The seconds that its trial took, if a search can learn from them. The ledger sets this."""
 
     @property
     def values(self) -> Parameters:
@@ -171,6 +177,17 @@ class Result(Model):
     """Whether it comes from a recording, and not from a device."""
     launches: Annotated[list[KernelLaunch], Field(max_length=8, exclude_if=operator.not_)] = []
     """Those of a tuned Triton kernel that differ, in one call."""
+    build_seconds: Annotated[float | None, Field(ge=0, exclude_if=_is_none)] = None
+    """How long it took to compile. Absent if it needed no compiler, or came from the cache."""
+    same_as: Annotated[int | None, Field(exclude_if=_is_none)] = None
+    """The trial whose timing this is, since both have one binary and the same launches."""
+
+    @property
+    def cost(self) -> float | None:
+        """Its seconds in a builder and on the device. None if the cache has hidden the first."""
+        start, end = self.started_at, self.finished_at
+        on_device = max((end - start).total_seconds(), 0) if start and end else 0
+        return None if self.build_seconds is None else self.build_seconds + on_device
 
     def overlaps(self, other: "Result") -> bool:
         """Whether their intervals do. A value with no interval is a point."""

@@ -214,12 +214,14 @@ class Run:
         raise Error(f"{self.name} was deleted before its end")
 
 
-def run(manifest: ManifestInput, *, fresh: bool = False, quiet: bool = False) -> Run:
+def run(
+    manifest: ManifestInput, *, fresh: bool = False, quiet: bool = False, cache: bool = True
+) -> Run:
     """Tunes on this machine, as `isotune run` does, and returns once the run has succeeded.
 
     `manifest` is a path or a dict. An interrupt stops the run, and the same call resumes it.
     """
-    ended = call("run", manifest, quiet=quiet, fresh=fresh)
+    ended = call("run", manifest, quiet=quiet, fresh=fresh, cache=cache)
     _succeeded(ended)
     return Run(ended)
 

@@ -25,6 +25,7 @@ from isotune_runner.app.announcer import Announcer
 from isotune_runner.app.derived_metrics import DerivedMetrics
 from isotune_runner.app.search_process import Searcher
 from isotune_runner.app.wait_reporter import WaitReporter
+from isotune_runner.build.builder_pods import BuilderPods
 from isotune_runner.errors import WorkloadError
 from isotune_runner.measure.executor import Executor, HoldsFinals
 from isotune_runner.processes.time_account import TimeAccount
@@ -46,7 +47,9 @@ class Loop:
         waiting: WaitReporter,
         announcer: Announcer,
         time_account: TimeAccount,
+        builder_pods: BuilderPods | None = None,
     ) -> None:
+        self._builder_pods = builder_pods
         self._announcer, self._time_account = announcer, time_account
         self._ledger, self._searcher, self._waiting = ledger, searcher, waiting
         self._executor, self._derived, self._limits = executor, derived, limits
@@ -66,10 +69,12 @@ class Loop:
         """Until the run has no more work for this runner."""
         try:
             async with asyncio.TaskGroup() as tasks:
+                pods = self._builder_pods
+                following = pods and tasks.create_task(pods.follow(self._find_builders))
                 while await self._turn(tasks):
                     with contextlib.suppress(TimeoutError):
                         await asyncio.wait_for(self._news.wait(), _HEARTBEAT_SECONDS)
-                for task in (*self._trials, self._asking, self._finals):
+                for task in (*self._trials, self._asking, self._finals, following):
                     if task:
                         task.cancel()
         except ExceptionGroup as errors:
@@ -99,6 +104,10 @@ class Loop:
         needed = self._is_busy() or reply.held or reply.lineup or reply.stand_by
         spare = reply.stage in (Stage.DRAINING, Stage.FINALS) and not needed
         return not (spare or reply.stage is Stage.FINISHED)
+
+    async def _find_builders(self) -> tuple[list[str], int]:
+        addresses = await self._ledger.builders() if self._limits.builders else []
+        return addresses, self._limits.runners
 
     def _is_busy(self) -> bool:
         return bool(self._trials or self._finals)

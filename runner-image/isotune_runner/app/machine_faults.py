@@ -8,25 +8,18 @@ library's words for it in the failure's message, and earns a second attempt.
 import contextlib
 import errno
 import os
-import signal
 import tempfile
 import threading
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 from isotune.schema.trial import Candidate, Outcome, Result, Standing
-from isotune_runner.errors import Unavailable
+from isotune_runner.errors import NO_ROOM, PASSING_FAULTS, Unavailable
 from isotune_runner.measure.memory.error_messages import speaks_of_no_memory
 
 # What a compiler needs for a moment, and has given back by the time that its failure is seen.
 _SPARE_FILES = _SPARE_MEBIBYTES = 16
 _SPARE_TASKS = 8
-_NO_ROOM = [os.strerror(each) for each in (errno.ENOSPC, errno.EDQUOT)]
-_PASSING = [
-    *_NO_ROOM,
-    *(os.strerror(each) for each in (errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.EIO)),
-    *(str(signal.strsignal(each)) for each in (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)),
-]
 # The runner saw these for itself, and a second attempt must not undo them.
 _CERTAIN = (Outcome.WRONG_RESULT, Outcome.OUT_OF_MEMORY, Outcome.TIMED_OUT)
 
@@ -94,14 +87,14 @@ def _is_doubtful(result: Result) -> bool:
     probe()
     if result.outcome is Outcome.BUILD_FAILED and speaks_of_no_memory(result.message):
         return True  # Other builds share the machine's memory with it.
-    signs = _NO_ROOM if result.outcome in _CERTAIN else _PASSING
+    signs = NO_ROOM if result.outcome in _CERTAIN else PASSING_FAULTS
     return any(words in result.message for words in signs)
 
 
 def _require_room(candidate: Candidate, result: Result) -> None:
     """The disk that is full need not be the one that the probe writes to."""
     lines = result.message.splitlines() if _is_doubtful(result) else []
-    if said := next((line for line in lines if any(words in line for words in _NO_ROOM)), None):
+    if said := next((line for line in lines if any(words in line for words in NO_ROOM)), None):
         raise Unavailable(
             f"trial {candidate.number} found a disk full, twice ({said.strip():.300}); "
             "make room where it writes"

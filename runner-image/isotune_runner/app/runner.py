@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import math
 import os
 import platform
 import zlib
@@ -13,39 +12,41 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from isotune.protocol.client import LedgerClient
 from isotune.protocol.messages import Announcement, Definition, Departure, Registration, Stage
-from isotune.schema.names import CORES_VARIABLE
 from isotune.schema.trial import Candidate
 from isotune_runner.app.announcer import Announcer
 from isotune_runner.app.derived_metrics import DerivedMetrics
 from isotune_runner.app.device_marks import DeviceMarks
+from isotune_runner.app.loading import load_workload
 from isotune_runner.app.loop import Loop
 from isotune_runner.app.search_process import Searcher, SearchFailed
 from isotune_runner.app.wait_reporter import WaitReporter
+from isotune_runner.build.builder_pods import BuilderPods
 from isotune_runner.check import preparation
 from isotune_runner.devices import device_requirements, host
 from isotune_runner.devices.assignment import Assignment, for_pod
 from isotune_runner.devices.base import Backend, DeviceInfo
-from isotune_runner.errors import NotExclusive, WorkloadError
+from isotune_runner.errors import NotExclusive
 from isotune_runner.measure.executor import ExecutorContext, FindsSpace, Recorded
 from isotune_runner.measure.worker import discover
 from isotune_runner.processes.channel import ProcessLost
-from isotune_runner.processes.cpu_quota import cpu_quota
+from isotune_runner.processes.cpu_quota import quota_of_pod
 from isotune_runner.processes.fork_server import (
     CpuPlacement,
     ForkServer,
-    ForkServerLost,
     fork_server,
 )
 from isotune_runner.processes.parents import Parent
 from isotune_runner.processes.time_account import TimeAccount
+from isotune_runner.provenance.cache_scope import open_cache
 from isotune_runner.provenance.record import Record
 from isotune_runner.workloads.adapter import WorkloadAdapter, adapter_for
 
 _log = logging.getLogger(__name__)
 
-_FEWEST_CORES = 2
 _RECORDED = (
     "isotune",
     "apache-tvm",
@@ -109,12 +110,17 @@ class Runner:
         # Nothing is timed yet, so the slowest import may have the device's cores.
         for_builders.pin(device.cores or assignment.spare)
         builders, record = await asyncio.gather(
-            self._load(adapter, for_builders, definition, device),
+            load_workload(adapter, for_builders, definition, device, self.folder),
             asyncio.to_thread(Record, definition, device),
         )
         builders.pin(assignment.spare or device.cores)
         workers = await preparing
         default, warnings = await self._default(adapter, builders, placements[0], definition)
+        cache = pods = None
+        if definition.workload.chosen.compiles():
+            cache = open_cache(definition, device, record, self.folder)
+            described = TypeAdapter(DeviceInfo).dump_json(device).decode()
+            pods = BuilderPods(registration.build_key, described, cache.scope)
         waiting = WaitReporter(self.ledger, self.time_account)
         context = ExecutorContext(
             definition,
@@ -130,6 +136,8 @@ class Runner:
             waiting,
             DeviceMarks(self.ledger, self.time_account),
             self.time_account,
+            cache,
+            pods,
         )
         executor = await adapter.start_executor(context)
         if isinstance(executor, FindsSpace):
@@ -144,7 +152,10 @@ class Runner:
                 provenance=record.provenance,
                 checked_against=executor.checked_against,
             ),
-            lambda: [*doubts, *warnings, *executor.warnings, *record.warnings()],
+            lambda: [
+                *(*doubts, *warnings, *executor.warnings, *record.warnings()),
+                *(pods.warnings if pods else ()),
+            ],
         )
         await announcer.pass_on()
         threads = min(len(placements), len(placements[0].cores))
@@ -163,6 +174,7 @@ class Runner:
             waiting,
             announcer,
             self.time_account,
+            pods,
         )
 
     async def _default(
@@ -185,29 +197,7 @@ class Runner:
     ) -> Assignment:
         found = await discover(workers, CpuPlacement(tuple(os.sched_getaffinity(0))))
         turn = zlib.crc32(registration.run.encode()) + registration.place
-        # With no limit it could use the whole node, and starve other pods of memory too.
-        requested = max(float(os.environ.get(CORES_VARIABLE) or math.inf), _FEWEST_CORES)
-        quota = min(cpu_quota(), requested)
-        return for_pod(found, registration.definition.cores, turn, self.node, quota)
-
-    async def _load(
-        self,
-        adapter: WorkloadAdapter,
-        parent: ForkServer[None],
-        definition: Definition,
-        device: DeviceInfo,
-    ) -> ForkServer[Any]:
-        files = self.folder / "files"
-        preparation.write_files(definition.files, files)
-        try:
-            async with asyncio.timeout(preparation.PATIENCE_SECONDS):
-                return await parent.prepare(adapter.load_workload, definition, files, device)
-        except (ForkServerLost, TimeoutError):
-            if not definition.files:
-                raise
-            raise WorkloadError("spec.workload: loading its files crashed or hung") from None
-        except ProcessLost as error:
-            raise WorkloadError(f"spec.workload: loading it {error}") from None
+        return for_pod(found, registration.definition.cores, turn, self.node, quota_of_pod())
 
 
 def _versions() -> dict[str, str]:

@@ -15,7 +15,7 @@ from isotune_runner.processes.fork_server import CpuPlacement
 from isotune_runner.processes.pauses import PausableProcesses
 
 # Beyond this, memory grows and the search must choose too far ahead of its results.
-_MOST_BUILDERS = 32
+MOST_BUILDERS = 32
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Assignment:
         whole, own = max(1, math.floor(self.quota)), self.device.cores
         free = [CpuPlacement(self.spare)] * min(len(self.spare), whole - len(own))
         borrowed = [CpuPlacement(own, pausable)] * min(len(own), whole)
-        return (free + borrowed)[:_MOST_BUILDERS]
+        return (free + borrowed)[:MOST_BUILDERS]
 
 
 def allocated(allocation: DeviceAllocation) -> Assignment:

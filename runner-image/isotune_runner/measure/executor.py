@@ -15,6 +15,8 @@ from typing import Any, Protocol, Self, runtime_checkable
 from isotune.protocol.messages import Definition, Limits, Observation
 from isotune.schema.trial import Candidate, CheckedAgainst, Device, Result, Standing
 from isotune.space.problem_spaces import ProblemSpaces
+from isotune_runner.build.builder_pods import BuilderPods
+from isotune_runner.build.cache import BuildCache
 from isotune_runner.devices.assignment import Assignment
 from isotune_runner.devices.base import Backend
 from isotune_runner.processes.fork_server import CpuPlacement, ForkServer
@@ -47,6 +49,9 @@ class ExecutorContext:
     on_device: Callable[[Candidate], AbstractAsyncContextManager[object]] = nullcontext
     """Run a candidate's code within it, so that it takes the blame if the runner dies."""
     time_account: TimeAccount = field(default_factory=TimeAccount)
+    cache: BuildCache | None = None
+    """If None, builds are kept only in `folder`."""
+    builder_pods: BuilderPods | None = None
 
     def defined_by(self, definition: Definition, default: Candidate) -> Self:
         return replace(self, definition=definition, default=default)

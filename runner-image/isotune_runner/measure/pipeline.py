@@ -11,13 +11,16 @@ from isotune.protocol.warning_codes import CodedWarning, WarningCode
 from isotune.schema.objective import ENERGY, TIME
 from isotune.schema.trial import Candidate, CheckedAgainst, Outcome, Result, Standing
 from isotune_runner.build.builders import Builders
+from isotune_runner.build.cache import BuildCache
 from isotune_runner.build.program import Program
 from isotune_runner.check.problem_cache import ProblemCache
 from isotune_runner.errors import CandidateError, WorkloadError
 from isotune_runner.measure.executor import ExecutorContext
+from isotune_runner.measure.identical_programs import IdenticalPrograms
 from isotune_runner.measure.loaded_program import BuiltProgram
 from isotune_runner.measure.loader import BuiltCandidate
 from isotune_runner.measure.measurer import Measurer
+from isotune_runner.measure.pruning import BestTime
 from isotune_runner.measure.results import failed
 
 _log = logging.getLogger(__name__)
@@ -33,14 +36,21 @@ class Pipeline(ABC):
         self, context: ExecutorContext, measurer: Measurer, checked_against: CheckedAgainst
     ) -> None:
         self.context, self.measurer, self.checked_against = context, measurer, checked_against
-        self.builders = Builders(context.builders, context.placements, context.time_account)
+        cache = context.cache or BuildCache(context.folder / "builds", locks=context.folder)
+        self.builders = Builders(
+            context.builders, context.placements, context.time_account, cache, context.builder_pods
+        )
+        self._identical = IdenticalPrograms(measurer, BestTime(context.definition).prunes)
         self.problems = ProblemCache.for_run(context.folder, context.definition.problem_count)
         self.warnings: list[str] = []
         self._sizes: dict[int, tuple[Candidate, int]] = {}
         # A metric such as bytes a second may compare sizes fairly.
         self._compares_times = context.definition.objective.metric in (TIME, ENERGY)
-        # One on the device, one ready to follow it, and one for each builder that has work.
-        self.window = 2 + (0 if measurer.loader.interpreted else self.builders.count)
+
+    @property
+    def window(self) -> int:
+        """One on the device, one ready to follow it, and one for each builder that has work."""
+        return 2 + (0 if self.measurer.loader.interpreted else self.builders.count)
 
     @abstractmethod
     async def build(
@@ -86,6 +96,13 @@ class Pipeline(ABC):
         self.measurer.tell(observations)
 
     async def try_out(self, candidate: Candidate, limits: Limits) -> Result:
+        return self.with_cost(await self._try_out(candidate, limits), candidate)
+
+    def with_cost(self, result: Result, candidate: Candidate) -> Result:
+        seconds = self.builders.take_seconds(candidate.key)
+        return result if seconds is None else result.model_copy(update={"build_seconds": seconds})
+
+    async def _try_out(self, candidate: Candidate, limits: Limits) -> Result:
         with contextlib.ExitStack() as held:
             try:
                 built = await self.build(held, limits, candidate)
@@ -96,6 +113,8 @@ class Pipeline(ABC):
                 if (candidate.default or candidate.baseline) and not candidate.problem:
                     raise
                 return failed(Outcome.LAUNCH_FAILED, str(error))
+            if isinstance(built, BuiltProgram):
+                return await self._identical.measure(built, limits)
             return await self.measurer.measure(built, limits)
 
     async def checked(

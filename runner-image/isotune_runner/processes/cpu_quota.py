@@ -4,6 +4,8 @@ import math
 import os
 from pathlib import Path, PurePosixPath
 
+from isotune.schema.names import CORES_VARIABLE, FEWEST_CORES
+
 
 def cpu_quota(
     membership: Path = Path("/proc/self/cgroup"),
@@ -40,3 +42,8 @@ def _v1(folder: Path) -> float:
     except OSError:
         return math.inf
     return math.inf if quota < 0 else quota / period
+
+
+def quota_of_pod() -> float:
+    """With no limit it could use the whole node, and starve other pods of memory too."""
+    return min(cpu_quota(), max(float(os.environ.get(CORES_VARIABLE) or math.inf), FEWEST_CORES))

@@ -29,6 +29,9 @@ class TimeAccount:
             self._settle()
             self._under_way[activity] -= 1
 
+    def add_build(self, seconds: float) -> None:
+        self._seconds["compiling"] += seconds
+
     def wait_for_quiet(self, waits: bool) -> None:
         """Meanwhile the device is neither timing nor short of builds."""
         self._settle()

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from isotune.protocol.provenance import is_system_file
+from isotune_runner.build.cache import stamp
 
 # Of a larger file only this much is read at each end. A binary's build ID lies near its start.
 _ENDS = 16 * 2**20
@@ -17,35 +18,32 @@ class Digests:
         """The paths that the run itself writes to."""
         self._stamps: dict[str, object] = {}
         self._changed: list[str] = []
+        self.may_be_incomplete = False
+        """Whether a source names a file in a way that only its compiler can follow."""
 
     def add(self, path: str) -> bytes | None:
         """The file's content, unless it is known already, is an output, or can't be read."""
         if path in self.by_path or path in self.outputs or not os.path.isabs(path):
             return None
-        stamp, content = _stamp(path), _read(path)
+        before, content = stamp(path), _read(path)
         if content is not None:
             self.by_path[path] = _digest(content)
             if not is_system_file(path):
-                self._stamps[path] = stamp
+                self._stamps[path] = before
         return content
+
+    def stamps(self) -> dict[str, object]:
+        return dict(self._stamps)
 
     def changed(self) -> list[str]:
         """Those that have at some time been seen to differ. Cheap enough for every trial."""
         for path, before in [*self._stamps.items()]:
-            if (stamp := _stamp(path)) != before:
-                self._stamps[path] = stamp
+            if (now := stamp(path)) != before:
+                self._stamps[path] = now
                 if _digest(_read(path) or b"") != self.by_path[path]:
                     self._changed.append(path)
                     del self._stamps[path]
         return self._changed
-
-
-def _stamp(path: str) -> object:
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return None
-    return status.st_ino, status.st_size, status.st_ctime_ns
 
 
 def _read(path: str) -> bytes | None:

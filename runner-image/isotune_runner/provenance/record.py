@@ -33,6 +33,14 @@ class Record:
             tools = {name: _printable(each) for name, each in tools.items()}
             self.provenance = Provenance(tools=tools, files=files, driver=device.driver or None)
 
+    @property
+    def knows_every_include(self) -> bool:
+        return not (self._is_built and self._digests.may_be_incomplete)
+
+    def stamps(self) -> dict[str, object]:
+        """Of the files that a user may edit, as they were when they were read."""
+        return self._digests.stamps()
+
     def warnings(self) -> list[CodedWarning]:
         """Raises `Unavailable` if builds have lost a file. A command may remove its own."""
         changed = self._digests.changed()

@@ -36,6 +36,9 @@ class Evidence:
             dropped = self._rng.choice(spare[spare < _KEPT - _NEWEST])
             del self.points[dropped], self._losses[dropped]
 
+    def worked(self) -> Array:
+        return np.isfinite(self._losses)
+
     def scores(self) -> Array:
         """Standardized, higher being better. Neither the objective's unit nor its zero matters.
 

@@ -9,6 +9,7 @@ from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.special import expit
 
 from isotune.space.axis import Array
+from isotune_runner.search.features import FeatureKind, Features
 from isotune_runner.search.joint_process import matern
 
 _LINEAR, _SMOOTH = 6.0, 20.0
@@ -55,3 +56,15 @@ class Failures:
         across += _OF_A_DIMENSION * places @ self._places.T
         across += _OF_THE_PROBLEM * (places[:, None] == self._places).all(axis=2)
         return across
+
+
+def size_columns(features: Features) -> list[int]:
+    """A magnitude where a parameter has one, and otherwise its identity."""
+    kinds = [features.aspects[each] for each in features.owners]
+    following = [*features.aspects[1:], None]
+    return [
+        column
+        for column, (kind, owner) in enumerate(zip(kinds, features.owners, strict=True))
+        if kind in (FeatureKind.MAGNITUDE, FeatureKind.POSITION)
+        or (kind is FeatureKind.IDENTITY and following[owner] is not FeatureKind.MAGNITUDE)
+    ]

@@ -16,8 +16,9 @@ from isotune.schema.trial import Candidate
 from isotune.space.axis import Array, fingerprints
 from isotune_runner.search import neighbours
 from isotune_runner.search.base import ProblemsSetting
-from isotune_runner.search.failures import Failures
-from isotune_runner.search.features import FeatureKind, Features
+from isotune_runner.search.costs import Costs
+from isotune_runner.search.failures import Failures, size_columns
+from isotune_runner.search.features import Features
 from isotune_runner.search.gaussian_process import expected_gain
 from isotune_runner.search.joint_evidence import MOST_USED, JointEvidence, Trials
 from isotune_runner.search.joint_process import JointProcess, Known
@@ -77,8 +78,8 @@ class JointModel:
             False,
             False,
         )
-        self._sizes = _size_columns(self._features)
-        self._failures = Failures(len(self._sizes))
+        self._sizes = size_columns(self._features)
+        self._failures, self._costs = Failures(len(self._sizes)), Costs(self._features.of)
 
     def ask(self, count: int, pending: Sequence[Candidate] = ()) -> list[Candidate]:
         awaited = [(e.problem_number, self._see(e)) for e in pending if e.key not in self._told]
@@ -92,7 +93,8 @@ class JointModel:
         for candidate, value in results:
             if not (candidate.baseline or candidate.key in self._told):
                 self._told.add(candidate.key)
-                self._evidence.add(candidate.problem_number, self._see(candidate), value)
+                self._evidence.add(candidate.problem_number, point := self._see(candidate), value)
+                self._costs.add(point, candidate.cost)
                 self._unfitted += 1
 
     def _see(self, candidate: Candidate) -> Array:
@@ -202,6 +204,8 @@ class JointModel:
             gains = (1 + gains) * 0.2 ** (len(self._prints[problem]) - 1)
         if fitted.has_failures:
             gains *= self._failures.chance(self._size(features), self._centred[problem]) ** _CAUTION
+        if not self._confirming:
+            gains *= self._costs.worth(features)
         if evidence.has_failures:
             gains *= _STRIKE ** np.array([*map(evidence.strikes, prints)])
         place = int(np.where(is_new, np.nan_to_num(gains), -1).argmax())
@@ -254,18 +258,6 @@ class JointModel:
     def _size(self, features: Array) -> Array:
         sizes: Array = 2 * features[:, self._sizes] - 1
         return sizes
-
-
-def _size_columns(features: Features) -> list[int]:
-    """A magnitude where a parameter has one, and otherwise its identity."""
-    kinds = [features.aspects[each] for each in features.owners]
-    following = [*features.aspects[1:], None]
-    return [
-        column
-        for column, (kind, owner) in enumerate(zip(kinds, features.owners, strict=True))
-        if kind in (FeatureKind.MAGNITUDE, FeatureKind.POSITION)
-        or (kind is FeatureKind.IDENTITY and following[owner] is not FeatureKind.MAGNITUDE)
-    ]
 
 
 def _distinct(points: Array) -> Array:

@@ -11,7 +11,9 @@ from isotune.space.axis import Array
 from isotune.space.configurations import Configurations
 from isotune_runner.search import neighbours
 from isotune_runner.search.base import SearchSetting
+from isotune_runner.search.costs import Costs
 from isotune_runner.search.evidence import Evidence
+from isotune_runner.search.failures import Failures, size_columns
 from isotune_runner.search.features import FeatureKind, Features
 from isotune_runner.search.gaussian_process import GaussianProcess, expected_gain
 from isotune_runner.search.random import Shuffled
@@ -37,6 +39,9 @@ _STALLED, _CLOSE_SHARE = 16, 0.25
 _STEPPING_STONES = 48
 # The fit takes one step for each new trial, up to this many in one choice.
 _STEPS = 30
+# The best often lie just short of a limit, so the chance of working counts only to this power.
+_CAUTION = 0.7
+_DOUBT = 1.0
 
 
 class ModelSearch:
@@ -61,6 +66,8 @@ class ModelSearch:
         if self._earlier:
             self._process.inherit([run.process for run in self._earlier])
         self._evidence = Evidence(goal, self._rng)
+        self._sizes = size_columns(self._features)
+        self._costs, self._failures = Costs(self._features.of), Failures(len(self._sizes))
         self._told: set[str] = set()
         self._unfitted = 0
         self._runners_up = self._points.wished[:0]
@@ -90,6 +97,7 @@ class ModelSearch:
             self._told.add(candidate.key)
             if (point := self._seen.add(candidate)) is not None:
                 self._evidence.add(point, value)
+                self._costs.add(point, candidate.cost)
                 self._unfitted += 1
 
     def _choose(self, awaited: list[Array]) -> Array | None:
@@ -134,7 +142,7 @@ class ModelSearch:
         return self._seen.without(points[self._points.contains(points)])
 
     def _gains(self, points: Array, scores: Array, awaited: list[Array], pool: Array) -> Array:
-        """The expected improvement of each point in `pool`."""
+        """The expected improvement of each point in `pool`, for its cost and its risk."""
         features = self._describe(points)
         self._process.fit(features, scores, min(self._unfitted, _STEPS))
         self._unfitted = 0
@@ -146,8 +154,14 @@ class ModelSearch:
             supposed = self._describe(np.array(awaited))
             outcomes = np.minimum(self._process.mean(supposed), best)
             self._process.condition(np.vstack([features, supposed]), np.append(scores, outcomes))
-        mean, deviation = self._process.predict(self._describe(pool))
-        return expected_gain(mean, deviation, best)
+        mean, deviation = self._process.predict(described := self._describe(pool))
+        own = described[:, : described.shape[1] - len(self._earlier)]
+        gains: Array = expected_gain(mean, _DOUBT * deviation, best) * self._costs.worth(own)
+        if not (worked := self._evidence.worked()).all() and _CAUTION:
+            order, nowhere = np.argsort(-scores, kind="stable"), np.zeros((len(worked), 0))
+            self._failures.fit(2 * features[order][:, self._sizes] - 1, nowhere, worked[order])
+            gains *= self._failures.chance(2 * own[:, self._sizes] - 1, nowhere[0]) ** _CAUTION
+        return gains
 
     def _describe(self, points: Array) -> Array:
         features = self._features.of(points)

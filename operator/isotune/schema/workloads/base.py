@@ -70,6 +70,10 @@ class WorkloadModel(Input):
         """Whether expressions may use the names of `device_values`."""
         return False
 
+    def compiles(self) -> bool:
+        """Whether builders run a compiler for it, whose work the build cache can keep."""
+        return self.is_built
+
     def has_baseline(self) -> bool:
         return False
 

@@ -232,6 +232,10 @@ class KernelWorkload(_Geometry, WorkloadModel):
         ]
         return self.model_copy(update={"arguments": arguments})
 
+    def compiles(self) -> bool:
+        """Only the driver, in the worker, can compile OpenCL."""
+        return self.language != "opencl"
+
     def has_baseline(self) -> bool:
         return self.baseline is not None
 

@@ -67,6 +67,9 @@ class PythonWorkload(WorkloadModel):
             return Timing("device", "cold")
         return Timing("wall", "warm", matters=not self.triton)
 
+    def compiles(self) -> bool:
+        return self.triton is not None
+
     def finds_space(self) -> bool:
         return self.triton is not None
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from isotune_runner.build.binaries import Binaries
+from isotune_runner.build import cache
 from isotune_runner.build.cc import compile_library
 from isotune_runner.build.program import ArgumentType, Launch, Program
 from isotune_runner.devices import signatures
@@ -41,13 +41,13 @@ struct isotune_array {
 """
 # The compiler takes this for a file's name, so an error there begins with it.
 _ARGUMENT = "the manifest's argument "
+_Compiled = tuple[bytes, Sequence[Sequence[signatures.ParameterType]]]
 
 
 def build(
     configuration: Configuration,
     launches: Sequence[Launch],
     files: Mapping[str, str],
-    binaries: Binaries,
 ) -> Program:
     spec, path = configuration.spec, PurePosixPath(configuration.spec.file)
     is_cxx, types = path.suffix in _CXX_SUFFIXES, configuration.types()
@@ -63,12 +63,12 @@ def build(
     contents = {name: each.encode() for name, each in {**files, unit: text + probe.source}.items()}
     options = configuration.options() + ["-lstdc++"] * is_cxx
 
-    def compiled() -> tuple[bytes, Sequence[Sequence[signatures.ParameterType]]]:
+    def compiled() -> _Compiled:
         library = compile_library(contents, options, unit, probe.read)
         return library, probe.parameters(library)
 
     try:
-        library, parameters = binaries.once((contents[unit], options), compiled)
+        library, parameters = cache.once(_Compiled, (unit, contents[unit], options), compiled)
     except CandidateError as error:
         raise _explained(error, configuration) from None
     for launch, taken in zip(launches, parameters, strict=True):

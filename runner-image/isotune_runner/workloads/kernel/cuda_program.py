@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from isotune_runner.build.binaries import Binaries
+from isotune_runner.build import cache
 from isotune_runner.build.nvrtc import Compilation, compile_named
 from isotune_runner.build.program import Launch, Program, Symbol
 from isotune_runner.build.standard_headers import IMPLICIT, STANDARD_HEADERS
@@ -24,7 +24,6 @@ def build(
     source: str,
     folder: Path,
     architecture: str,
-    binaries: Binaries,
 ) -> Program:
     spec = configuration.spec
     symbols = [
@@ -45,8 +44,9 @@ def build(
     asked = {each: cxx_signatures.of_kernel(each.kernel) for each in launches if probed}
     held = {each: cxx_signatures.of_symbol(each.name) for each in symbols if probed}
     names = [*dict.fromkeys([*expressions.values(), *asked.values(), *held.values()])]
-    compiled = binaries.once(
-        (configuration.macros(), configuration.options(), names),
+    compiled = cache.once(
+        Compilation,
+        (configured(source, configuration), configuration.options(), names, architecture),
         lambda: replace(compile_source(configuration, source, folder, architecture, names), ptx=""),
     )
     structs, types = dict(unbuilt.structs), configuration.types()

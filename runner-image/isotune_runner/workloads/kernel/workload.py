@@ -8,7 +8,6 @@ from pathlib import Path
 from isotune.protocol.messages import Definition
 from isotune.schema.trial import Candidate, Outcome, Parameters
 from isotune.schema.workloads.kernel import KernelWorkload
-from isotune_runner.build.binaries import Binaries
 from isotune_runner.build.macro_clashes import Macros
 from isotune_runner.build.program import Launch, Program
 from isotune_runner.check import problem_cache
@@ -23,7 +22,6 @@ class SourceWorkload:
     def __init__(self, definition: Definition, folder: Path, device: DeviceInfo) -> None:
         self._spec = definition.workload.of(KernelWorkload)
         self._definition, self._folder, self._device = definition, folder, device
-        self._binaries = Binaries(folder.with_name("binaries") if definition.problems else None)
 
     def build(self, candidate: Candidate) -> Program:
         configuration = Configuration.of(self._definition, candidate.values)
@@ -60,11 +58,11 @@ class SourceWorkload:
         files, folder = self._definition.files, self._folder
         source = files[self._spec.file]
         if self._spec.language == "c":
-            return c_program.build(configuration, launches, files, self._binaries)
+            return c_program.build(configuration, launches, files)
         if self._spec.language == "opencl":
             return opencl_program.build(configuration, launches, source, folder)
         return cuda_program.build(
-            configuration, launches, source, folder, self._device.architecture, self._binaries
+            configuration, launches, source, folder, self._device.architecture
         )
 
 

@@ -22,7 +22,7 @@ class PythonAdapter(WorkloadAdapter):
             return None
         from isotune_runner.workloads.python.triton.compiler import Compiler
 
-        return Compiler(folder, device)
+        return Compiler(device)
 
     async def start_executor(self, context: ExecutorContext) -> PythonExecutor:
         definition = context.definition

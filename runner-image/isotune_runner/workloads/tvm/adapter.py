@@ -7,7 +7,6 @@ from typing import Any
 
 from isotune.protocol.messages import Definition, Registration
 from isotune.protocol.subcommands import ExportRequest, ExportResult
-from isotune.schema.registry import is_host
 from isotune.schema.trial import Candidate
 from isotune.schema.workloads.tvm import TvmWorkload
 from isotune_runner.devices.base import DeviceInfo
@@ -47,7 +46,7 @@ class TvmAdapter(WorkloadAdapter):
         return Evolutionary(workload, seed, threads, goal)
 
     def batch(self, definition: Definition) -> int:
-        return 2 if is_host(definition.kind) else 8
+        return 2
 
     def export(self, request: ExportRequest) -> ExportResult:
         with _needing_tvm("exporting a tvm run"):

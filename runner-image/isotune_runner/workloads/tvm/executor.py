@@ -1,10 +1,13 @@
 """Builders turn TVM's schedules into programs, and make the inputs of each problem."""
 
 import contextlib
+import math
+import statistics
+from collections import deque
 from functools import partial
 
 from isotune.protocol.messages import Limits
-from isotune.schema.trial import Candidate
+from isotune.schema.trial import Candidate, CheckedAgainst, Outcome, Result
 from isotune_runner.check import preparation
 from isotune_runner.errors import WorkloadError
 from isotune_runner.measure.executor import ExecutorContext
@@ -14,9 +17,29 @@ from isotune_runner.measure.pipeline import Pipeline
 from isotune_runner.processes.channel import ProcessLost
 
 _PROBLEM = "problem"
+_FEWEST_BUILDS, _TIMES_USUAL, _LEAST_PATIENCE = 8, 10, 10.0
 
 
 class TvmExecutor(Pipeline):
+    def __init__(
+        self, context: ExecutorContext, measurer: Measurer, checked_against: CheckedAgainst
+    ) -> None:
+        super().__init__(context, measurer, checked_against)
+        self._build_seconds: deque[float] = deque(maxlen=8 * _FEWEST_BUILDS)
+
+    async def try_out(self, candidate: Candidate, limits: Limits) -> Result:
+        """There are always more schedules, so one that is very slow to build is given up."""
+        longest = math.inf
+        if len(self._build_seconds) >= _FEWEST_BUILDS and not candidate.default:
+            longest = max(_TIMES_USUAL * statistics.median(self._build_seconds), _LEAST_PATIENCE)
+        own = limits.model_copy(update={"build_timeout": min(longest, limits.build_timeout)})
+        result = await super().try_out(candidate, own)
+        if result.outcome is Outcome.TIMED_OUT and own != limits and not result.started_at:
+            said = f"was given up after {longest:.0f} s, far longer than others take to build"
+            return result.model_copy(update={"message": said})
+        self._build_seconds.extend(filter(None, [result.build_seconds]))
+        return result
+
     async def build(
         self, held: contextlib.ExitStack, limits: Limits, candidate: Candidate
     ) -> BuiltProgram:

@@ -1,13 +1,14 @@
 """What a builder holds for Triton. It has no driver, and has run none of the user's files."""
 
 import contextlib
+import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from isotune.schema.trial import Outcome
 from isotune.triton import internals
-from isotune_runner.build.binaries import Binaries
+from isotune_runner.build import cache
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
 from isotune_runner.workloads.python.faults import describe_build
@@ -26,17 +27,25 @@ class Request:
 
 @dataclass(frozen=True)
 class Built:
-    metrics: dict[str, float] = field(default_factory=dict)
-    refusal: CandidateError | None = None
+    binary: internals.Binary | None = None
+    not_portable: str = ""
+    """Why only the worker can compile it."""
+    too_large: int = 0
+    """The bytes of shared memory that it needs, if the device has fewer."""
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        if self.binary:
+            return self.binary.metrics
+        return {"shared_memory_bytes": self.too_large} if self.too_large else {}
 
 
-def binaries_beside(files: Path) -> Binaries:
-    """By a source's key: its binary, or why only the worker can compile it."""
-    return Binaries(files.with_name("binaries"))
+def binaries_beside(files: Path) -> cache.BuildCache:
+    """Through this the runner hands its worker each `Built`, by its source's key."""
+    return cache.BuildCache(files.with_name("binaries"))
 
 
 def failure_of(key: str) -> tuple[str, str]:
-    """Under this, the same store has a `CandidateError`."""
     return "failure", key
 
 
@@ -54,32 +63,26 @@ def importing_triton() -> Iterator[None]:
 
 
 class Compiler:
-    def __init__(self, files: Path, device: DeviceInfo) -> None:
-        self._binaries, self._device = binaries_beside(files), device
+    def __init__(self, device: DeviceInfo) -> None:
         if not device.on_host:
             with importing_triton():
                 internals.prepare_compiler(device.max_shared_memory_per_block)
+        self._variables = sorted(e for e in os.environ.items() if e[0].startswith("TRITON_"))
 
     def build(self, request: Request) -> Built:
         try:
-            found = self._binaries.once(request.key, lambda: _compiled(request.packed))
-        except internals.TooMuchSharedMemory as error:
-            [needed], most = error.args, self._device.max_shared_memory_per_block
-            message = (
-                f"{request.name} needs {needed} bytes of shared memory, and {self._device.model} "
-                f"has {most}; smaller blocks or fewer stages need less"
-            )
-            return Built(
-                {"shared_memory_bytes": needed}, CandidateError(Outcome.LAUNCH_FAILED, message)
-            )
-        except Exception as error:
-            message = f"{request.name}: {describe_build(error)}"
-            return Built(refusal=CandidateError(Outcome.BUILD_FAILED, message))
-        return Built({} if isinstance(found, str) else found.metrics)
+            return cache.once(Built, (request.key, self._variables), lambda: _compiled(request))
+        except internals.NotPortable as error:
+            return Built(not_portable=str(error))
 
 
-def _compiled(packed: bytes) -> internals.Binary | str:
+def _compiled(request: Request) -> Built:
     try:
-        return internals.compile_packed(packed)
-    except internals.NotPortable as error:
-        return str(error)
+        return Built(internals.compile_packed(request.packed))
+    except internals.TooMuchSharedMemory as error:
+        return Built(too_large=error.args[0])
+    except internals.NotPortable:
+        raise
+    except Exception as error:
+        message = f"{request.name}: {describe_build(error)}"
+        raise CandidateError(Outcome.BUILD_FAILED, message) from None

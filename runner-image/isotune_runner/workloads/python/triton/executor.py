@@ -22,7 +22,7 @@ from isotune_runner.measure.results import failed
 from isotune_runner.workloads.python.executor import PATIENCE, PythonExecutor
 from isotune_runner.workloads.python.problems import FunctionCall
 from isotune_runner.workloads.python.triton.compiler import (
-    Compiler,
+    Built,
     Request,
     binaries_beside,
     failure_of,
@@ -50,8 +50,12 @@ class TritonExecutor(PythonExecutor):
         """Each configuration's metrics, for a trial whose dry run fails."""
         if context.assignment.device.on_host:
             self.warn([CodedWarning(_INTERPRETED, WarningCode.INTERPRETED)])
-        else:
-            self.window += self.builders.count
+
+    @property
+    def window(self) -> int:
+        return super().window + (
+            0 if self.context.assignment.device.on_host else self.builders.count
+        )
 
     async def try_out(self, candidate: Candidate, limits: Limits) -> Result:
         if candidate.baseline:
@@ -68,7 +72,7 @@ class TritonExecutor(PythonExecutor):
         changes = {"metrics": result.metrics | metrics, "launches": seen.launches}
         if seen.replaced and result.outcome in (Outcome.WRONG_RESULT, Outcome.CRASHED):
             changes["message"] = f"{result.message}\n{_replacing(seen)}"
-        return result.model_copy(update=changes)
+        return self.with_cost(result.model_copy(update=changes), candidate)
 
     async def checked(
         self, held: contextlib.ExitStack, limits: Limits, candidate: Candidate
@@ -125,17 +129,23 @@ class TritonExecutor(PythonExecutor):
         return found
 
     async def _build(self, request: Request, limits: Limits, candidate: Candidate) -> None:
+        binaries, device = binaries_beside(self.context.files), self.context.assignment.device
         try:
-            built = await self.builders.build_with(limits.build_timeout, Compiler.build, request)
+            built: Built = await self.builders.compile(request, limits.build_timeout, candidate.key)
             if request.is_tuned:
                 self._last_built[split_key(candidate.key)[0]] = built.metrics
-            if built.refusal:
-                raise built.refusal
+            if built.too_large:
+                raise CandidateError(
+                    Outcome.LAUNCH_FAILED,
+                    f"{request.name} needs {built.too_large} bytes of shared memory, and "
+                    f"{device.model} has {device.max_shared_memory_per_block}; smaller blocks or "
+                    "fewer stages need less",
+                )
         except CandidateError as error:
             # Or a worker that needs its outputs would try for itself.
-            failure = error
-            binaries_beside(self.context.files).once(failure_of(request.key), lambda: failure)
+            binaries.keep(Built, failure_of(request.key), error)
             raise
+        binaries.keep(Built, request.key, built)
 
 
 def _replacing(seen: DryRun) -> str:

@@ -10,6 +10,7 @@ from isotune.triton import internals
 from isotune_runner.errors import CandidateError, WorkloadError
 from isotune_runner.workloads.python.triton.compiler import (
     FIELD,
+    Built,
     Request,
     binaries_beside,
     failure_of,
@@ -82,9 +83,10 @@ class Forcing:
 
     def compile(self, source: internals.Source) -> Any:
         """Only a dry run waits for builders. What a reference or other inputs need is made here."""
-        found, dry_run = self._binaries.find(source.key), self._dry_run
-        if isinstance(found, internals.Binary):
-            return source.load(found)
+        built, dry_run = self._binaries.find(Built, source.key) or Built(), self._dry_run
+        if built.binary:
+            return source.load(built.binary)
+        found = built.not_portable
         if dry_run and not found:
             try:
                 dry_run.missing = Request(
@@ -96,8 +98,8 @@ class Forcing:
                 raise _Stop
         if dry_run:
             dry_run.compiled_here[source.name] = found
-        elif self._chosen is not None and (failure := self._binaries.find(failure_of(source.key))):
-            raise failure
+        elif self._chosen is not None:
+            self._binaries.find(Built, failure_of(source.key))  # Raises what its builder raised.
         return source.compile()
 
     def _launch(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -1,4 +1,4 @@
-"""Bayesian optimization over a CPU schedule's decisions, for the first trials of a TVM run.
+"""Bayesian optimization over a tiled schedule's decisions, for the first trials of a TVM run.
 
 MetaSchedule makes and analyses a dozen schedules for each that it proposes, and with few trials to
 learn from it proposes near copies of the best. This makes only the schedules that it proposes.
@@ -11,6 +11,7 @@ import numpy as np
 
 from isotune.schema.trial import Candidate
 from isotune.space.axis import Array
+from isotune_runner.search.costs import Costs
 from isotune_runner.search.features import FeatureKind
 from isotune_runner.search.gaussian_process import GaussianProcess, expected_gain
 from isotune_runner.workloads.tvm.scheduling import recipes
@@ -36,7 +37,7 @@ class Planned:
         self._awaited: dict[str, Plan] = {}
         self._told: set[str] = set()
         self._spent: set[Plan] = set()
-        self._unfitted = 0
+        self._unfitted, self._costs = 0, Costs()
 
     def tell(self, candidate: Candidate, seconds: float | None) -> None:
         self._told.add(candidate.key)
@@ -44,6 +45,7 @@ class Planned:
         if plan := self._plans.read(candidate):
             self._tried[plan] = seconds
             self._spent.add(plan)
+            self._costs.add(np.array(self._plans.features(plan), float), candidate.cost)
             self._unfitted += 1
 
     def ask(
@@ -99,4 +101,5 @@ class Planned:
             outcomes = np.minimum(process.mean(supposed), scores.max() + theirs)
             process.condition(np.vstack([features, supposed]), np.append(known, outcomes))
         mean, deviation = process.predict(pool)
-        return expected_gain(mean - penalties, deviation, scores.max())
+        gains: Array = expected_gain(mean - penalties, deviation, scores.max())
+        return gains * self._costs.worth(pool)

@@ -37,7 +37,7 @@ _POPULATION = (32, 256)
 _MEASURED_SHARE = 0.25
 # The space counts as exhausted after this many random draws with nothing new.
 _PATIENCE = 256
-# Up to this many trials, a tiled CPU schedule is chosen by its decisions alone.
+# Up to this many trials, a tiled schedule is chosen by its decisions alone.
 _PLANNED_TRIALS = 128
 _SHORTEST = 1e-9
 # MetaSchedule keeps costs as float32, and takes 1e10 for a failure.

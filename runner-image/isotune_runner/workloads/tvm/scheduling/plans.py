@@ -1,9 +1,10 @@
-"""A tiled CPU schedule as its decisions alone, which are far cheaper to handle."""
+"""A tiled schedule as its decisions alone, which are far cheaper to handle."""
 
 import itertools
 import json
 import math
 import random
+from collections import deque
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,18 +13,14 @@ from tvm import s_tir
 from isotune.schema.trial import Candidate, Parameters
 from isotune_runner.workloads.tvm.scheduling import recipes
 from isotune_runner.workloads.tvm.scheduling.space import ScheduleSpace
+from isotune_runner.workloads.tvm.scheduling.tiling_rules import Stage, TilingRules
 
 Decision = int | tuple[int, ...]
 Plan = tuple[Decision, ...]
 """The sketch's index, then a decision for each of its sampling instructions."""
 
-# MetaSchedule splits each spatial loop into four, and each reduction into two.
-_SPATIAL_LEVELS = 4
 _ROOT, _INLINE = -1, -2
-_NARROWEST, _VECTOR = 4, 8
-_IN_REGISTERS = range(8, 257)
-# The next step, 512, triples the time to compile.
-_MOST_UNROLLED = 64
+_WALKERS, _FIRST_STEPS, _STEPS = 16, 100, 2
 
 
 @dataclass(frozen=True)
@@ -35,64 +32,80 @@ class _Slot:
 
 
 class Plans:
-    def __init__(self, space: ScheduleSpace, sketches: list[Any], slots: list[_Slot]) -> None:
-        self._module, self._sketches = space.module, sketches
+    def __init__(
+        self, space: ScheduleSpace, rules: TilingRules, sketches: list[Any], slots: list[_Slot]
+    ) -> None:
+        self._space, self._rules, self._sketches = space, rules, sketches
         self._slots = [_Slot("sketch", tuple(range(len(sketches)))), *slots]
+        self._free = [place for place, slot in enumerate(self._slots) if len(slot.options) > 1]
         self._context = space.context()
-        runs = itertools.groupby(enumerate(self._slots), lambda each: each[1].kind)
-        self._stages = [[place for place, _ in run] for kind, run in runs if kind == "spatial"]
+        self._stages: list[tuple[list[int], list[int]]] = []
+        for kind, run in itertools.groupby(enumerate(self._slots), lambda each: each[1].kind):
+            if kind == "spatial":
+                self._stages.append(([place for place, _ in run], []))
+            elif kind == "sum" and self._stages:
+                self._stages[-1][1].extend(place for place, _ in run)
+        self._walkers: deque[Plan] = deque()
 
     @classmethod
     def of(cls, space: ScheduleSpace) -> Self | None:
         """None unless all sketches tile their loops, and have the same decisions to make."""
-        if space.target.kind.name != "llvm":
+        if not (rules := space.rules):
             return None
         sketches = [json.loads(recipes.text_of(e.trace.simplified(True))) for e in space.sketches]
-        slots, *others = map(_slots, sketches)
+        slots, *others = (_slots(each, rules.levels) for each in sketches)
         kinds = {each.kind for each in slots}
         fits = "spatial" in kinds and "unknown" not in kinds and all(e == slots for e in others)
-        return cls(space, sketches, slots) if fits else None
+        return cls(space, rules, sketches, slots) if fits else None
 
     def draw(self, rng: random.Random) -> Plan:
-        return tuple(rng.choice(slot.options) for slot in self._slots)
+        if not self._rules.walks:
+            return tuple(rng.choice(slot.options) for slot in self._slots)
+        if len(self._walkers) < _WALKERS:
+            plan, steps = tuple(rng.choice(slot.options) for slot in self._slots), _FIRST_STEPS
+        else:
+            plan, steps = self._walkers.popleft(), _STEPS
+        faults = self.faults(plan)
+        for _ in range(steps):
+            # A Metropolis walk, which stays mostly where there are few faults.
+            more = self.faults(varied := self.vary(plan, rng))
+            if more <= faults or rng.random() < math.exp(2 * (faults - more)):
+                plan, faults = varied, more
+        self._walkers.append(plan)
+        return plan
 
     def vary(self, plan: Plan, rng: random.Random) -> Plan:
-        varied = list(plan)
-        free = [place for place, slot in enumerate(self._slots) if len(slot.options) > 1]
+        varied, free = list(plan), self._free
         for place in rng.sample(free, min(len(free), rng.randint(1, 3))):
             varied[place] = rng.choice(self._slots[place].options)
         return tuple(varied)
 
     def faults(self, plan: Plan) -> int:
-        """Counts what tends to make a schedule slow to run or to compile. Most count double."""
-        found = 0
+        found = sum(map(self._rules.faults, self._tiled(plan)))
         for slot, decision in zip(self._slots, plan, strict=True):
             if isinstance(decision, int) and slot.kind == "choice":
-                found += 2 * (slot.values[decision] > _MOST_UNROLLED)
+                found += self._rules.of_choice(slot.values[decision])
             # An inlined stage, such as padding, is computed again in the innermost loop.
             found += 2 * (slot.kind == "location" and decision == _INLINE)
-        for places in self._stages:
-            *_, width = tile = [_innermost(plan[each]) for each in places]
-            # The last loop is the one that is vectorized.
-            found += 2 if width < _NARROWEST else bool(width % _VECTOR)
-            found += 2 * (math.prod(tile) not in _IN_REGISTERS)
         return found
 
     def features(self, plan: Plan) -> list[float]:
         """Each is scaled by how much it usually matters: the innermost tiles most."""
         found: list[float] = []
-        for slot, decision in zip(self._slots, plan, strict=True):
-            if len(slot.options) == 1:
-                continue
+        rules = self._rules
+        for place in self._free:
+            slot, decision = self._slots[place], plan[place]
             if isinstance(decision, tuple):
-                scales = (1.5, 4, 8) if slot.kind == "spatial" else (5,)
+                scales = rules.spatial_scales if slot.kind == "spatial" else rules.summed_scales
                 found += [math.log2(decision[-1 - n]) / by for n, by in enumerate(scales)]
             elif slot.kind == "location":
                 found += [decision / 6, decision == _ROOT]
             else:
                 found += [0.4 * (decision == each) for each in slot.options]
-        tiles = ([_innermost(plan[each]) for each in places] for places in self._stages)
-        return found + [math.log2(math.prod(each)) / 2 for each in tiles]
+        return found + [each for stage in self._tiled(plan) for each in rules.features(stage)]
+
+    def _tiled(self, plan: Any) -> list[Stage]:
+        return [Stage([plan[n] for n in a], [plan[n] for n in b]) for a, b in self._stages]
 
     def read(self, candidate: Candidate) -> Plan | None:
         """None for one that comes from none of the sketches, as the default does."""
@@ -129,17 +142,18 @@ class Plans:
         assert isinstance(index, int)
         instructions, slots = self._sketches[index]
         decided = [[place, each] for (place, _), each in zip(slots, decisions, strict=True)]
-        schedule = s_tir.Schedule(self._module, seed=1)
+        schedule = s_tir.Schedule(self._space.module, seed=1)
         try:
             s_tir.Trace.apply_json_to_schedule([instructions, decided], schedule)
             schedule.enter_postproc()
             steps = self._context.space_generator.postprocs
-            return schedule if all(each.apply(schedule) for each in steps) else None
+            fits = all(each.apply(schedule) for each in steps)
+            return schedule if fits and self._space.admits(schedule) else None
         except Exception:  # TVM raises its errors as any of Python's built-in types.
             return None
 
 
-def _slots(sketch: Any) -> list[_Slot]:
+def _slots(sketch: Any, spatial_levels: int) -> list[_Slot]:
     instructions, decisions = sketch
     loops = sum(len(each) for _, each in decisions if isinstance(each, list))
     slots = []
@@ -148,7 +162,7 @@ def _slots(sketch: Any) -> list[_Slot]:
         if kind == "SamplePerfectTile" and min(decision) > 0:
             levels, most = attributes
             tiles = (each for each in _factorings(math.prod(decision), levels) if each[-1] <= most)
-            slots.append(_Slot("spatial" if levels == _SPATIAL_LEVELS else "sum", tuple(tiles)))
+            slots.append(_Slot("spatial" if levels == spatial_levels else "sum", tuple(tiles)))
         elif kind == "SampleCategorical":
             slots.append(_Slot("choice", tuple(range(len(attributes[0]))), tuple(attributes[0])))
         elif kind == "SampleComputeLocation":
@@ -165,7 +179,3 @@ def _factorings(extent: int, levels: int) -> list[tuple[int, ...]]:
     small = [each for each in range(1, math.isqrt(extent) + 1) if not extent % each]
     divisors = sorted({*small, *(extent // each for each in small)})
     return [(n, *rest) for n in divisors for rest in _factorings(extent // n, levels - 1)]
-
-
-def _innermost(decision: Decision) -> int:
-    return decision[-1] if isinstance(decision, tuple) else decision

@@ -7,9 +7,15 @@ import tvm
 from tvm import s_tir
 from tvm.s_tir import meta_schedule as ms
 
-from isotune_runner.workloads.tvm.scheduling import intrinsics, tensor_cores, unrolled_reductions
+from isotune_runner.workloads.tvm.scheduling import (
+    intrinsics,
+    launch_limits,
+    tensor_cores,
+    unrolled_reductions,
+)
 from isotune_runner.workloads.tvm.scheduling.computation import Computation
 from isotune_runner.workloads.tvm.scheduling.targets import CUDA_STATIC_SHARED_MEMORY, capped
+from isotune_runner.workloads.tvm.scheduling.tiling_rules import CpuRules, GpuRules, TilingRules
 
 _UNTUNED_THREADS = 256
 _MOST_BLOCKS = 2**31 - 1
@@ -20,7 +26,7 @@ _quiet.setLevel(logging.ERROR)
 
 
 class ScheduleSpace:
-    def __init__(self, computation: Computation, target: Any) -> None:
+    def __init__(self, computation: Computation, target: Any, multiprocessors: int = 0) -> None:
         self.module = tvm.IRModule({"main": computation.function})
         self.target = target
         self._generator = _generator(computation, target)
@@ -30,6 +36,14 @@ class ScheduleSpace:
         dynamic = any(tensor_cores.tile_dtypes(each.mod["main"]) for each in self.sketches)
         if target.kind.name == "cuda" and not dynamic:
             self.target = capped(target, "max_shared_memory_per_block", CUDA_STATIC_SHARED_MEMORY)
+        self.rules: TilingRules | None = None
+        """None for tensor cores, whose tiles follow other rules."""
+        if target.kind.name == "llvm":
+            self.rules = CpuRules()
+        elif not dynamic:
+            limits = "max_threads_per_block", "max_shared_memory_per_block"
+            threads, shared = (int(self.target.attrs[each]) for each in limits)
+            self.rules = GpuRules(threads, shared, multiprocessors)
 
     def context(self, strategy: Any = None, seed: int = 1, threads: int = 1) -> Any:
         """A `TuneContext` over this space. `seed` must lie between 1 and 2**31 - 2."""
@@ -45,8 +59,11 @@ class ScheduleSpace:
             )
 
     def admits(self, schedule: Any) -> bool:
-        """False for what MetaSchedule proposes but TVM is known to be unable to build."""
-        return not unrolled_reductions.present(schedule.mod["main"])
+        """False for what MetaSchedule proposes but TVM can't build, or a GPU can't launch."""
+        if self.target.kind.name == "llvm":
+            return True
+        function = schedule.mod["main"]
+        return not (unrolled_reductions.present(function) or launch_limits.exceeded(function))
 
     def untuned(self) -> Any:
         """The loops as written; on a GPU, with one thread for each element of each stage."""

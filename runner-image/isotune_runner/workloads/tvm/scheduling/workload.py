@@ -7,6 +7,7 @@ from pathlib import Path
 from isotune.schema.problems import Problem as Size
 from isotune.schema.trial import Candidate, Outcome
 from isotune.schema.workloads.tvm import TvmWorkload
+from isotune_runner.build import cache
 from isotune_runner.build.program import Program
 from isotune_runner.check.problem import Problem
 from isotune_runner.devices.base import DeviceInfo
@@ -30,9 +31,11 @@ class ScheduledWorkload:
         self._device = device
         self._fast_math = fast_math
         self._target = target_for(device, fast_math)
-        self.space = ScheduleSpace(computation, self._target)
+        self.space = ScheduleSpace(computation, self._target, device.multiprocessors)
         untuned = recipes.to_candidate(self.space.untuned(), default=True)
         self._default = recipes.with_origin(untuned, self.space.module, self._target)
+        written = computation.function.script(show_meta=True)
+        self._identity = computation.name, written, str(self._target), fast_math
 
     def default(self) -> Candidate:
         return self._default
@@ -41,6 +44,10 @@ class ScheduledWorkload:
         return self._computation.problem(seed)
 
     def build(self, candidate: Candidate) -> Program:
+        inputs = self._identity, candidate.recipe
+        return cache.once(Program, inputs, lambda: self._compile(candidate))
+
+    def _compile(self, candidate: Candidate) -> Program:
         try:
             function = recipes.replay(candidate, self.space.module).mod["main"]
             if self._device.kind == "cpu":
