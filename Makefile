@@ -17,7 +17,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # CUDA's major version. 13 needs driver 580 or later, and a GPU from Turing (7.5) on.
 CUDA ?= $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null \
 	| awk -F', ' 'NF == 2 && ($$1 + 0 < 580 || $$2 + 0 < 7.5) { old = 1 } END { print old ? 12 : 13 }')
-ALL_EXTRAS = operator,tvm,cuda$(CUDA),opencl,report,dev
+ALL_EXTRAS = operator,tvm,onnx,cuda$(CUDA),opencl,report,dev
 # The CUDA and OpenCL wheels are large, so the demo takes one only where there is a GPU for it.
 DEMO_EXTRAS := tvm,report$(shell if nvidia-smi -L >/dev/null 2>&1; then echo ,cuda$(CUDA); \
 	elif [ -e /dev/kfd ] || [ -d /dev/dri ]; then echo ,opencl; fi)

@@ -18,7 +18,7 @@ RUN --mount=type=secret,id=apt,target=/etc/apt/apt.conf.d/99-build \
 
 # NVRTC's major version: 12 or 13.
 ARG CUDA=12
-ARG EXTRAS="tvm opencl"
+ARG EXTRAS="tvm onnx opencl"
 ARG PINS=
 # Triton compiles its launchers when it runs, which takes Python's headers.
 RUN --mount=type=secret,id=apt,target=/etc/apt/apt.conf.d/99-build \

@@ -194,3 +194,18 @@ def test_a_schedule_is_carried_to_another_size(device):
         assert math.prod(made.parameters["out.tile0"]) == 192
         assert made.parameters["out.tile1"] == winner.parameters["out.tile1"]
         recipes.replay(made, theirs.space.module)
+
+
+def test_gpu_schedules_begin_with_sound_tiles_and_huge_ones_are_refused():
+    workload = cases.load(cases.SM_90, operator="matmul", shapes=[[1024, 1024]] * 2)
+    for each in cases.searched(workload, 6):
+        rows, columns = (each.parameters[f"out.tile{n}"] for n in range(2))
+        assert rows[2] * columns[2] in range(64, 513, 32)
+        assert math.prod([*rows[3:], *columns[3:], rows[1], columns[1]]) <= 64
+
+    def with_sums(side):
+        tile = (1024 // (8 * side), 1, 8, 1, side)
+        return Plans.of(workload.space).schedule((0, tile, tile, (256, 1, 4), 0, 0, 0))
+
+    assert with_sums(16)
+    assert not with_sums(32)

@@ -69,7 +69,7 @@ spec:
                         - softmax
                         - layer_norm
                         type: string
-                        description: A built-in operator. Give this or `function`.
+                        description: A built-in operator. Give this, `function` or `model`.
                       shapes:
                         items:
                           items:
@@ -132,16 +132,40 @@ spec:
                         type: string
                         description: 'Your own computation, as FILE.py:NAME: a PrimFunc, an IRModule,
                           a list of TE tensors, or a function without arguments that returns one of these.'
+                      model:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00]+$
+                        type: string
+                        description: The path of an ONNX file, each of whose fused subgraphs is a problem.
+                          In a cluster, an absolute path on one of `runner.volumes`.
+                      inputShapes:
+                        maxProperties: 256
+                        type: object
+                        description: The shape of each of the model's inputs that has a dimension with
+                          no fixed size.
+                        additionalProperties:
+                          items:
+                            maximum: 2147483647
+                            minimum: 1
+                            type: integer
+                          maxItems: 16
+                          type: array
                       fastMath:
                         description: Let the compiler trade accuracy for speed.
                         type: boolean
                         default: false
                     type: object
                     x-kubernetes-validations:
-                    - message: give exactly one of operator and function
-                      rule: has(self.operator) != has(self.__function__)
+                    - message: give exactly one of operator, function and model
+                      rule: '[has(self.operator), has(self.__function__), has(self.model)].exists_one(x,
+                        x)'
+                    - fieldPath: .inputShapes
+                      message: applies to a model only; remove it
+                      rule: has(self.model) || !has(self.inputShapes)
                     - fieldPath: .shapes
-                      message: an operator needs the shapes of its inputs, and a function takes none
+                      message: an operator needs the shapes of its inputs, and a function or a model takes
+                        none
                       rule: has(self.operator) == has(self.shapes)
                     - fieldPath: .accumulate
                       message: 'float16 accumulation needs dtype: float16'
@@ -1739,6 +1763,49 @@ spec:
                 - problems
                 - tuned
                 - configurations
+                type: object
+              model:
+                description: The whole model's latency, once a run of `workload.tvm.model` has succeeded.
+                properties:
+                  value:
+                    description: 'Its latency: the median time of one inference.'
+                    type: number
+                  low:
+                    type: number
+                    description: The lower end of the median's 95% interval.
+                  high:
+                    type: number
+                    description: The upper end of the median's 95% interval.
+                  untuned:
+                    type: number
+                    description: The latency with each subgraph's default schedule, timed by turns with
+                      it.
+                  onnxruntime:
+                    description: onnxruntime's latency, on the same cores. Beside a GPU, that is on its
+                      host's CPU.
+                    type: number
+                  isolation:
+                    description: 'The guard''s verdict on `value`: Clean, Disturbed or Unverified.'
+                    type: string
+                  digest:
+                    description: The SHA-256 of the model's file and its external data, one after another.
+                    type: string
+                  untunable:
+                    description: The subgraphs for which TVM has no other schedule than their default.
+                    items:
+                      type: string
+                    type: array
+                  unscheduled:
+                    description: Those for which no schedule worked, so that they run as their loops are
+                      written.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - value
+                - onnxruntime
+                - isolation
+                - digest
                 type: object
               checkedAgainst:
                 enum:

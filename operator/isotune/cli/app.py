@@ -273,7 +273,8 @@ def export(
         typer.Option(
             "--set",
             metavar="NAME=VALUE",
-            help="A part of vLLM's or SGLang's file name that the run does not say, such as E=64.",
+            help="A part of vLLM's or SGLang's file name that the run does not say, such as E=64. "
+            "Or model=FILE, where an ONNX model lies on this machine.",
         ),
     ] = None,
     cluster: Cluster = False,
@@ -285,7 +286,7 @@ def export(
     from isotune.runs.sources import open_source
 
     source = open_source(cluster, namespace, context)
-    if settings and format not in ("vllm", "sglang"):
+    if settings and format not in ("vllm", "sglang", "best", "metaschedule"):
         raise typer.BadParameter("it is for --format vllm or sglang", param_hint="--set")
     if format is None or format in ("json", "csv", "t4"):
         export_trials(source, name, format, out)

@@ -30,6 +30,9 @@ def validate_file(
             data["problems"] = manifest.problem_count
             over = f" over {counted(manifest.problem_count, 'problem')}"
             space += " for the first" * (manifest.problem_count > 1)
+        if manifest.run.spec.workload.chosen.finds_problems():
+            data["maxTrials"] = given = manifest.run.spec.search.max_trials
+            over = f" {'over the' if given else 'for each of the'} model's subgraphs"
         lines = [f"{name}: valid. Up to {counted(budget, 'trial')}{over}, from {space}."]
         if build:
             data["build"], said = _build(file, manifest, architecture)

@@ -7,11 +7,13 @@ from typing import Any
 
 from sqlalchemy import Row, func, select
 
-from isotune.ledger import problems, rows, runners, runs, standings, stopping, trials
+from isotune.ledger import models, problems, rows, runners, runs, standings, stopping, trials
 from isotune.ledger.database import Refused, Transaction
 from isotune.ledger.runners import Identity
 from isotune.ledger.tables import finals
 from isotune.protocol.messages import Empty, FinalsReport, Lineup, Stage
+from isotune.schema.reasons import Reason
+from isotune.schema.table import ModelStatus
 from isotune.schema.trial import Candidate, Device, Final, Outcome, Trial, joined_key, split_key
 
 MOST_DEATHS = 2
@@ -39,7 +41,7 @@ def claim(db: Transaction, who: Identity) -> Lineup | None:
     free = [e for e in begun if not e.runner or not runners.is_live(db, who.run, e.runner)]
     state = next((each for each in begun if each.runner == who.runner), next(iter(free), None))
     while state := state or _begin(db, who.run):
-        if json.loads(state.finalists):
+        if state.problem == models.WHOLE or json.loads(state.finalists):
             _update(db, state, runner=who.runner)
             return Lineup.model_validate_json(state.lineup)
         _end(db, state, abandoned=_ALL_FAILED)
@@ -48,14 +50,23 @@ def claim(db: Transaction, who: Identity) -> Lineup | None:
 
 
 def _begin(db: Transaction, run: str) -> Row[Any] | None:
-    """The next problem's."""
+    """The next problem's. A whole model's follows when all those are over."""
     record = runs.get(db, run)
     number = db.sql.execute(select(func.count()).where(finals.c.run == run)).scalar_one()
-    if number >= record.problem_count or record.stage != Stage.FINALS:
+    if record.stage != Stage.FINALS:
         return None
+    fresh = {"run": run, "problem": number, "over": False, "deaths": 0, "barren": 0}
+    if number >= record.problem_count or not record.finalist_count:
+        if (
+            not record.is_model
+            or db.sql.execute(select(finals).filter_by(run=run, over=False)).first()
+        ):
+            return None
+        whole = {"problem": models.WHOLE, "lineup": models.lineup(db, record).model_dump_json()}
+        db.sql.execute(finals.insert().values(**fresh | whole, finalists="[]"))
+        return _state(db, run, models.WHOLE)
     if record.max_configurations and record.cover is None:
         runs.update(db, run, cover=json.dumps(rows.likely_cover(db, record)))
-    fresh = {"run": run, "problem": number, "over": False, "deaths": 0, "barren": 0}
     db.sql.execute(finals.insert().values(**fresh, **_next_lineup(db, run, number)))
     return _state(db, run, number)
 
@@ -74,6 +85,11 @@ def count_death(db: Transaction, who: Identity) -> bool:
 def report(db: Transaction, who: Identity, report: FinalsReport) -> Empty:
     """The first report wins. Of a repeated one, or one of a voided lineup, only failures count."""
     runner, record = runners.announced(db, who), runs.get(db, who.run)
+    if report.model or report.failure:
+        state = _state(db, who.run, models.WHOLE)
+        if state and Lineup.model_validate_json(state.lineup).number == report.number:
+            _end_model(db, state, report.model, report.failure)
+        return Empty()
     keys = [each.key for each in report.standings]
     problem, *others = {split_key(key)[1] for key in keys} or {0}
     if others or problem >= record.problem_count:
@@ -189,13 +205,28 @@ def _to_beat(
 def _end(
     db: Transaction, state: Row[Any], winner: int | None = None, abandoned: str | None = None
 ) -> None:
+    if state.problem == models.WHOLE:
+        return _end_model(db, state, None, "its runners died, twice, as they built or ran it.")
     _update(db, state, runner=None, over=True, abandoned=abandoned)
     record = runs.get(db, run := state.run)
     best = problems.rank_again(db, record, state.problem, winner=winner)
     over = db.sql.scalar(select(func.count()).where(finals.c.run == run, finals.c.over))
-    if not runs.update(db, run, finals_over=over == record.problem_count, **best).ended_by:
+    is_last = over == record.problem_count and not record.is_model
+    if not runs.update(db, run, finals_over=is_last, **best).ended_by:
         # What had ended the search, such as a target that was met, rested on one that failed.
         runs.void_finals(db, run)
+    return None
+
+
+def _end_model(
+    db: Transaction, state: Row[Any], found: ModelStatus | None, why: str | None
+) -> None:
+    """After a failure the claim is left to be made again, if the run is revised."""
+    db.sql.execute(finals.delete().filter_by(run=state.run, problem=models.WHOLE))
+    if found:
+        runs.update(db, state.run, finals_over=True, model=found.model_dump_json())
+    else:
+        runs.fail(db, state.run, Reason.ModelFailed(why or ""))
 
 
 def _state(db: Transaction, run: str, problem: int) -> Row[Any] | None:

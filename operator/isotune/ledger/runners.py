@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import JsonValue
 from sqlalchemy import Row, bindparam, func, select
 
-from isotune.ledger import candidates, provenance, runs, stopping, verdicts
+from isotune.ledger import candidates, models, provenance, runs, stopping, verdicts
 from isotune.ledger.database import Refused, Transaction
 from isotune.ledger.tables import claims, finals, runners
 from isotune.ledger.tables import runs as runs_table
@@ -139,6 +139,9 @@ def announce(db: Transaction, who: Identity, announcement: Announcement) -> Admi
             provenance.write(db, who.run, ours)
         elif changes := ours.changes_since(theirs):
             return _refuse(db, who, announcement.node, changes)
+    is_first = runner.device is None
+    if is_first and announcement.problems and not models.adopt(db, who.run, announcement.problems):
+        return _refuse(db, who, announcement.node, ["the model's subgraphs have changed"])
     warn(db, who.run, announcement.coded_warnings())
     if is_alone:
         runs.update(db, who.run, counted_until=db.now)

@@ -127,7 +127,7 @@ def void_finals(db: Transaction, uid: str) -> None:
     db.sql.execute(finals.delete().where(finals.c.run == uid))
     standings.void(db, uid)
     problems.forget_winners(db, get(db, uid))
-    update(db, uid, finals_over=False, cover=None)
+    update(db, uid, finals_over=False, cover=None, model=None)
 
 
 def fail(db: Transaction, uid: str, cause: Cause) -> None:

@@ -33,7 +33,7 @@ def next_stage(record: Row[Any]) -> tuple[Stage, Reason | None]:
         return Stage.DRAINING if record.exhausted or full else Stage.SEARCHING, None
     # Where every measured trial has been disqualified, pruned ones may be left.
     has_contenders = record.best_value is not None or record.lineup_count
-    if record.finals_over or not record.finalist_count or not has_contenders:
+    if record.finals_over or not (record.finalist_count or record.is_model) or not has_contenders:
         return Stage.FINISHED, ending
     # A trial in flight may belong in the finals, so here they are not dropped.
     return Stage.DRAINING if record.open_claims else Stage.FINALS, ending

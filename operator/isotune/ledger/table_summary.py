@@ -12,7 +12,7 @@ from isotune.ledger import trials
 from isotune.ledger.database import Transaction
 from isotune.ledger.tables import finals, problems, standings
 from isotune.protocol.messages import Stage
-from isotune.schema.table import TableStatus
+from isotune.schema.table import ModelStatus, TableStatus
 from isotune.schema.trial import Parameters, Trial
 
 _MOST_NAMED = 8
@@ -42,6 +42,8 @@ class TableSummary:
     dropped: int
     """How many trials the finals dropped."""
     first_dropped: Trial | None
+    is_model: bool = False
+    model: ModelStatus | None = None
 
 
 def summarize(db: Transaction, record: Row[Any]) -> TableSummary:
@@ -66,6 +68,7 @@ def summarize(db: Transaction, record: Row[Any]) -> TableSummary:
         named = select(ours.dimensions).where(ours.run == record.uid, first).order_by(ours.number)
         return SomeProblems(len(found), [*map(json.loads, db.sql.scalars(named))])
 
+    had_finals = record.finals_over and record.finalist_count
     empty = [each for each in listed if each.configuration is None]
     lost = standings.c.run == record.uid, standings.c.value.is_(None)
     dropped = db.sql.scalars(select(standings.c.number).where(*lost).order_by("number")).all()
@@ -78,9 +81,11 @@ def summarize(db: Transaction, record: Row[Any]) -> TableSummary:
         uncovered=some([each for each in empty if each.best_trial]),
         slower=some([each for each in tuned if each.speedup and each.speedup < 1]),
         without_baseline=some([each for each in tuned if record.is_timed and not each.speedup]),
-        without_finals=some([e for e in tuned if record.finals_over and e.winner is None]),
+        without_finals=some([e for e in tuned if had_finals and e.winner is None]),
         dropped=len(dropped),
         first_dropped=trials.find(db, record.uid, dropped[0]) if dropped else None,
+        is_model=record.is_model,
+        model=ModelStatus.model_validate_json(record.model) if record.model else None,
     )
 
 

@@ -76,6 +76,9 @@ runs = Table(
     Column("trial_bytes", BigInteger, nullable=False, server_default="0"),
     # Unlike `read_key`, it is in no status. It is made when it is first needed.
     Column("build_key", Text),
+    # Whether its problems are a model's subgraphs, and at the end its `ModelStatus`.
+    Column("is_model", Boolean, nullable=False, server_default=false()),
+    Column("model", Text),
     Index("ix_runs_name", "namespace", "name"),
 )
 
@@ -186,7 +189,7 @@ trials = Table(
     Index("ix_trials_problem", "run", "problem"),
 )
 
-# The claim on a problem's finals, from when it is first asked for.
+# The claim on a problem's finals, from when it is first asked for. -1 is a whole model's.
 finals = Table(
     "finals",
     metadata,

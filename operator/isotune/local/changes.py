@@ -23,7 +23,8 @@ _EXTENT = {"values", "min", "max", "step", "scale", "default"}
 
 def in_definition(before: Spec, after: Spec, old: Definition, new: Definition) -> list[str]:
     """All but its space."""
-    is_same = old == new.model_copy(update={"space": old.space})
+    found_by_runner = {"problems": old.problems} if new.workload.chosen.finds_problems() else {}
+    is_same = old == new.model_copy(update={"space": old.space, **found_by_runner})
     if is_same and before.runner.env == after.runner.env:
         return []
     one, other = (

@@ -16,6 +16,7 @@ from isotune.schema.reasons import Cause
 from isotune.schema.registry import DeviceKind
 from isotune.schema.space import Space
 from isotune.schema.spec import IsolationPolicy, Spec, StrategyName
+from isotune.schema.table import ModelStatus
 from isotune.schema.time_spent import TimeSpent
 from isotune.schema.trial import (
     Candidate,
@@ -241,6 +242,8 @@ class Announcement(Model):
     """One for each warning. A runner of release a43e74e sends no list."""
     provenance: Provenance | None = None
     """Nor does it send this."""
+    problems: ProblemSet | None = None
+    """A model's subgraphs, which only a runner can find."""
 
     @model_validator(mode="after")
     def _one_code_for_each_warning(self) -> Self:
@@ -297,6 +300,11 @@ class Lineup(Model):
     """No two of a run are the same."""
     candidates: list[Candidate]
     """The finalists, best first, then the one to beat unless it is among them."""
+    of_model: bool = False
+    """If so, this is the last claim of a model's run. The candidates are its table's, of which the
+    runner is to build, check and time the whole model."""
+    failed: list[int] = []
+    """Then, the problems on which everything that was tried has failed."""
 
 
 class ClaimReply(Model):
@@ -339,6 +347,9 @@ class Receipt(Model):
 class FinalsReport(Model):
     number: int
     standings: Annotated[list[Standing], Field(max_length=32)]
+    model: ModelStatus | None = None
+    failure: Annotated[str, Field(max_length=4000)] | None = None
+    """In answer to a lineup `of_model`, this or `model` is set, and there are no standings."""
 
 
 class Wait(Model):

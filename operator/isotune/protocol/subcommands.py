@@ -9,6 +9,7 @@ from isotune.protocol.messages import Definition, Limits
 from isotune.schema.model import Model
 from isotune.schema.reasons import Cause, Reason
 from isotune.schema.registry import DeviceKind
+from isotune.schema.table import ModelStatus
 from isotune.schema.trial import Candidate, CheckedAgainst, Device, Parameters
 
 EXIT_UNAVAILABLE = os.EX_UNAVAILABLE
@@ -243,6 +244,21 @@ class ExportRequests(Model):
     def each(self) -> list[ExportRequest]:
         shared = {"format": self.format, "definition": self.definition}
         return [ExportRequest.model_validate(dict(job) | shared) for job in self.jobs]
+
+
+class ModelExport(Model):
+    """`ship` takes this for a whole model, and then gives an `ExportResult`."""
+
+    format: WinnerFormat
+    definition: Definition
+    model: ModelStatus
+    file: str | None
+    """Where the model is on this machine, if not where the run had it."""
+    device: Device
+    default: Candidate
+    """Any subgraph's, whose recipe holds the target."""
+    winners: list[TimedCandidate]
+    folder: str
 
 
 class ExportResult(Model):

@@ -14,6 +14,7 @@ from isotune.report.rerun_manifest import recipe
 from isotune.report.scale import Scale
 from isotune.report.table import Timings, speedups
 from isotune.report.timeline import timeline
+from isotune.results import whole_model
 from isotune.results.screens import pairing_note, title
 from isotune.schema.run import TuningRun
 from isotune.schema.status import Status
@@ -25,7 +26,8 @@ _MOST_DETAILED = 6
 
 def page(run: TuningRun, trials: Iterable[Trial], table: Table | None = None) -> str:
     status, censor = run.status or Status(), Redactor(run)
-    timings = Timings(table, run.spec.objective.goal) if table else None
+    is_model = run.spec.workload.chosen.finds_problems()
+    timings = Timings(table, run.spec.objective.goal) if table and not is_model else None
     digest = Digest(run, timings.noting(trials) if timings else trials, censor)
     winning = finalists.parameters_of(status.best, digest, censor) if status.best else None
     rows = finalists.rows(status, digest, censor)
@@ -42,8 +44,10 @@ def page(run: TuningRun, trials: Iterable[Trial], table: Table | None = None) ->
         winning=winning,
         points=trust.points(run, digest),
         convergence=None if table else convergence(run, digest),
-        speedups=speedups(table) if table else None,
+        speedups=speedups(table) if table and timings else None,
         heat_map=timings.heat_map() if timings else None,
+        subgraphs=whole_model.subgraphs(table) if table and is_model else None,
+        latencies=whole_model.latencies(status),
         rows=rows,
         rows_scale=finalists.scale_of(rows) if rows else None,
         pairing_note=pairing_note(status.finalists),

@@ -53,6 +53,9 @@ def points(run: TuningRun, digest: Digest) -> list[Point]:
         if status.checked_against and not none_ran:
             grade, said = _CHECKS[status.checked_against]
             found.append(Point(grade, "Outputs", said))
+    if model := status.model:
+        said = f"The whole model's outputs match onnxruntime's. Its timing is {model.isolation}."
+        found.append(Point(_VERDICTS.get(model.isolation, "doubt"), "Model", said))
     if status.best:
         found += [_finals(status, status.best, digest), *_margin(status, status.best, digest)]
     if (read := digest.outcomes.total()) < status.trials.total:

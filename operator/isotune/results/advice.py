@@ -43,7 +43,7 @@ def _more_cores(summary: Summary, builders: BuilderState | None) -> list[str]:
         count = math.ceil((needed - builders.runner_cores) * runners / builders.cores)
         if count > summary.limits.builders:
             remedy += f", or set spec.builders.count to {count}"
-    enough = f" About {needed:,} cores would keep one device busy." * (needed > 1)
+    enough = f" About {needed:,} cores would keep one device busy." * (needed > 2)
     return [
         f"The device was idle for {share:.0%} of the run, waiting for builds. "
         f"More CPU would finish it sooner: {remedy}.{enough}"

@@ -39,6 +39,8 @@ def next_steps(run: TuningRun, context: str | None, file: str | None) -> list[tu
         how = "table" if status.table and not run.spec.workload.chosen.own_strategy else "best"
         how = "triton" if run.spec.space_is_found else how
         use = isotune("export", name, "--format", how, "--out", f"{name.replace('@', '-')}-{how}")
+        if status.model:
+            return [(isotune("table", name), "Every subgraph"), report, (use, "Use the model")]
         if status.table:
             return [(isotune("table", name), "Every row"), report, (use, "Use the table"), *trials]
         best = use, "Use the winner"

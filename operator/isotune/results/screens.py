@@ -17,6 +17,7 @@ from isotune.results.units import (
     table_text,
     value_text,
 )
+from isotune.results.whole_model import latencies
 from isotune.schema.names import REVISION_ANNOTATION
 from isotune.schema.objective import TIME
 from isotune.schema.reasons import Reason
@@ -56,7 +57,7 @@ def is_benchmark(run: TuningRun) -> bool:
     """Whether it has only one candidate, and so nothing to choose."""
     workload, parameters = run.spec.workload, run.spec.space.parameters
     has_choices = workload.chosen.has_own_space or any(each.count() != 1 for each in parameters)
-    return not (has_choices or run.spec.problems or run.spec.space_is_found)
+    return not (has_choices or run.spec.has_problems or run.spec.space_is_found)
 
 
 def run_details(run: TuningRun) -> Table:
@@ -69,7 +70,13 @@ def run_details(run: TuningRun) -> Table:
         rows.append(("Trials", plain(_trial_count(run, status))))
     if status.best:
         rows += _findings(status, status.best, is_benchmark(run))
-    if status.table and status.table.tuned:
+    if status.model and status.table:
+        rows += [
+            (label, plain(text, "bold" * (label == "Model"))) for label, text in latencies(status)
+        ]
+        rows.append(("Subgraphs", plain(f"{status.table.tuned} of {status.table.problems} timed")))
+        rows.append(("Checked", plain("the model's outputs against onnxruntime's")))
+    elif status.table and status.table.tuned:
         rows.append(("Table", plain(table_text(status.table), "bold")))
         rows.append(("Checked", plain(_CHECKS[status.checked_against or "Nothing"])))
     rows += [("Warning", plain(warning, "yellow")) for warning in status.warnings]
@@ -197,11 +204,15 @@ def run_list(runs: Sequence[TuningRun], now: datetime) -> Table:
         best, isolated = status.best, status.condition("Isolated")
         budget, sizes = _budget(run, status), status.table
         speedup = best.speedup if best else sizes and sizes.speedup and significant(sizes.speedup)
+        found = best.display if best else f"{sizes.tuned}/{sizes.problems} rows" if sizes else ""
+        if model := status.model:
+            found = value_text(model.value, TIME)
+            speedup = model.untuned and significant(model.untuned / model.value)
         table.add_row(
             plain(title(run, numbered=names[run.metadata.name] > 1)),
             _phase(status),
             f"{status.trials.total}/{budget}" if budget else str(status.trials.total),
-            best.display if best else f"{sizes.tuned}/{sizes.problems} rows" if sizes else "",
+            found,
             f"{speedup:g}x" if speedup else "",
             isolated.reason if isolated else "",
             _age((now - (run.metadata.creation_timestamp or now)).total_seconds()),

@@ -69,6 +69,7 @@ def status_of(
             "finalists": _finalists(summary),
             "baseline": _baseline(summary),
             "table": table and table.status,
+            "model": table and table.model,
             "checked_against": summary.checked_against,
             "warnings": _warnings(summary, failure),
             "advice": advice(summary, placement.builders),

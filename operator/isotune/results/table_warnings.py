@@ -20,7 +20,17 @@ def table_warnings(table: TableSummary) -> list[str]:
         "The finals were given up for {}, so first timings stand, which may be "
         "lucky.": table.without_finals,
     }
+    if table.is_model:
+        said = {
+            "No schedule worked for {}, whose loops run as they are written. isotune trials has "
+            "the errors.": table.failed,
+            "The search ended before {}, which keep their default schedules. Raise "
+            "search.maxTrials.": table.untried,
+            "The default schedule failed for {}.": table.without_baseline,
+        }
     found = [text.format(_named(problems)) for text, problems in said.items() if problems.count]
+    if table.model and (names := table.model.untunable):
+        found.append(f"TVM can't tune {', '.join(names):.500}, so each keeps its default schedule.")
     if (trial := table.first_dropped) and trial.finals:
         which = f"trial {trial.number}" if trial.number > 0 else "the baseline"
         headline = trial.finals.message.partition("\n")[0][:400]

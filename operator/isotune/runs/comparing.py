@@ -31,7 +31,7 @@ def comparison_of(
     retime: bool,
 ) -> Comparison | TableComparison:
     try:
-        if any(each.spec.problems for each in runs):
+        if any(each.spec.has_problems for each in runs):
             return _of_tables(sources, runs, limit, say, retime=retime)
         if not retime:
             return comparison.compare(*runs)
@@ -65,7 +65,7 @@ def _of_tables(
     *,
     retime: bool,
 ) -> TableComparison:
-    if not all(each.spec.problems for each in runs):
+    if not all(each.spec.has_problems for each in runs):
         raise Incomparable(
             "only one of A and B has spec.problems; compare two tables, or two bests"
         )

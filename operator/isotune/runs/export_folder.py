@@ -23,11 +23,13 @@ from isotune.protocol.subcommands import (
 )
 from isotune.results import screens
 from isotune.results.next_steps import command_for
-from isotune.results.units import table_text
+from isotune.results.units import table_text, value_text
 from isotune.runs.errors import BAD_INPUT, FAILED, CommandError
+from isotune.runs.export_model import write_model
 from isotune.runs.export_table import write_for_stack, write_for_triton, write_table
 from isotune.runs.output_files import add_files, unwritable
 from isotune.runs.sources import Source, row_candidates, run_named, winner_of
+from isotune.schema.objective import TIME
 from isotune.schema.run import TuningRun
 from isotune.schema.status import Status
 from isotune.schema.trial import Candidate, Trial, split_key
@@ -56,6 +58,9 @@ def export_folder(
     run = run_named(source, name)
     status = run.status or Status()
     _require_format(run, name, format)
+    takes = {"model"} if run.spec.workload.chosen.finds_problems() else set()
+    if format in get_args(WinnerFormat) and settings.keys() - takes:
+        raise CommandError("--set: it is for --format vllm or sglang, or a model's model=FILE")
     if not (status.best or (status.table and status.table.tuned)):
         why = "no candidate worked" if status.phase == "Failed" else "no candidate has worked yet"
         raise CommandError(
@@ -70,6 +75,9 @@ def export_folder(
         raise unwritable(error.filename or out, error) from None
     if status.phase != "Succeeded":
         notes.insert(0, f"{name} is {status.phase}, so this is only its best so far")
+    if status.model:
+        what = f"The model takes {value_text(status.model.value, TIME)}."
+        return ExportedFolder(what, names, notes + status.warnings)
     if status.table:
         return ExportedFolder(
             f"The table has {table_text(status.table)}.", names, notes + status.warnings
@@ -85,11 +93,11 @@ def _require_format(run: TuningRun, name: str, format: FolderFormat) -> None:
         if format not in workload.chosen.export_formats:
             raise CommandError(
                 f"--format: {format} is for {_kinds_with(format)} runs, and {name} is a "
-                f"{workload.kind} run; use --format {'table' if run.spec.problems else 'best'}"
+                f"{workload.kind} run; use --format {'table' if run.spec.has_problems else 'best'}"
             )
     elif format == "triton":
         return
-    elif not run.spec.problems:
+    elif not run.spec.has_problems:
         advice = f"{name} has no spec.problems; use --format best"
         raise CommandError(f"--format: {format} is for a run over several sizes, and {advice}")
     elif workload.chosen.own_strategy:
@@ -110,6 +118,8 @@ def _write(
         )
     if format in ("vllm", "sglang"):
         return write_for_stack(source, run, format, settings, folder)
+    if run.spec.workload.chosen.finds_problems():
+        return write_model(source, run, format, settings.get("model"), folder)
     if not run.status.table:
         [exported] = _make(source, run, [(winner := winner_of(source, run), folder)], format)
         facts = winners.description(screens.title(run), run.metadata.uid, run.status, winner)

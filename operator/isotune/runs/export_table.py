@@ -50,7 +50,7 @@ def triton_module(source: Results, run: TuningRun) -> tuple[str, str]:
         raise CommandError(
             f"--format: triton is for a run with workload.python.triton, and {title(run)} has none"
         )
-    if run.spec.problems:
+    if run.spec.has_problems:
         table = described(source, run)
     else:
         table = table_of(source, run).public_json() | {"constraints": []}

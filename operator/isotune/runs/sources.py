@@ -94,7 +94,7 @@ def table_of(source: Results, run: TuningRun) -> Table:
     status = run.status or Status()
     if status.table:
         return source.table(run)
-    if run.spec.problems:
+    if run.spec.has_problems:
         return Table(rows=[])
     if not (best := status.best):
         return Table(rows=[TableRow(problem={}, weight=1)])

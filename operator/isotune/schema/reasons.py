@@ -85,6 +85,10 @@ class Reason(Enum):
     InvalidSpec = "{detail}"
     Unavailable = "The runner lacks something: {detail}"
     NoValidCandidate = "No candidate ran correctly. The commonest error: {detail}"
+    ModelFailed = (
+        "Its subgraphs were tuned, but the whole model failed: {detail} Running it again, or "
+        "changing its spec, tries this step again."
+    )
     DeviceNotExclusive = (
         "The device stayed busy for all of isolation.timeout. {detail} Stop its other user or "
         "raise isolation.timeout, and the run carries on. To time on a shared device, with each "

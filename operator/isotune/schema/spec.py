@@ -198,6 +198,10 @@ class Spec(Input):
         """Whether only a runner can tell what it is."""
         return self.workload.chosen.finds_space() and not self.space.parameters
 
+    @property
+    def has_problems(self) -> bool:
+        return bool(self.problems) or self.workload.chosen.finds_problems()
+
     def budget(self, problems: int = 1) -> int:
         return self.search.max_trials or TRIALS_FOR_EACH * problems
 
@@ -208,7 +212,9 @@ class Spec(Input):
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         self._check_workload()
-        if not self.problems:
+        if self.workload.chosen.finds_problems():
+            self._check_model()
+        elif not self.problems:
             self.check_names(())
             # Programs read it from the JSON. The CRD can't have a default that depends on a field.
             budget = {"max_trials": self.search.max_trials or _USUAL_BUDGET}
@@ -229,6 +235,17 @@ class Spec(Input):
         if self.device.kind not in ("auto", self.device_kind):
             needed = " or ".join(workload.chosen.kinds())
             raise FieldError("device.kind", f"this workload needs {needed}, or auto")
+
+    def _check_model(self) -> None:
+        given = {
+            "problems": self.problems,
+            "metrics": self.metrics,
+            "objective": self.objective != Objective(),
+            "search.target": self.search.target is not None,
+        }
+        for field in (name for name, value in given.items() if value):
+            why = "a model is tuned for its latency, with its subgraphs as the problems"
+            raise FieldError(field, f"{why}; remove it")
 
     def _check_problems(self, problems: Problems) -> None:
         workload = self.workload.chosen

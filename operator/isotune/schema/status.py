@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import AwareDatetime
 
 from isotune.schema.model import Model
-from isotune.schema.table import TableStatus
+from isotune.schema.table import ModelStatus, TableStatus
 from isotune.schema.time_spent import TimeSpent
 from isotune.schema.trial import CheckedAgainst, Device, Parameters
 
@@ -145,6 +145,8 @@ class Status(Model):
     """The best candidates, timed again in turn at the end; the winner first."""
     table: TableStatus | None = None
     """In a run with `problems`, this takes the place of `best`, `baseline` and `finalists`."""
+    model: ModelStatus | None = None
+    """The whole model's latency, once a run of `workload.tvm.model` has succeeded."""
     checked_against: CheckedAgainst | None = None
     """What every candidate's output is compared with."""
     warnings: list[str] = []

@@ -41,3 +41,26 @@ class TableStatus(Model):
     """The weighted geometric mean of the rows' speedups, where the objective is a timing."""
     cover_cost: float | None = None
     """With `maxConfigurations`, how much worse the table is than one with no limit: 0.02 is 2%."""
+
+
+class ModelStatus(Model):
+    """The whole model, built from the table's schedules, checked and timed. Times are seconds."""
+
+    value: float
+    """Its latency: the median time of one inference."""
+    low: float | None = None
+    """The lower end of the median's 95% interval."""
+    high: float | None = None
+    """The upper end of the median's 95% interval."""
+    untuned: float | None = None
+    """The latency with each subgraph's default schedule, timed by turns with it."""
+    onnxruntime: float
+    """onnxruntime's latency, on the same cores. Beside a GPU, that is on its host's CPU."""
+    isolation: str
+    """The guard's verdict on `value`: Clean, Disturbed or Unverified."""
+    digest: str
+    """The SHA-256 of the model's file and its external data, one after another."""
+    untunable: list[str] = []
+    """The subgraphs for which TVM has no other schedule than their default."""
+    unscheduled: list[str] = []
+    """Those for which no schedule worked, so that they run as their loops are written."""

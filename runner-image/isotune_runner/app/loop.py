@@ -27,7 +27,7 @@ from isotune_runner.app.search_process import Searcher
 from isotune_runner.app.wait_reporter import WaitReporter
 from isotune_runner.build.builder_pods import BuilderPods
 from isotune_runner.errors import WorkloadError
-from isotune_runner.measure.executor import Executor, HoldsFinals
+from isotune_runner.measure.executor import BuildsModel, Executor, HoldsFinals
 from isotune_runner.processes.time_account import TimeAccount
 
 _log = logging.getLogger(__name__)
@@ -182,11 +182,17 @@ class Loop:
         if not isinstance(self._executor, HoldsFinals):
             raise WorkloadError("spec.measurement.finalists: this workload has no finals; set 0")
         with self._time_account.doing("timing"):
-            hold, limits = self._executor.finals, self._limits
-            timed = await machine_faults.finals(lineup.candidates, lambda each: hold(each, limits))
-        standings = self._derived.standings(timed, lineup.candidates)
+            hold, limits, listed = self._executor.finals, self._limits, lineup.candidates
+            if lineup.of_model and isinstance(self._executor, BuildsModel):
+                report = await self._executor.whole_model(lineup, limits)
+                if report.failure:
+                    machine_faults.probe()
+            else:
+                timed = await machine_faults.finals(listed, lambda each: hold(each, limits))
+                standings = self._derived.standings(timed, listed)
+                report = FinalsReport(number=lineup.number, standings=standings)
         await self._announcer.pass_on()
-        await self._ledger.report_finals(FinalsReport(number=lineup.number, standings=standings))
+        await self._ledger.report_finals(report)
         self._finals = None
         self._news.set()
 

@@ -6,16 +6,16 @@ import logging
 import os
 import platform
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
 from isotune.protocol.client import LedgerClient
-from isotune.protocol.messages import Announcement, Definition, Departure, Registration, Stage
+from isotune.protocol.messages import Announcement, Departure, Registration, Stage
 from isotune.schema.trial import Candidate
 from isotune_runner.app.announcer import Announcer
 from isotune_runner.app.derived_metrics import DerivedMetrics
@@ -47,6 +47,7 @@ from isotune_runner.workloads.adapter import WorkloadAdapter, adapter_for
 
 _log = logging.getLogger(__name__)
 
+_Answer = TypeVar("_Answer")
 _RECORDED = (
     "isotune",
     "apache-tvm",
@@ -115,7 +116,12 @@ class Runner:
         )
         builders.pin(assignment.spare or device.cores)
         workers = await preparing
-        default, warnings = await self._default(adapter, builders, placements[0], definition)
+        found = None
+        if definition.workload.chosen.finds_problems():
+            found = await _in_a_child(builders, placements[0], adapter.problems)
+            definition = definition.model_copy(update={"problems": found})
+            registration = registration.model_copy(update={"definition": definition})
+        default, warnings = await _in_a_child(builders, placements[0], adapter.default, definition)
         cache = pods = None
         if definition.workload.chosen.compiles():
             cache = open_cache(definition, device, record, self.folder)
@@ -150,6 +156,7 @@ class Runner:
                 node=self.node,
                 versions=_versions(),
                 provenance=record.provenance,
+                problems=found,
                 checked_against=executor.checked_against,
             ),
             lambda: [
@@ -177,27 +184,27 @@ class Runner:
             pods,
         )
 
-    async def _default(
-        self,
-        adapter: WorkloadAdapter,
-        builders: ForkServer[Any],
-        placement: CpuPlacement,
-        definition: Definition,
-    ) -> tuple[Candidate, Sequence[str]]:
-        child = await builders.fork(placement)
-        try:
-            found = await child.call(preparation.PATIENCE_SECONDS, adapter.default, definition)
-        except ProcessLost as error:
-            raise SearchFailed(f"the process that chose the default {error}") from None
-        await child.stop()
-        return found
-
     async def _find_device(
         self, workers: ForkServer[Backend], registration: Registration
     ) -> Assignment:
         found = await discover(workers, CpuPlacement(tuple(os.sched_getaffinity(0))))
         turn = zlib.crc32(registration.run.encode()) + registration.place
         return for_pod(found, registration.definition.cores, turn, self.node, quota_of_pod())
+
+
+async def _in_a_child(
+    builders: ForkServer[Any],
+    placement: CpuPlacement,
+    ask: Callable[..., _Answer],
+    *arguments: object,
+) -> _Answer:
+    child = await builders.fork(placement)
+    try:
+        found = await child.call(preparation.PATIENCE_SECONDS, ask, *arguments)
+    except ProcessLost as error:
+        raise SearchFailed(f"the process that chose the default {error}") from None
+    await child.stop()
+    return found
 
 
 def _versions() -> dict[str, str]:

@@ -17,6 +17,7 @@ from isotune.protocol.subcommands import (
     ExportRequest,
     ExportRequests,
     ExportResults,
+    ModelExport,
     ProvenanceQuery,
     Refusal,
     Retiming,
@@ -116,7 +117,10 @@ def _provenance(question: str) -> Model:
 def _export(question: str) -> Model:
     from isotune_runner.workloads.adapter import adapter_for
 
-    if "jobs" not in json.loads(question):
+    if "model" in (fields := json.loads(question)):
+        whole = ModelExport.model_validate_json(question)
+        return adapter_for(whole.definition).export_model(whole)
+    if "jobs" not in fields:
         request = ExportRequest.model_validate_json(question)
         return adapter_for(request.definition).export(request)
     requests = ExportRequests.model_validate_json(question)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol, Self, runtime_checkable
 
-from isotune.protocol.messages import Definition, Limits, Observation
+from isotune.protocol.messages import Definition, FinalsReport, Limits, Lineup, Observation
 from isotune.schema.trial import Candidate, CheckedAgainst, Device, Result, Standing
 from isotune.space.problem_spaces import ProblemSpaces
 from isotune_runner.build.builder_pods import BuilderPods
@@ -101,6 +101,14 @@ class HoldsFinals(Protocol):
         The finalists come best first. The one to beat is flagged `default` or `baseline`, and is
         timed to the end however slow. A `baseline` can't win. No trial is under way meanwhile.
         """
+
+
+@runtime_checkable
+class BuildsModel(Protocol):
+    """An executor whose problems are the parts of one model."""
+
+    async def whole_model(self, lineup: Lineup, limits: Limits) -> FinalsReport:
+        """Builds, checks and times it. May raise `NotExclusive`."""
 
 
 @runtime_checkable

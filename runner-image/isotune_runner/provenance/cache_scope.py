@@ -26,6 +26,8 @@ def open_cache(definition: Definition, device: DeviceInfo, record: Record, own: 
     provenance = record.provenance
     files = _sources(definition)
     outside = {path: digest for path, digest in provenance.files.items() if path[-3:] != ".py"}
+    if definition.workload.chosen.data_files():
+        outside = {}  # No weight is compiled in, so a retrained model has the same binaries.
     tools = {name: each for name, each in provenance.tools.items() if name != "python"}
     parts = (tools, files, outside, _target(device))
     digest = hashlib.sha256(repr([sorted(each.items()) for each in parts]).encode())

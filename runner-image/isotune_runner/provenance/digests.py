@@ -1,5 +1,6 @@
 """The digests of the files that a run uses, and which of them have changed since."""
 
+import contextlib
 import hashlib
 import os
 from pathlib import Path
@@ -17,6 +18,7 @@ class Digests:
         self.outputs: set[str] = set()
         """The paths that the run itself writes to."""
         self._stamps: dict[str, object] = {}
+        self._whole: set[str] = set()
         self._changed: list[str] = []
         self.may_be_incomplete = False
         """Whether a source names a file in a way that only its compiler can follow."""
@@ -32,6 +34,17 @@ class Digests:
                 self._stamps[path] = before
         return content
 
+    def add_whole(self, path: str) -> None:
+        """For weights, any of which may change while the ends of their file stay the same."""
+        self._whole.add(path)
+        self._stamps[path], self.by_path[path] = stamp(path), self._digest_of(path)
+
+    def _digest_of(self, path: str) -> str:
+        if path in self._whole:
+            with contextlib.suppress(OSError), Path(path).open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        return _digest(_read(path) or b"")
+
     def stamps(self) -> dict[str, object]:
         return dict(self._stamps)
 
@@ -40,7 +53,7 @@ class Digests:
         for path, before in [*self._stamps.items()]:
             if (now := stamp(path)) != before:
                 self._stamps[path] = now
-                if _digest(_read(path) or b"") != self.by_path[path]:
+                if self._digest_of(path) != self.by_path[path]:
                     self._changed.append(path)
                     del self._stamps[path]
         return self._changed

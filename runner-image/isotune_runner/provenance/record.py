@@ -61,6 +61,10 @@ def _trace(definition: Definition, device: DeviceInfo, digests: Digests) -> dict
     workload, files = definition.workload.chosen, definition.files
     line = _lines(workload.command_line(), definition.named_space())
     tools = modules.installed(workload.libraries)
+    if lister := workload.data_files():
+        tools |= modules.installed(["onnx"])
+        for path in pkgutil.resolve_name(lister)(workload):
+            digests.add_whole(str(path))
     if workload.is_built and device.traits.compiler:
         compiler: compilers.Compiler = pkgutil.resolve_name(device.traits.compiler)(line)
         tools, line = tools | compiler.versions, [*compiler.words, *line]

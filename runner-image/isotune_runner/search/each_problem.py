@@ -11,27 +11,36 @@ from isotune_runner.search.base import MayGiveUp, ProblemsSetting, SearchSetting
 
 
 class EachProblem:
-    def __init__(self, problems: Sequence[Problem], make: Callable[[int], Strategy | None]) -> None:
+    def __init__(
+        self,
+        problems: Sequence[Problem],
+        make: Callable[[int], Strategy | None],
+        share: Callable[[int], float] | None = None,
+    ) -> None:
+        """`share` gives a problem's claim on the trials, as things stand."""
         self._problems, self._make, self.gave_up = problems, make, False
         self._strategies: dict[int, Strategy | None] = {}
         self._untold: dict[int, list[tuple[Candidate, float | None]]] = defaultdict(list)
         self._awaited: dict[int, dict[str, Candidate]] = defaultdict(dict)
         self._taken: dict[int, set[str]] = defaultdict(set)
         # Returns diminish, so a share grows more slowly than its weight.
-        self._shares = {n: each.weight**0.5 + 1e-9 for n, each in enumerate(problems)}
+        self._share = share or (lambda number: problems[number].weight ** 0.5)
+        self._open = dict.fromkeys(range(len(problems)))
 
     def ask(self, count: int, pending: Sequence[Candidate] = ()) -> list[Candidate]:
         for each in pending:
             self._awaited[each.problem_number][each.key] = _alone(each)
             self._taken[each.problem_number].add(each.key)
         found: list[Candidate] = []
-        while len(found) < count and self._shares:
-            number = min(self._shares, key=lambda n: (len(self._taken[n]) + 1) / self._shares[n])
+        while len(found) < count and self._open:
+            number = min(
+                self._open, key=lambda n: (len(self._taken[n]) + 1) / (self._share(n) + 1e-12)
+            )
             if candidate := self._next(number):
                 found.append(candidate.on(number, self._problems[number].values))
                 self._taken[number].add(found[-1].key)
             else:
-                del self._shares[number]
+                del self._open[number]
         return found
 
     def tell(self, results: Sequence[tuple[Candidate, float | None]]) -> None:

@@ -40,8 +40,7 @@ _STEPPING_STONES = 48
 # The fit takes one step for each new trial, up to this many in one choice.
 _STEPS = 30
 # The best often lie just short of a limit, so the chance of working counts only to this power.
-_CAUTION = 0.7
-_DOUBT = 1.0
+_CAUTION = 0.3
 
 
 class ModelSearch:
@@ -156,8 +155,8 @@ class ModelSearch:
             self._process.condition(np.vstack([features, supposed]), np.append(scores, outcomes))
         mean, deviation = self._process.predict(described := self._describe(pool))
         own = described[:, : described.shape[1] - len(self._earlier)]
-        gains: Array = expected_gain(mean, _DOUBT * deviation, best) * self._costs.worth(own)
-        if not (worked := self._evidence.worked()).all() and _CAUTION:
+        gains: Array = expected_gain(mean, deviation, best) * self._costs.worth(own)
+        if not (worked := self._evidence.worked()).all():
             order, nowhere = np.argsort(-scores, kind="stable"), np.zeros((len(worked), 0))
             self._failures.fit(2 * features[order][:, self._sizes] - 1, nowhere, worked[order])
             gains *= self._failures.chance(2 * own[:, self._sizes] - 1, nowhere[0]) ** _CAUTION

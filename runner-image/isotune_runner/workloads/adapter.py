@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from isotune.protocol.messages import Definition, Registration
-from isotune.protocol.subcommands import ExportRequest, ExportResult
+from isotune.protocol.subcommands import ExportRequest, ExportResult, ModelExport
 from isotune.protocol.warning_codes import CodedWarning, WarningCode
 from isotune.schema.model import FieldError
+from isotune.schema.problems import ProblemSet
 from isotune.schema.registry import DEVICES, WORKLOADS
 from isotune.schema.trial import Candidate
 from isotune.space.configurations import Configurations, space_of
@@ -42,6 +43,10 @@ class WorkloadAdapter(ABC):
     def load(self, definition: Definition, folder: Path, device: DeviceInfo) -> Any:
         """What each builder and the search hold. `folder` has the run's files."""
         return None
+
+    def problems(self, workload: Any) -> ProblemSet:
+        """Of a workload that `finds_problems`."""
+        raise NotImplementedError
 
     def default(self, workload: Any, definition: Definition) -> tuple[Candidate, Sequence[str]]:
         """The default candidate, and any warning about it."""
@@ -92,6 +97,10 @@ class WorkloadAdapter(ABC):
     def export(self, request: ExportRequest) -> ExportResult:
         """Writes the winner into the request's folder."""
         return ExportResult(details={})
+
+    def export_model(self, request: ModelExport) -> ExportResult:
+        """Of a workload that `finds_problems`."""
+        raise NotImplementedError
 
     def load_backend(self, definition: Definition) -> Backend:
         """In the workers' parent, with all that a new worker would otherwise do for itself."""

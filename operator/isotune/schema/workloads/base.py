@@ -66,6 +66,14 @@ class WorkloadModel(Input):
         """Whether, with no `spec.space`, a runner finds one in the run's files."""
         return False
 
+    def finds_problems(self) -> bool:
+        """Whether it is a whole model, whose problems only a runner can tell."""
+        return False
+
+    def data_files(self) -> str | None:
+        """A runner's function, as MODULE:NAME, that lists the large files of which it is made."""
+        return None
+
     def knows_device(self) -> bool:
         """Whether expressions may use the names of `device_values`."""
         return False

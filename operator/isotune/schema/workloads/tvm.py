@@ -1,6 +1,8 @@
-"""`spec.workload.tvm`: a built-in operator or a user's function, for MetaSchedule to schedule."""
+"""`spec.workload.tvm`: an operator, a user's function or an ONNX model, for TVM to schedule."""
 
-from collections.abc import Collection
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, model_validator
@@ -27,6 +29,7 @@ def _extent(value: Any) -> Any:
 
 Extent = Annotated[Any, PlainValidator(_extent, json_schema_input_type=int | str)]
 Shape = Annotated[list[Extent], Field(min_length=1, max_length=8)]
+_InputShape = Annotated[list[Annotated[int, Field(ge=1, le=_LARGEST_EXTENT)]], Field(max_length=16)]
 
 _ABSENT_ATTRIBUTES = {"stride": 1, "padding": 0, "dilation": 1, "axis": -1, "epsilon": 1e-5}
 # One letter per axis of each input. Axes with the same letter must agree; "1" must be 1.
@@ -45,8 +48,9 @@ _ATTRIBUTES: dict[Operator, tuple[str, ...]] = {
     "layer_norm": ("epsilon",),
 }
 
-_ONE_SOURCE = "give exactly one of operator and function"
-_SHAPES = "an operator needs the shapes of its inputs, and a function takes none"
+_ONE_SOURCE = "give exactly one of operator, function and model"
+_SHAPES = "an operator needs the shapes of its inputs, and a function or a model takes none"
+_INPUTS = "applies to a model only; remove it"
 _HALF_SUM = "float16 accumulation needs dtype: float16"
 
 
@@ -69,13 +73,17 @@ class TvmWorkload(WorkloadModel):
     """A tensor computation whose schedules come from TVM's MetaSchedule."""
 
     model_config = with_rules(
-        cel("has(self.operator) != has(self.__function__)", _ONE_SOURCE),
+        cel(
+            "[has(self.operator), has(self.__function__), has(self.model)].exists_one(x, x)",
+            _ONE_SOURCE,
+        ),
+        cel("has(self.model) || !has(self.inputShapes)", _INPUTS, "inputShapes"),
         cel("has(self.operator) == has(self.shapes)", _SHAPES, "shapes"),
         cel("self.accumulate == 'float32' || self.dtype == 'float16'", _HALF_SUM, "accumulate"),
     )
 
     operator: Operator | None = None
-    """A built-in operator. Give this or `function`."""
+    """A built-in operator. Give this, `function` or `model`."""
     shapes: Annotated[list[Shape], Field(min_length=1, max_length=3)] | None = None
     """Shapes of the operator's inputs. matmul: [M,K], [K,N]. batch_matmul: [B,M,K], [B,K,N].
     dense: [M,K], [N,K]. conv2d: [N,C,H,W], [O,C,R,S]. depthwise_conv2d: [N,C,H,W], [C,1,R,S].
@@ -90,6 +98,11 @@ class TvmWorkload(WorkloadModel):
     function: Annotated[str, Field(pattern=r"^.+\.py:[A-Za-z_]\w*$", max_length=512)] | None = None
     """Your own computation, as FILE.py:NAME: a PrimFunc, an IRModule, a list of TE tensors, or
     a function without arguments that returns one of these."""
+    model: Annotated[str, Field(min_length=1, max_length=1024, pattern=r"^[^\x00]+$")] | None = None
+    """The path of an ONNX file, each of whose fused subgraphs is a problem. In a cluster, an
+    absolute path on one of `runner.volumes`."""
+    input_shapes: Annotated[dict[str, _InputShape], Field(max_length=256)] | None = None
+    """The shape of each of the model's inputs that has a dimension with no fixed size."""
     fast_math: bool = False
     """Let the compiler trade accuracy for speed."""
 
@@ -98,7 +111,29 @@ class TvmWorkload(WorkloadModel):
     libraries = ("apache-tvm", "apache-tvm-ffi", "numpy")
     export_formats = ("best", "metaschedule")
 
+    def finds_problems(self) -> bool:
+        return self.model is not None
+
+    def data_files(self) -> str | None:
+        return "isotune_runner.workloads.tvm.model.onnx_file:files_of" if self.model else None
+
+    def beside(self, folder: Path, files: Mapping[str, str]) -> tuple[Self, dict[str, str]]:
+        if not self.model or self.model.startswith("/"):
+            return self, {}
+        if not os.path.isfile(path := folder / self.model):  # noqa: PTH113 (it may be too long)
+            advice = "give its path from the manifest's folder"
+            raise FieldError("spec.workload.tvm.model", f"there is no file {path}; {advice}")
+        advice = (
+            "a cluster reads a model from one of spec.runner.volumes; give its absolute path there"
+        )
+        return self.model_copy(update={"model": str(path)}), {"model": advice}
+
+    def sizes(self) -> dict[str, object]:
+        return {"tvm.model": self.model} if self.model else {}
+
     def problem(self) -> dict[str, object]:
+        if self.model:
+            return {"tvm.operator": "a model", "tvm.inputShapes": self.input_shapes}
         if not self.operator:
             return {"tvm.operator": "absent"}
         attributes = _ABSENT_ATTRIBUTES | (self.attributes.to_json() if self.attributes else {})
@@ -128,6 +163,8 @@ class TvmWorkload(WorkloadModel):
             raise FieldError(
                 "function", "has fixed shapes; use an operator, or remove spec.problems"
             )
+        if self.model:
+            return
         used: set[str] = set()
         for text in (e for shape in self.shapes or () for e in shape if isinstance(e, str)):
             try:
@@ -150,8 +187,10 @@ class TvmWorkload(WorkloadModel):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if (self.operator is None) == (self.function is None):
+        if [self.operator, self.function, self.model].count(None) != 2:
             raise ValueError(_ONE_SOURCE)
+        if self.input_shapes is not None and not self.model:
+            raise FieldError("inputShapes", _INPUTS)
         if (self.operator is None) != (self.shapes is None):
             raise FieldError("shapes", _SHAPES)
         if self.accumulate == "float16" and self.dtype != "float16":
@@ -163,7 +202,9 @@ class TvmWorkload(WorkloadModel):
                 _check_shapes(self.operator, self.shapes, attributes)
         elif self.dtype != "float32" or attributes.to_json():
             field = "dtype" if self.dtype != "float32" else "attributes"
-            raise FieldError(field, "applies to built-in operators only; set it in your function")
+            raise FieldError(
+                field, "applies to built-in operators only; set it in your function or model"
+            )
         return self
 
 

@@ -1,12 +1,14 @@
 """The way into the `tvm` workload. Only `scheduling` imports TVM itself."""
 
 import contextlib
+import importlib.util
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from isotune.protocol.messages import Definition, Registration
-from isotune.protocol.subcommands import ExportRequest, ExportResult
+from isotune.protocol.subcommands import ExportRequest, ExportResult, ModelExport
+from isotune.schema.problems import ProblemSet
 from isotune.schema.trial import Candidate
 from isotune.schema.workloads.tvm import TvmWorkload
 from isotune_runner.devices.base import DeviceInfo
@@ -18,6 +20,10 @@ from isotune_runner.workloads.adapter import WorkloadAdapter
 
 class TvmAdapter(WorkloadAdapter):
     async def start_executor(self, context: ExecutorContext) -> Executor:
+        if context.definition.workload.chosen.finds_problems():
+            from isotune_runner.workloads.tvm.model.executor import start
+
+            return await start(context)
         from isotune_runner.workloads.tvm import executor
 
         return await executor.start(context)
@@ -26,9 +32,17 @@ class TvmAdapter(WorkloadAdapter):
         with _needing_tvm("a tvm workload"):
             from isotune_runner.workloads.tvm import scheduling
         spec, problems = definition.workload.of(TvmWorkload), definition.problems
+        if spec.model:
+            with _needing_onnx():
+                from isotune_runner.workloads.tvm.model.workload import ScheduledModel
+            return ScheduledModel(spec, device)
         if problems:
             return scheduling.ScheduledProblems(spec, problems.problems, folder, device)
         return scheduling.load(spec, folder, device)
+
+    def problems(self, workload: Any) -> ProblemSet:
+        found: ProblemSet = workload.problem_set()
+        return found
 
     def default(self, workload: Any, definition: Definition) -> tuple[Candidate, Sequence[str]]:
         return workload.default(), []
@@ -39,6 +53,10 @@ class TvmAdapter(WorkloadAdapter):
         from isotune_runner.workloads.tvm.scheduling.evolutionary import Evolutionary
 
         goal = registration.definition.objective.goal
+        if registration.definition.workload.chosen.finds_problems():
+            from isotune_runner.workloads.tvm.model.search import search_of_model
+
+            return search_of_model(workload, seed, threads)
         if registration.definition.problems:
             from isotune_runner.workloads.tvm.scheduling.transfer import search_of_problems
 
@@ -53,11 +71,25 @@ class TvmAdapter(WorkloadAdapter):
             from isotune_runner.workloads.tvm.scheduling.export import export_winner
         return export_winner(request, Path(request.folder))
 
+    def export_model(self, request: ModelExport) -> ExportResult:
+        with _needing_onnx():
+            from isotune_runner.workloads.tvm.model.export import export_model
+        return export_model(request)
+
 
 @contextlib.contextmanager
-def _needing_tvm(what: str) -> Iterator[None]:
+def _needing_onnx() -> Iterator[None]:
+    with _needing_tvm("a model", "tvm,onnx"):
+        importlib.import_module("isotune_runner.workloads.tvm.scheduling")  # It imports TVM leanly.
+        yield
+        if not importlib.util.find_spec("onnxruntime"):
+            raise ModuleNotFoundError(name="onnxruntime")
+
+
+@contextlib.contextmanager
+def _needing_tvm(what: str, extras: str = "tvm") -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        advice = "in isotune's folder, run: pip install '.[tvm]'"
+        advice = f"in isotune's folder, run: pip install '.[{extras}]'"
         raise Unavailable(f"{what} needs {error.name}; {advice}") from None

@@ -2,6 +2,7 @@
 
 import functools
 import tempfile
+from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -16,26 +17,34 @@ from isotune_runner.workloads.tvm.scheduling.computation import Computation, Ten
 
 _RUNTIME = resources.files(__package__).joinpath("cpu_runtime.h").read_bytes()
 
-_ENTRY = """#include "cpu_runtime.h"
+_ENTRY = """
+Function __tvm_ffi_{symbol};
 
 void {kernel}({pointers}) {{
   DLTensor tensors[] = {{
     {tensors}
   }};
-  call_tvm(tensors, {count});
+  call_tvm(__tvm_ffi_{symbol}, tensors, {count});
 }}
 """
 
 
 def build(computation: Computation, function: Any, target: Any) -> Program:
-    kernel = f"{computation.name}_kernel"
-    cores = int(target.attrs["num-cores"])
-    files = {
-        "entry.o": _compiled(_entry(kernel, computation.parameters), cores),
-        "schedule.o": _object(function, target),
-    }
-    launch = Launch(kernel, tuple(each.name for each in computation.parameters))
-    return Program(compile_library(files, ["-fopenmp", "-ldl"] if cores > 1 else []), (launch,))
+    return build_all([(computation, function)], target)[0]
+
+
+def build_all(scheduled: Sequence[tuple[Computation, Any]], target: Any) -> list[Program]:
+    """A program for each function. All have one binary."""
+    cores, functions, launches = int(target.attrs["num-cores"]), {}, []
+    entries = '#include "cpu_runtime.h"\n'
+    for number, (computation, function) in enumerate(scheduled):
+        kernel, symbol = f"{computation.name}_kernel", f"function{number}"
+        functions[symbol] = function.with_attr("global_symbol", symbol)
+        entries += _entry(kernel, symbol, computation.parameters)
+        launches.append(Launch(kernel, tuple(each.name for each in computation.parameters)))
+    files = {"entry.o": _compiled(entries, cores), "schedule.o": _object(functions, target)}
+    library = compile_library(files, ["-fopenmp", "-ldl"] if cores > 1 else [])
+    return [Program(library, (each,)) for each in launches]
 
 
 @functools.cache
@@ -51,19 +60,20 @@ def _compiled(entry: str, cores: int) -> bytes:
     return compile_object(files, options, "entry.c")
 
 
-def _object(function: Any, target: Any) -> bytes:
+def _object(functions: dict[str, Any], target: Any) -> bytes:
     # The checks are of arguments that we make ourselves, and would be timed with the kernel.
     with tvm.transform.PassContext(config={"tirx.disable_assert": True}):
-        module = tirx.build(function.with_attr("global_symbol", "main"), target)
+        module = tirx.build(tvm.IRModule(functions), target)
     with tempfile.TemporaryDirectory(prefix="isotune-tvm-") as folder:
         path = Path(folder, "schedule.o")
         module.write_to_file(str(path), "o")
         return path.read_bytes()
 
 
-def _entry(kernel: str, parameters: tuple[TensorParameter, ...]) -> str:
+def _entry(kernel: str, symbol: str, parameters: tuple[TensorParameter, ...]) -> str:
     return _ENTRY.format(
         kernel=kernel,
+        symbol=symbol,
         pointers=", ".join(f"void *p{index}" for index in range(len(parameters))),
         tensors=",\n    ".join(_tensor(f"p{index}", each) for index, each in enumerate(parameters)),
         count=len(parameters),

@@ -103,12 +103,12 @@ void *__TVMBackendParallelLaunch = (void *)run_in_parallel;
 void *__TVMBackendAllocWorkspace = (void *)take_scratch;
 void *__TVMBackendFreeWorkspace = (void *)return_scratch;
 
-int __tvm_ffi_main(void *self, const TVMFFIAny *arguments, int32_t count, TVMFFIAny *result);
+typedef int Function(void *self, const TVMFFIAny *arguments, int32_t count, TVMFFIAny *result);
 
-static void call_tvm(DLTensor *tensors, int count) {
+static void call_tvm(Function *function, DLTensor *tensors, int count) {
   TVMFFIAny arguments[count], result = {0};
   for (int i = 0; i < count; i++) {
     arguments[i] = (TVMFFIAny){.type_index = kTVMFFIDLTensorPtr, .v_ptr = &tensors[i]};
   }
-  if (__tvm_ffi_main(NULL, arguments, count, &result) != 0) fail("RuntimeError", "kernel failed");
+  if (function(NULL, arguments, count, &result) != 0) fail("RuntimeError", "kernel failed");
 }

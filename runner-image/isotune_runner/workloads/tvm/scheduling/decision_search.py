@@ -18,7 +18,7 @@ from isotune_runner.workloads.tvm.scheduling import recipes
 from isotune_runner.workloads.tvm.scheduling.plans import Plan, Plans
 
 _OPENING = 8
-_DRAWN, _VARIED, _CENTRES = 400, 400, 4
+_DRAWN, _VARIED, _NUDGED, _CENTRES = 400, 400, 200, 4
 _MOST_AWAITED = 64
 # What a fault is expected to cost, in deviations of the scores, until trials show otherwise.
 _FAULT = 0.4
@@ -29,8 +29,8 @@ _STEPS = 20
 
 
 class Planned:
-    def __init__(self, plans: Plans, rng: random.Random) -> None:
-        self._plans, self._rng = plans, rng
+    def __init__(self, plans: Plans, rng: random.Random, refines: bool = False) -> None:
+        self._plans, self._rng, self._refines = plans, rng, refines
         columns = len(plans.features(plans.draw(rng)))
         self._process = GaussianProcess([FeatureKind.MAGNITUDE] * columns, range(columns))
         self._tried: dict[Plan, float | None] = {}
@@ -56,7 +56,7 @@ class Planned:
             if each.key not in self._told and (plan := self._plans.near(each.parameters)):
                 self._awaited.setdefault(each.key, plan)
         ranked = sorted((p for p, s in self._tried.items() if s), key=lambda p: self._tried[p] or 0)
-        is_informed = len(ranked) >= _OPENING
+        is_informed = len(ranked) >= (1 if self._refines else _OPENING)
         pool = self._pool(ranked[:_CENTRES] if is_informed else [])
         if not pool:
             return []
@@ -77,6 +77,10 @@ class Planned:
 
     def _pool(self, centres: Sequence[Plan]) -> list[Plan]:
         plans, rng = self._plans, self._rng
+        if self._refines and centres:
+            near = (plans.nudge(rng.choice(centres[:2]), rng) for _ in range(_NUDGED))
+            if pool := [each for each in dict.fromkeys(near) if each not in self._spent]:
+                return pool
         pool = [plans.draw(rng) for _ in range(_DRAWN)]
         pool += [plans.vary(rng.choice(centres), rng) for _ in range(_VARIED if centres else 0)]
         return [each for each in dict.fromkeys(pool) if each not in self._spent]

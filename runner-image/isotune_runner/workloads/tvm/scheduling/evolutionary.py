@@ -49,8 +49,15 @@ class Evolutionary:
     """It only ever draws schedules, so it can't know that it has met them all."""
 
     def __init__(
-        self, workload: ScheduledWorkload, seed: int, threads: int, goal: Goal = "minimize"
+        self,
+        workload: ScheduledWorkload,
+        seed: int,
+        threads: int,
+        goal: Goal = "minimize",
+        *,
+        refines: bool = False,
     ) -> None:
+        """If it `refines`, the default is good, and the first trials stay close to it."""
         self._space, self._goal = workload.space, goal
         self._random = random.Random(seed)
         self._threads = max(threads, 1)
@@ -63,7 +70,7 @@ class Evolutionary:
         self._chosen: deque[Candidate] = deque()
         self._exhausted = False
         plans = Plans.of(self._space)
-        self._planned = plans and Planned(plans, self._random)
+        self._planned = plans and Planned(plans, self._random, refines)
 
     @functools.cached_property
     def _model(self) -> Any:

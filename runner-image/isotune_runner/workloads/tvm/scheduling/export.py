@@ -57,24 +57,27 @@ def _export(request: ExportRequest, folder: Path) -> ExportResult:
     suffix = f"_{request.winner.problem_number}" * bool(request.winner.problem)
     _write_script(module, folder / f"workload{suffix}.py")
     database = ms.database.JSONDatabase(work_dir=str(folder))
-    entry = database.commit_workload(module)
-    arguments = ms.arg_info.ArgInfo.from_prim_func(module["main"])
-    tensorized = False
     for each in request.timings:
-        schedule = recipes.replay(each.candidate, module)
-        if not schedule.trace.insts:
-            # TVM skips a record with an empty trace, as a CPU's untuned one is. It may have won.
-            schedule.sample_categorical([0], [1.0])
-        tensorized |= bool(each.candidate.parameters.get("tensorCores"))
-        database.commit_tuning_record(
-            ms.database.TuningRecord(schedule.trace, entry, [each.seconds], target, arguments)
+        commit_record(
+            database, module, recipes.replay(each.candidate, module), each.seconds, target
         )
+    tensorized = any(each.candidate.parameters.get("tensorCores") for each in request.timings)
     notes = [
         "its schedules use tensor cores, so import tvm.s_tir.tensor_intrin before you open it",
         "TVM's own CUDA printer gives wrong code for some of these; check what you build, or "
         "use --format best, whose source is repaired",
     ]
     return ExportResult(details=details, notes=notes if tensorized else [])
+
+
+def commit_record(database: Any, module: Any, schedule: Any, seconds: float, target: Any) -> None:
+    if not schedule.trace.insts:
+        # TVM skips a record with an empty trace, as a CPU's untuned one is. It may have won.
+        schedule.sample_categorical([0], [1.0])
+    entry = database.commit_workload(module)
+    arguments = ms.arg_info.ArgInfo.from_prim_func(module["main"])
+    record = ms.database.TuningRecord(schedule.trace, entry, [seconds], target, arguments)
+    database.commit_tuning_record(record)
 
 
 def _write_script(module: Any, path: Path) -> None:

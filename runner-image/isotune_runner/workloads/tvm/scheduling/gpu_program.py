@@ -2,8 +2,10 @@
 
 import math
 import os
+from collections.abc import Sequence
 from typing import Any
 
+import tvm
 from tvm import tirx
 from tvm.tirx.build import codegen_build
 
@@ -28,17 +30,31 @@ _LEFT_TO_NVRTC = {"tirx.disable_cse_tir": True}
 def build(
     computation: Computation, function: Any, target: Any, device: DeviceInfo, fast_math: bool
 ) -> Program:
-    host, kernels = _lower(function, computation.name, target)
-    calls, scratch = launches.read(host, [each.name for each in computation.parameters])
-    for launch in calls:
-        _check_limits(launch, _static_shared_memory(kernels[launch.kernel]), device)
-    if device.kind == "opencl":
-        options = ("-cl-fast-relaxed-math",) if fast_math else ()
-        return Program(_source(kernels, target).encode(), calls, scratch, options)
-    flags = [*_NVRTC_OPTIONS, *(["--use_fast_math"] if fast_math else [])]
-    flags += ["--minimal"] if version() >= _FIRST_WITH_MINIMAL else []
-    source = cuda_source.repair(_source(stale_loads.prevent(kernels), target))
-    return Program(compile_cubin(source, device.architecture, flags), calls, scratch)
+    return build_all([(computation, function)], target, device, fast_math)[0]
+
+
+def build_all(
+    scheduled: Sequence[tuple[Computation, Any]], target: Any, device: DeviceInfo, fast_math: bool
+) -> list[Program]:
+    """A program for each function. All have one binary."""
+    every, read = dict[Any, Any](), []
+    for computation, function in scheduled:
+        host, kernels = _lower(function, computation.name, target)
+        calls, scratch = launches.read(host, [each.name for each in computation.parameters])
+        for launch in calls:
+            _check_limits(launch, _static_shared_memory(kernels[launch.kernel]), device)
+        every |= dict(kernels.functions_items())
+        read.append((calls, scratch))
+    kernels, is_opencl = tvm.IRModule(every), device.kind == "opencl"
+    options = ("-cl-fast-relaxed-math",) if fast_math and is_opencl else ()
+    if is_opencl:
+        binary = _source(kernels, target).encode()
+    else:
+        flags = [*_NVRTC_OPTIONS, *(["--use_fast_math"] if fast_math else [])]
+        flags += ["--minimal"] if version() >= _FIRST_WITH_MINIMAL else []
+        source = cuda_source.repair(_source(stale_loads.prevent(kernels), target))
+        binary = compile_cubin(source, device.architecture, flags)
+    return [Program(binary, calls, scratch, options) for calls, scratch in read]
 
 
 def _lower(function: Any, name: str, target: Any) -> tuple[Any, Any]:

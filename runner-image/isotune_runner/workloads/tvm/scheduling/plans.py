@@ -1,5 +1,6 @@
 """A tiled schedule as its decisions alone, which are far cheaper to handle."""
 
+import functools
 import itertools
 import json
 import math
@@ -8,10 +9,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any, Self
 
-from tvm import s_tir
-
 from isotune.schema.trial import Candidate, Parameters
-from isotune_runner.workloads.tvm.scheduling import recipes
 from isotune_runner.workloads.tvm.scheduling.space import ScheduleSpace
 from isotune_runner.workloads.tvm.scheduling.tiling_rules import Stage, TilingRules
 
@@ -29,6 +27,8 @@ class _Slot:
     options: tuple[Decision, ...]
     values: tuple[int, ...] = ()
     """What each option of a categorical choice stands for."""
+    widest: int = 0
+    """The limit on a tile's innermost level."""
 
 
 class Plans:
@@ -38,7 +38,6 @@ class Plans:
         self._space, self._rules, self._sketches = space, rules, sketches
         self._slots = [_Slot("sketch", tuple(range(len(sketches)))), *slots]
         self._free = [place for place, slot in enumerate(self._slots) if len(slot.options) > 1]
-        self._context = space.context()
         self._stages: list[tuple[list[int], list[int]]] = []
         for kind, run in itertools.groupby(enumerate(self._slots), lambda each: each[1].kind):
             if kind == "spatial":
@@ -50,9 +49,9 @@ class Plans:
     @classmethod
     def of(cls, space: ScheduleSpace) -> Self | None:
         """None unless all sketches tile their loops, and have the same decisions to make."""
-        if not (rules := space.rules):
+        if not ((rules := space.rules) and space.sketches):
             return None
-        sketches = [json.loads(recipes.text_of(e.trace.simplified(True))) for e in space.sketches]
+        sketches = space.traces
         slots, *others = (_slots(each, rules.levels) for each in sketches)
         kinds = {each.kind for each in slots}
         fits = "spatial" in kinds and "unknown" not in kinds and all(e == slots for e in others)
@@ -79,6 +78,34 @@ class Plans:
         for place in rng.sample(free, min(len(free), rng.randint(1, 3))):
             varied[place] = rng.choice(self._slots[place].options)
         return tuple(varied)
+
+    def nudge(self, plan: Plan, rng: random.Random) -> Plan:
+        """Like `vary`, but a tile only passes one factor to another level."""
+        varied = list(plan)
+        for place in rng.choices(self._free, k=rng.randint(1, 3)) if self._free else ():
+            slot, decision = self._slots[place], varied[place]
+            if not isinstance(decision, tuple):
+                varied[place] = rng.choice(slot.options)
+                continue
+            tile, source = list(decision), rng.choice([n for n, e in enumerate(decision) if e > 1])
+            factor = rng.choice(divisors(tile[source])[1:])
+            tile[source] //= factor
+            tile[rng.randrange(len(tile))] *= factor
+            varied[place] = tuple(tile) if tile[-1] <= slot.widest else decision
+        return tuple(varied)
+
+    def like(self, other: Self, theirs: Plan, ours: Plan) -> Plan:
+        """`ours`, with all that fits of another computation's plan, from the last loop back."""
+        made = list(ours)
+        for kind in ("sketch", "spatial", "sum", "choice"):
+            places = ([n for n, e in enumerate(s._slots) if e.kind == kind] for s in (self, other))
+            for place, source in zip(*map(reversed, places), strict=False):
+                options, wanted = self._slots[place].options, theirs[source]
+                if isinstance(wanted, tuple):
+                    made[place] = min(options, key=functools.partial(_apart, wanted))
+                elif wanted in options:
+                    made[place] = wanted
+        return tuple(made)
 
     def faults(self, plan: Plan) -> int:
         found = sum(map(self._rules.faults, self._tiled(plan)))
@@ -140,17 +167,7 @@ class Plans:
         """None if MetaSchedule rejects it."""
         index, *decisions = plan
         assert isinstance(index, int)
-        instructions, slots = self._sketches[index]
-        decided = [[place, each] for (place, _), each in zip(slots, decisions, strict=True)]
-        schedule = s_tir.Schedule(self._space.module, seed=1)
-        try:
-            s_tir.Trace.apply_json_to_schedule([instructions, decided], schedule)
-            schedule.enter_postproc()
-            steps = self._context.space_generator.postprocs
-            fits = all(each.apply(schedule) for each in steps)
-            return schedule if fits and self._space.admits(schedule) else None
-        except Exception:  # TVM raises its errors as any of Python's built-in types.
-            return None
+        return self._space.decided(self._sketches[index], decisions)
 
 
 def _slots(sketch: Any, spatial_levels: int) -> list[_Slot]:
@@ -162,7 +179,9 @@ def _slots(sketch: Any, spatial_levels: int) -> list[_Slot]:
         if kind == "SamplePerfectTile" and min(decision) > 0:
             levels, most = attributes
             tiles = (each for each in _factorings(math.prod(decision), levels) if each[-1] <= most)
-            slots.append(_Slot("spatial" if levels == spatial_levels else "sum", tuple(tiles)))
+            slots.append(
+                _Slot("spatial" if levels == spatial_levels else "sum", tuple(tiles), widest=most)
+            )
         elif kind == "SampleCategorical":
             slots.append(_Slot("choice", tuple(range(len(attributes[0]))), tuple(attributes[0])))
         elif kind == "SampleComputeLocation":
@@ -176,6 +195,16 @@ def _slots(sketch: Any, spatial_levels: int) -> list[_Slot]:
 def _factorings(extent: int, levels: int) -> list[tuple[int, ...]]:
     if levels == 1:
         return [(extent,)]
+    return [(n, *rest) for n in divisors(extent) for rest in _factorings(extent // n, levels - 1)]
+
+
+@functools.cache
+def divisors(extent: int) -> list[int]:
     small = [each for each in range(1, math.isqrt(extent) + 1) if not extent % each]
-    divisors = sorted({*small, *(extent // each for each in small)})
-    return [(n, *rest) for n in divisors for rest in _factorings(extent // n, levels - 1)]
+    return sorted({*small, *(extent // each for each in small)})
+
+
+def _apart(one: tuple[int, ...], other: Any) -> float:
+    """Inner levels count most, since the outer ones take up what is left of an extent."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return sum(3.0**level * abs(math.log(a / b)) for level, (a, b) in pairs)

@@ -1,6 +1,9 @@
 """The schedules that MetaSchedule may choose from, and the untuned one."""
 
+import functools
+import json
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import tvm
@@ -10,6 +13,7 @@ from tvm.s_tir import meta_schedule as ms
 from isotune_runner.workloads.tvm.scheduling import (
     intrinsics,
     launch_limits,
+    recipes,
     tensor_cores,
     unrolled_reductions,
 )
@@ -26,11 +30,14 @@ _quiet.setLevel(logging.ERROR)
 
 
 class ScheduleSpace:
-    def __init__(self, computation: Computation, target: Any, multiprocessors: int = 0) -> None:
+    def __init__(
+        self, computation: Computation, target: Any, multiprocessors: int = 0, empty: bool = False
+    ) -> None:
+        """An `empty` one has only the untuned schedule."""
         self.module = tvm.IRModule({"main": computation.function})
-        self.target = target
+        self.target = self.whole_target = target
         self._generator = _generator(computation, target)
-        self.sketches = self.context().generate_design_space()
+        self.sketches = [] if empty else self.context().generate_design_space()
         """Schedules whose decisions, such as the sizes of tiles, are still to be made."""
         # MetaSchedule knows one limit on shared memory, and only tensor cores use the dynamic kind.
         dynamic = any(tensor_cores.tile_dtypes(each.mod["main"]) for each in self.sketches)
@@ -57,6 +64,28 @@ class ScheduleSpace:
                 num_threads=threads,
                 logger=_quiet,
             )
+
+    @functools.cached_property
+    def traces(self) -> list[Any]:
+        """Of the sketches, in TVM's JSON form: instructions, and a decision at some of them."""
+        return [json.loads(recipes.text_of(each.trace.simplified(True))) for each in self.sketches]
+
+    def decided(self, trace: Any, decisions: Sequence[object]) -> Any:
+        """A sketch's schedule with these decisions. None if it is rejected."""
+        instructions, slots = trace
+        placed = [[place, each] for (place, _), each in zip(slots, decisions, strict=True)]
+        schedule = s_tir.Schedule(self.module, seed=1)
+        try:
+            s_tir.Trace.apply_json_to_schedule([instructions, placed], schedule)
+            schedule.enter_postproc()
+            fits = all(each.apply(schedule) for each in self._postprocs)
+        except Exception:  # TVM raises its errors as any of Python's built-in types.
+            return None
+        return schedule if fits and self.admits(schedule) else None
+
+    @functools.cached_property
+    def _postprocs(self) -> Any:
+        return self.context().space_generator.postprocs
 
     def admits(self, schedule: Any) -> bool:
         """False for what MetaSchedule proposes but TVM can't build, or a GPU can't launch."""

@@ -57,6 +57,22 @@ class CpuRules:
         return [math.log2(stage.across(-1)) / 2]
 
 
+class PackedCpuRules(CpuRules):
+    """For a model, whose weights lie in panels that are two vectors wide."""
+
+    # Enough to hide an FMA's latency, with registers left for the operands.
+    SUMS = range(7, 15)
+
+    def __init__(self, panel: int) -> None:
+        self._panel = panel
+
+    def faults(self, stage: Stage) -> int:
+        width, lanes = stage.spatial[-1][-1], self._panel // 2
+        return 4 * (width not in (lanes, self._panel)) + 3 * (
+            stage.across(-1) // lanes not in self.SUMS
+        )
+
+
 class GpuRules:
     """A spatial loop is split among blocks, virtual threads, threads, and two loops in a thread."""
 

@@ -5,10 +5,8 @@ does not divide an extent, TVM fits it.
 """
 
 import json
-from collections.abc import Sequence
-from typing import Any
-
-from tvm import s_tir
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from isotune.schema.objective import Goal, is_better
 from isotune.schema.trial import Candidate
@@ -27,58 +25,63 @@ _NEAREST = 3
 def search_of_problems(
     workload: ScheduledProblems, seed: int, threads: int, goal: Goal
 ) -> Strategy:
-    winners = _Winners(workload, goal)
+    winners, problems = Winners(goal), workload.problems
 
-    def search(number: int) -> Strategy:
-        return _Borrowing(
-            winners, number, Evolutionary(workload.of(number), seed + number, threads, goal)
-        )
-
-    defaults = map(workload.default, range(len(workload.problems)))
-    return TableSearch(defaults, _Noting(winners, EachProblem(workload.problems, search)), None)
-
-
-class _Winners:
-    def __init__(self, workload: ScheduledProblems, goal: Goal) -> None:
-        self.workload, self.goal = workload, goal
-        self.best: dict[int, tuple[float, Candidate]] = {}
-
-    def near(self, number: int) -> list[Candidate]:
-        problems = self.workload.problems
+    def near(number: int) -> list[Candidate]:
         ours = problems[number].values
 
         def apart(other: int) -> float:
             return sum(distance(ours[name], problems[other].values[name]) for name in ours)
 
-        return [self.best[n][1] for n in sorted(self.best.keys() - {number}, key=apart)[:_NEAREST]]
+        return winners.nearest(number, apart)
+
+    def search(number: int) -> Strategy:
+        own = workload.of(number)
+        evolutionary = Evolutionary(own, seed + number, threads, goal)
+        return Borrowing(partial(near, number), partial(_carried, space=own.space), evolutionary)
+
+    defaults = map(workload.default, range(len(workload.problems)))
+    return TableSearch(defaults, Noting(winners, EachProblem(workload.problems, search)), None)
 
 
-class _Noting:
+class Winners:
+    def __init__(self, goal: Goal) -> None:
+        self.goal = goal
+        self.best: dict[int, tuple[float, Candidate]] = {}
+        """Of each problem, the default's trial included."""
+
+    def nearest(self, number: int, apart: Callable[[int], float]) -> list[Candidate]:
+        tuned = [n for n, (_, each) in self.best.items() if n != number and not each.default]
+        return [self.best[n][1] for n in sorted(tuned, key=apart)[:_NEAREST]]
+
+
+class Noting:
     """Keeps each problem's best up to date."""
 
     gave_up = True
 
-    def __init__(self, winners: _Winners, inner: Strategy) -> None:
+    def __init__(self, winners: Winners, inner: Strategy) -> None:
         self._winners, self._inner, self.ask = winners, inner, inner.ask
 
     def tell(self, results: Sequence[tuple[Candidate, float | None]]) -> None:
         best = self._winners.best
         for candidate, value in results:
             so_far, _ = best.get(candidate.problem_number, (None, None))
-            if (
-                value is not None
-                and not candidate.default
-                and is_better(value, so_far, self._winners.goal)
-            ):
+            if value is not None and is_better(value, so_far, self._winners.goal):
                 best[candidate.problem_number] = value, candidate
         self._inner.tell(results)
 
 
-class _Borrowing:
+class Borrowing:
     """One problem's search. Every other candidate is a neighbour's best, if that is new."""
 
-    def __init__(self, winners: _Winners, number: int, own: Evolutionary) -> None:
-        self._winners, self._number, self._own = winners, number, own
+    def __init__(
+        self,
+        near: Callable[[], list[Candidate]],
+        carry: Callable[[Candidate], Candidate | None],
+        own: Evolutionary,
+    ) -> None:
+        self._near, self._carry, self._own = near, carry, own
         self._seen: set[str] = set()
         self._borrowed: list[Candidate] = []
 
@@ -88,11 +91,10 @@ class _Borrowing:
 
     def ask(self, count: int, pending: Sequence[Candidate] = ()) -> list[Candidate]:
         self._seen.update(each.key for each in pending)
-        space = self._winners.workload.of(self._number).space
-        for winner in [] if self._borrowed else self._winners.near(self._number):
+        for winner in [] if self._borrowed else self._near():
             if winner.key not in self._seen:
                 self._seen.add(winner.key)
-                if (made := _carried(winner, space)) and made.key not in self._seen:
+                if (made := self._carry(winner)) and made.key not in self._seen:
                     self._seen.add(made.key)
                     self._borrowed = [made]
                     return [made]
@@ -107,12 +109,6 @@ def _carried(candidate: Candidate, space: ScheduleSpace) -> Candidate | None:
     kinds = [each[0] for each in instructions]
     # What follows was derived from the other shapes.
     end = kinds.index("EnterPostproc") if "EnterPostproc" in kinds else len(kinds)
-    schedule: Any = s_tir.Schedule(space.module, seed=1)
-    try:
-        trace = [instructions[:end], [each for each in decisions if each[0] < end]]
-        s_tir.Trace.apply_json_to_schedule(trace, schedule)
-        schedule.enter_postproc()
-        fits = all(each.apply(schedule) for each in space.context().space_generator.postprocs)
-    except Exception:  # TVM raises its errors as any of Python's built-in types.
-        return None
-    return recipes.to_candidate(schedule) if fits and space.admits(schedule) else None
+    kept = [each for each in decisions if each[0] < end]
+    schedule = space.decided([instructions[:end], kept], [decision for _, decision in kept])
+    return recipes.to_candidate(schedule) if schedule else None

@@ -15,6 +15,7 @@ from isotune_runner.errors import WorkloadError
 from isotune_runner.workloads.tvm.scheduling.computation import (
     TensorParameter,
     blocks,
+    nodes,
     parameters_of,
 )
 from isotune_runner.workloads.tvm.scheduling.targets import host_target
@@ -46,12 +47,24 @@ def _pure_outputs(function: Any) -> set[int]:
     return pure
 
 
+def _indexed_extents(function: Any) -> list[int]:
+    """Of each axis whose index is read from a tensor."""
+    accesses = [(each.source, each.indices) for each in nodes(function.body, tvm.ir.TensorLoad)]
+    return [
+        int(extent)
+        for buffer, indices in accesses
+        for extent, index in zip(buffer.shape, indices, strict=True)
+        if nodes(index, tvm.ir.TensorLoad)
+    ]
+
+
 class UnscheduledReference:
     def __init__(self, function: Any, fast_math: bool) -> None:
         self._compiled = tirx.build(function, host_target())
         self._parameters = parameters_of(function)
         self._written = written_parameters(function)
         self._pure = _pure_outputs(function)
+        self._integers = min([_INTEGERS, *_indexed_extents(function)])
         self._rtol, self._error = _rounding(function, fast_math)
 
     def problem(self, seed: int) -> Problem:
@@ -60,7 +73,9 @@ class UnscheduledReference:
             # Poison survives in an output that is only partly written, so then go without.
             for poisoned in (self._pure, set[int]()):
                 before = [
-                    _poison(each, seed) if index in poisoned else _random(each, rng, bounds)
+                    _poison(each, seed)
+                    if index in poisoned
+                    else _random(each, rng, bounds, self._integers)
                     for index, each in enumerate(self._parameters)
                 ]
                 after = self._run(before)
@@ -138,12 +153,12 @@ def _only_converts(block: Any) -> bool:
 
 
 def _random(
-    parameter: TensorParameter, rng: np.random.Generator, bounds: tuple[float, float]
+    parameter: TensorParameter, rng: np.random.Generator, bounds: tuple[float, float], integers: int
 ) -> Array:
     if parameter.dtype.startswith("float"):
         values: Array = rng.uniform(*bounds, parameter.shape)
     else:
-        values = rng.integers(0, 2 if parameter.dtype == "bool" else _INTEGERS, parameter.shape)
+        values = rng.integers(0, 2 if parameter.dtype == "bool" else integers, parameter.shape)
     return np.asarray(values).astype(parameter.dtype)
 
 

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from isotune.schema.problems import Problem as Size
 from isotune.schema.trial import Candidate, Outcome
@@ -26,13 +27,21 @@ from isotune_runner.workloads.tvm.scheduling.targets import target_for
 
 
 class ScheduledWorkload:
-    def __init__(self, computation: Computation, device: DeviceInfo, fast_math: bool) -> None:
-        self._computation = computation
-        self._device = device
-        self._fast_math = fast_math
-        self._target = target_for(device, fast_math)
-        self.space = ScheduleSpace(computation, self._target, device.multiprocessors)
-        untuned = recipes.to_candidate(self.space.untuned(), default=True)
+    def __init__(
+        self,
+        computation: Computation,
+        device: DeviceInfo,
+        fast_math: bool,
+        space: ScheduleSpace | None = None,
+        default: Any = None,
+    ) -> None:
+        """By default, all of MetaSchedule's schedules for the device, and the untuned one."""
+        self._computation, self._device, self._fast_math = computation, device, fast_math
+        self.space = space or ScheduleSpace(
+            computation, target_for(device, fast_math), device.multiprocessors
+        )
+        self._target = self.space.whole_target
+        untuned = recipes.to_candidate(default or self.space.untuned(), default=True)
         self._default = recipes.with_origin(untuned, self.space.module, self._target)
         written = computation.function.script(show_meta=True)
         self._identity = computation.name, written, str(self._target), fast_math

@@ -1,0 +1,108 @@
+"""Imports an ONNX model into TVM, and fuses its operators into subgraphs.
+
+A MetaSchedule database applies only to the very same subgraphs, so its export holds a copy of this
+file, which needs nothing of isotune's.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import relax, te, topi
+from tvm.relax import dpl
+from tvm.relax.frontend.onnx import from_onnx
+
+
+def fused(model: Any, shapes: Mapping[str, Sequence[int]], panel: int) -> Any:
+    """Constant weights are repacked in panels of `panel` output channels, unless that is 0."""
+    passes = relax.transform
+    own = {"relax.matmul": _matmul, "relax.nn.conv2d": _conv2d}
+    steps = [
+        passes.DecomposeOpsForInference(),
+        # With channels last, they are what is vectorized, however narrow the image.
+        passes.ConvertLayout({"relax.nn.conv2d": ["NHWC", "HWIO"]}),
+        _transposing_constants,
+        passes.CanonicalizeBindings(),
+        # Polynomials for exp, erf and tanh, which unlike the C library's can be vectorized.
+        passes.FastMathTransform(),
+        passes.LegalizeOps({name: partial(each, name, panel) for name, each in own.items()}),
+        passes.DeadCodeElimination(),
+        passes.AnnotateTIROpPattern(),
+        passes.FoldConstant(),
+        passes.FuseOps(),
+        passes.FuseTIR(),
+        passes.RewriteDataflowReshape(),
+        passes.DeadCodeElimination(),
+    ]
+    module = from_onnx(model, {name: list(shape) for name, shape in shapes.items()})
+    for step in steps:
+        module = step(module)
+    return module
+
+
+def _transposing_constants(module: Any) -> Any:
+    """So that they can be packed. TVM's own folding would also compile a function for each."""
+
+    def transposed(call: Any, _: Any) -> Any:
+        axes = call.attrs.axes and [int(each) for each in call.attrs.axes]
+        return relax.const(np.ascontiguousarray(call.args[0].value.numpy().transpose(axes)))
+
+    pattern = dpl.is_op("relax.permute_dims")(dpl.is_const())
+    module["main"] = dpl.rewrite_call(pattern, transposed, module["main"])
+    return module
+
+
+def _packed(weight: Any, rank: int, panel: int) -> Any:
+    """Split along its last axis, so that each panel is contiguous. None if it can't be."""
+    values = weight.value.numpy() if isinstance(weight, tvm.ir.GenericConst) else None
+    if not panel or values is None or values.ndim != rank or values.shape[-1] % panel:
+        return None
+    if values.dtype != np.float32:
+        return None
+    panels = values.reshape(*values.shape[:-1], -1, panel)
+    return relax.const(np.ascontiguousarray(np.moveaxis(panels, -2, 0)))
+
+
+def _matmul(name: str, panel: int, builder: Any, call: Any) -> Any:
+    if (packed := _packed(call.args[1], 2, panel)) is None:
+        return _usual(name, builder, call)
+
+    def matmul(left: Any, right: Any) -> Any:
+        k = te.reduce_axis((0, right.shape[1]), "k")
+
+        def element(*at: Any) -> Any:
+            return te.sum(left(*at[:-1], k) * right[at[-1] // panel, k, at[-1] % panel], k)
+
+        return te.compute([*call.ty.shape], element, name="matmul")
+
+    return builder.call_te(matmul, call.args[0], packed)
+
+
+def _conv2d(name: str, panel: int, builder: Any, call: Any) -> Any:
+    given = call.attrs
+    is_plain = (given.data_layout, given.kernel_layout, given.groups) == ("NHWC", "HWIO", 1)
+    if not is_plain or (packed := _packed(call.args[1], 4, panel)) is None:
+        return _usual(name, builder, call)
+    top, left, bottom, right = map(int, given.padding)
+    (down, across), (apart_y, apart_x) = map(int, given.strides), map(int, given.dilation)
+
+    def conv2d(image: Any, weight: Any) -> Any:
+        if top or left or bottom or right:
+            image = topi.nn.pad(image, [0, top, left, 0], [0, bottom, right, 0], name="padded")
+        r, s, c = (
+            te.reduce_axis((0, n), axis) for n, axis in zip(weight.shape[1:4], "rsc", strict=True)
+        )
+
+        def element(n: Any, y: Any, x: Any, o: Any) -> Any:
+            pixel = image[n, y * down + r * apart_y, x * across + s * apart_x, c]
+            return te.sum(pixel * weight[o // panel, r, s, c, o % panel], [r, s, c])
+
+        return te.compute([*call.ty.shape], element, name="conv2d")
+
+    return builder.call_te(conv2d, call.args[0], packed)
+
+
+def _usual(name: str, builder: Any, call: Any) -> Any:
+    return tvm.ir.Op.get(name).get_attr("FLegalize")(builder, call)

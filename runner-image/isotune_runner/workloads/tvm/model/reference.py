@@ -1,0 +1,130 @@
+"""onnxruntime's answers to valid inputs, and its time for them."""
+
+import statistics
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isotune.protocol.messages import Definition
+from isotune_runner.check import problem_cache, tolerances
+from isotune_runner.check.problem import GUARD_ZONE, Argument, Problem
+from isotune_runner.workloads.tvm.model import onnx_file
+from isotune_runner.workloads.tvm.model.workload import ScheduledModel
+
+Arrays = dict[str, NDArray[Any]]
+
+# Of an element, and of a typical one. Errors add up through many layers.
+_ERROR = {True: 2e-2, False: 1e-3}
+_KEEP_VALUES = {"Cast", "Expand", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"}
+_FEWEST_RUNS, _MOST_RUNS, _ENOUGH_SECONDS = 5, 200, 1.0
+_ERRORS_ONLY = 3
+
+
+def write_problem(model: ScheduledModel, definition: Definition, file: Path) -> list[str]:
+    """Leaves the whole model's inputs, weights and right outputs in `file`. Returns doubts."""
+    graph, session = model.graph, _session(model, threads=1)
+    weights = [Argument(name, each, constant=True) for name, each in graph.weights.items()]
+    is_half = any(each.dtype == np.float16 for each in graph.weights.values())
+    draws, doubts = [], []
+    for seed in (definition.seed, definition.seed + 1):
+        given, outputs = valid_inputs(model, seed), {}
+        for (name, tensor), right in zip(graph.outputs.items(), _run(session, given), strict=True):
+            if tensor.name in graph.sizes:
+                each = _output(tensor.name, np.asarray(right), tensor.shape, is_half)
+                outputs[tensor.name] = tolerances.overridden(each, definition.sampling)
+                doubts += [name] * (not np.any(right) or not np.isfinite(right).all())
+        inputs = [Argument(graph.inputs[n].name, each, constant=True) for n, each in given.items()]
+        draws.append((*inputs, *weights, *outputs.values()))
+    problem_cache.save(Problem(draws[0], "Reference", draws[1], GUARD_ZONE), file)
+    return [
+        f"For random inputs the model's output {name} is all zero or not finite, so checking it "
+        "against onnxruntime's says little."
+        for name in dict.fromkeys(doubts)
+    ]
+
+
+def latency(model: ScheduledModel, seed: int, threads: int) -> float:
+    session, given, samples = _session(model, threads), valid_inputs(model, seed), list[float]()
+    _run(session, given)
+    while len(samples) < _FEWEST_RUNS or (
+        sum(samples) < _ENOUGH_SECONDS and len(samples) < _MOST_RUNS
+    ):
+        start = time.perf_counter()
+        _run(session, given)
+        samples.append(time.perf_counter() - start)
+    return statistics.median(samples)
+
+
+def valid_inputs(model: ScheduledModel, seed: int) -> Arrays:
+    """An index is within what it selects from. Any other whole number, such as a mask, is 1."""
+    rng, found = np.random.default_rng(seed % 2**64), {}
+    bounds = _index_bounds(onnx_file.read(str(model.spec.model)).graph, model.shapes)
+    for name, tensor in model.graph.inputs.items():
+        if tensor.dtype.startswith("float"):
+            values: Any = rng.uniform(-1, 1, tensor.shape)
+        else:
+            values = (
+                rng.integers(0, bounds[name], tensor.shape)
+                if name in bounds
+                else np.ones(tensor.shape)
+            )
+        found[name] = np.asarray(values).astype(tensor.dtype)
+    return found
+
+
+def _index_bounds(graph: Any, shapes: onnx_file.Shapes) -> dict[str, int]:
+    known = {each.name: [*each.dims] for each in graph.initializer} | shapes
+    sources, bounds = {name: name for name in shapes}, dict[str, int]()
+    for node in graph.node:
+        if node.op_type in _KEEP_VALUES and node.input[0] in sources:
+            sources[node.output[0]] = sources[node.input[0]]
+        elif node.op_type.startswith("Gather") and (name := sources.get(node.input[1])):
+            axis = next((each.i for each in node.attribute if each.name == "axis"), 0)
+            shape = known.get(node.input[0]) if node.op_type != "GatherND" else None
+            extent = shape[axis] if shape else 1
+            bounds[name] = min(extent, bounds.get(name, extent))
+    return bounds
+
+
+def _output(name: str, right: NDArray[Any], shape: tuple[int, ...], is_half: bool) -> Argument:
+    if right.shape != shape:
+        advice = "export it with another opset, or with fixed shapes"
+        raise onnx_file.mistake(
+            f"TVM gives an output the shape {shape}, and onnxruntime {right.shape}; {advice}"
+        )
+    if right.dtype.kind != "f":
+        return Argument(name, np.asarray(~right), right)
+    wide = right.astype(np.result_type(right.dtype, np.float32))
+    finite, error = wide[np.isfinite(wide)], _ERROR[is_half or right.dtype == np.float16]
+    # The median, since a mask's large constant would swamp a mean.
+    typical = float(np.median(abs(finite[finite != 0]))) if finite.any() else 0.0
+    return Argument(name, np.full_like(right, np.nan), wide, error, error * typical)
+
+
+def _session(model: ScheduledModel, threads: int) -> Any:
+    import onnxruntime  # It starts threads, so not in the builders' parent.
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    options.log_severity_level = _ERRORS_ONLY
+    try:
+        return onnxruntime.InferenceSession(model.spec.model, options, ["CPUExecutionProvider"])
+    except Exception as error:
+        raise _cannot(error) from None
+
+
+def _run(session: Any, given: Arrays) -> Any:
+    try:
+        return session.run(None, given)
+    except Exception as error:
+        raise _cannot(error) from None
+
+
+def _cannot(error: Exception) -> Exception:
+    return onnx_file.mistake(
+        f"onnxruntime, which gives the right answers, can't run it ({error!s:.500}); "
+        "correct the model or inputShapes"
+    )

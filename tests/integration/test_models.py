@@ -1,0 +1,138 @@
+"""A whole ONNX model, from its manifest to an export that runs."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from isotune.schema.trial import Candidate
+from isotune_runner.workloads.tvm.scheduling import recipes
+from tests.support import onnx_models
+from tests.support.runs import manifest
+from tests.support.shell import Shell
+
+SHAPES = {"token.ids": [2, 12]}
+TOKENS = {"token.ids": np.random.default_rng(5).integers(0, 3, (2, 12))}
+RUN_IT = """
+import sys, numpy as np
+from model import Model
+np.savez("outputs", **Model()(**np.load("inputs.npz")))
+assert not {"tvm", "isotune", "onnx"} & sys.modules.keys()
+"""
+WITH_STOCK_TVM = """
+import sys, numpy as np, tvm, apply
+module = apply.scheduled(sys.argv[1])
+own = [f for f in module.functions.values() if isinstance(f, tvm.tirx.PrimFunc)]
+assert own and all(f.attrs.get("tirx.is_scheduled") for f in own)
+machine = tvm.relax.VirtualMachine(tvm.compile(module, apply.TARGET), tvm.cpu())
+scores, x1 = machine["main"](tvm.runtime.tensor(np.load("inputs.npz")["token.ids"]))
+np.savez("outputs", scores=scores.numpy(), x1=x1.numpy())
+"""
+
+
+def model_run(trials, kind="cpu", shapes=SHAPES, **spec):
+    workload = {"tvm": {"model": "model.onnx"} | ({"inputShapes": shapes} if shapes else {})}
+    spec = {"measurement": {"finalists": 0, "maxSamples": 6}} | spec
+    search, device = {"maxTrials": trials}, {"kind": kind}
+    return manifest("model", workload=workload, search=search, device=device, **spec)
+
+
+def assert_runs(folder, code, model, inputs):
+    np.savez(folder / "inputs", **inputs)
+    subprocess.run([sys.executable, "-c", code, model], cwd=folder, check=True)
+    found = dict(np.load(folder / "outputs.npz"))
+    for name, right in onnx_models.answers(model, inputs).items():
+        np.testing.assert_allclose(found[name], right, rtol=1e-3, atol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory):
+    shell = Shell(tmp_path_factory.mktemp("model"))
+    onnx_models.encoder(shell.folder / "model.onnx", external=True)
+    run = model_run(12, measurement={"finalists": 2, "maxSamples": 6})
+    return shell, shell.json("run", shell.write(run))["status"]
+
+
+def test_identical_subgraphs_are_one_problem_and_the_whole_is_timed(tuned):
+    shell, status = tuned
+    rows = shell.json("table", "model")["rows"]
+    calls = {each["problem"]["subgraph"].rpartition("_")[0]: each["weight"] for each in rows}
+    assert calls["matmul_add_relu"] == 2
+    assert status["table"]["tuned"] == len(rows)
+    assert status["trials"]["total"] == 12
+    assert status["trials"]["byOutcome"].keys() <= {"Measured", "Pruned"}
+    assert min(status["model"][each] for each in ("value", "untuned", "onnxruntime")) > 0
+    assert not status["warnings"]
+    assert {"model.onnx", "weights.bin"} <= {e.rpartition("/")[2] for e in status["versions"]}
+
+    assert "onnxruntime" in shell("table", "model")[0]
+    shell("report", "model")
+    assert "matmul_add_relu" in (shell.folder / "model.html").read_text()
+
+
+def test_no_weight_is_in_the_ledger(tuned):
+    shell, _ = tuned
+    weights = (shell.folder / "weights.bin").read_bytes()
+    stored = b"".join(each.read_bytes() for each in (shell.folder / "home").glob("ledger.db*"))
+    assert weights[-64:] not in stored
+    exported, _ = shell("export", "model")
+    default = next(e for e in json.loads(exported)["winners"] if e["default"])
+    module, _ = recipes.origin(Candidate.model_validate(default))
+    assert "metadata" not in module.script(show_meta=True)
+
+
+def test_its_exports_run_in_a_fresh_process(tuned):
+    shell, _ = tuned
+    for format, code in (("best", RUN_IT), ("metaschedule", WITH_STOCK_TVM)):
+        shell("export", "model", "--format", format, "--out", format)
+        assert_runs(shell.folder / format, code, shell.folder / "model.onnx", TOKENS)
+
+
+def test_other_weights_are_refused_by_export_and_make_a_new_revision(tuned, tmp_path):
+    shell = Shell(tmp_path)
+    shutil.copytree(tuned[0].folder / "home", tmp_path / "home")
+    onnx_models.encoder(tmp_path / "model.onnx", external=True, seed=1)
+    export = ("export", "model", "--format", "best", "--out", "best")
+    assert (
+        "is not the model that the run had"
+        in shell(*export, "--set", "model=model.onnx", code=2)[1]
+    )
+
+    shell.folder = tuned[0].folder
+    assert "already finished" in shell("run", "run.yaml")[1]
+    weights = shell.folder / "weights.bin"
+    before = weights.read_bytes()
+    try:
+        weights.write_bytes((tmp_path / "weights.bin").read_bytes())
+        assert "weights.bin has changed" in shell("run", "run.yaml")[1]
+    finally:
+        weights.write_bytes(before)
+
+
+@pytest.mark.parametrize(("kind", "trials"), [("cpu", 1), ("opencl", 7)])
+def test_a_small_budget_gives_a_model_that_runs(tmp_path, kind, trials):
+    shell, file = Shell(tmp_path), onnx_models.convolutional(tmp_path / "model.onnx")
+    status = shell.json("run", shell.write(model_run(trials, kind, shapes=None)))["status"]
+    assert status["trials"]["byOutcome"].keys() <= {"Measured", "Pruned"}
+    assert any("keep their default" in each for each in status["warnings"]) == (trials == 1)
+    shell("export", "model", "--format", "best", "--out", "best")
+    image = np.random.default_rng(0).normal(size=(1, 3, 12, 10)).astype("f4")
+    assert_runs(tmp_path / "best", RUN_IT, file, {"image": image})
+
+
+def test_a_model_whose_outputs_differ_fails_and_is_not_exported(tmp_path):
+    """With no tolerance, the polynomial for erf is not onnxruntime's."""
+    shell, inputs = Shell(tmp_path), {"x": (onnx_models.FLOAT, [64, 64])}
+    onnx_models.save(
+        tmp_path / "model.onnx", [onnx_models.node("Erf", ["x"], ["y"])], inputs, ["y"]
+    )
+    run = model_run(1, shapes=None, measurement={"finalists": 0, "rtol": 0.0, "atol": 0.0})
+    status = shell.json("run", shell.write(run), code=1)["status"]
+    [failed] = [each for each in status["conditions"] if each["type"] == "Failed"]
+    assert (failed["reason"], "WrongResult" in failed["message"]) == ("ModelFailed", True)
+    assert (
+        "has not succeeded" in shell("export", "model", "--format", "best", "--out", "x", code=1)[1]
+    )

@@ -1,0 +1,111 @@
+"""Loading a model, its faults, and the search over its subgraphs. Nothing here reads a clock."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from isotune.schema.workloads.tvm import TvmWorkload
+from isotune_runner.errors import WorkloadError
+from isotune_runner.workloads.tvm.model import reference, workload
+from isotune_runner.workloads.tvm.model.search import search_of_model
+from tests.support import cubins, onnx_models
+from tests.support.onnx_models import FLOAT, node, save
+from tests.support.tvm_rig import cases
+
+VECTOR = {"x": (FLOAT, [8])}
+
+
+def load(path, device=cases.CPU, **shapes):
+    given = {"model": str(path)} | ({"inputShapes": shapes} if shapes else {})
+    return workload.ScheduledModel(TvmWorkload.model_validate(given), device)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "said"),
+    [
+        ({}, r"token.ids is \[batch, length\], and batch has no size"),
+        ({"ids": [1, 4]}, "has no input ids; it has token.ids"),
+        ({"token.ids": [4]}, r"so it can't be \[4\]"),
+    ],
+)
+def test_a_shape_that_is_missing_or_wrong_is_named(tmp_path, shapes, said):
+    with pytest.raises(WorkloadError, match=f"^spec.workload.tvm.inputShapes: .*{said}"):
+        load(onnx_models.encoder(tmp_path / "m.onnx"), **shapes)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda b: b[: len(b) // 2], lambda b: b"", lambda b: b"version https://git-lfs\noid sha256:1"],
+)
+def test_a_damaged_file_is_named(tmp_path, damage):
+    file = onnx_models.convolutional(tmp_path / "m.onnx")
+    file.write_bytes(damage(file.read_bytes()))
+    with pytest.raises(WorkloadError, match=r"m\.onnx is not a whole ONNX model"):
+        load(file)
+
+
+@pytest.mark.parametrize("left", [None, 100])
+def test_external_data_that_is_gone_or_short_is_named(tmp_path, left):
+    file, data = onnx_models.encoder(tmp_path / "m.onnx", external=True), tmp_path / "weights.bin"
+    data.write_bytes(data.read_bytes()[:left]) if left else data.unlink()
+    with pytest.raises(WorkloadError, match="the external data of"):
+        load(file, **{"token.ids": [1, 4]})
+
+
+@pytest.mark.parametrize(
+    ("operator", "said"), [("NoSuchThing", "NoSuchThing"), ("NonZero", "(?i)nonzero")]
+)
+def test_an_unsupported_operator_is_named(tmp_path, operator, said):
+    file = save(tmp_path / "m.onnx", [node(operator, ["x"], ["y"])], VECTOR, ["y"])
+    with pytest.raises(WorkloadError, match=said):
+        load(file)
+
+
+def test_indices_stay_within_their_table(tmp_path):
+    model = load(onnx_models.encoder(tmp_path / "m.onnx"), **{"token.ids": [4, 32]})
+    assert set(reference.valid_inputs(model, 0)["token.ids"].flat) == {0, 1, 2}
+    [take] = [n for n, each in enumerate(model.graph.subgraphs) if each.name.startswith("take")]
+    [indices] = [e.initial for e in model.problem(0, take).arguments if e.initial.dtype == np.int64]
+    assert set(indices.flat) == {0, 1, 2}
+
+
+def test_a_subgraph_with_no_space_keeps_its_default_and_is_named(tmp_path, monkeypatch):
+    def refuse(space, panel):
+        raise RuntimeError("no rule applies")
+
+    monkeypatch.setattr(workload, "default_schedule", refuse)
+    model = load(save(tmp_path / "m.onnx", [node("Relu", ["x"], ["y"])], VECTOR, ["y"]))
+    assert model.untunable() == ["relu_0"]
+    assert [each.default for each in search_of_model(model, 0, 1).ask(5)] == [True]
+    assert len(model.whole({}, []).launches) == 1
+
+
+def test_a_whole_model_compiles_for_sm_90(tmp_path):
+    model = load(onnx_models.convolutional(tmp_path / "m.onnx"), cases.SM_90)
+    count = len(model.problems)
+    searched = search_of_model(model, 0, 1).ask(count + 2)[count:]
+    program = model.whole({each.problem_number: each for each in searched}, [])
+    kernels = {f".text.{each.kernel}" for each in program.launches}
+    assert kernels == cubins.machine_code(program.binary).keys()
+    assert len(searched) == 2
+
+
+def test_trials_go_where_the_time_is_and_a_winner_is_carried_to_its_like(tmp_path):
+    nodes = [node("MatMul", [a, w], [b]) for a, w, b in ("xAy", "yBz")]
+    nodes.append(node("Softmax", ["z"], ["out"]))
+    weights = {"A": (64, 128), "B": (128, 64)}
+    model = load(save(tmp_path / "m.onnx", nodes, {"x": (FLOAT, [24, 64])}, ["out"], weights))
+    search, tried = search_of_model(model, 0, 1), []
+    for count in range(16):
+        [candidate] = search.ask(1)
+        # Each beats the last of its subgraph.
+        search.tell([(candidate, (1, 1, 0.001)[candidate.problem_number] * 0.99**count)])
+        tried.append(candidate)
+    assert Counter(each.problem_number for each in tried)[2] == 1
+
+    def inner(number):
+        own = (e.parameters for e in tried if e.problem_number == number and not e.default)
+        return {str([tile[-1] for name, tile in each.items() if "tile" in name]) for each in own}
+
+    assert inner(0) & inner(1)
