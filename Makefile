@@ -7,7 +7,7 @@ ARCH ?= sm_90
 KIT_PYTHON ?= 3.12
 BIN := .venv/bin
 PEERS := .venv/peers
-REPLAYED := $(if $(wildcard $(SPACES)),$(patsubst %,"% $(SPACES)",regret device_time runners))
+REPLAYED := $(if $(wildcard $(SPACES)),$(patsubst %,"% $(SPACES)",regret search_cost device_time runners))
 REPLAYED += $(if $(wildcard $(SWEEPS)),"tables $(SWEEPS)")
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
 PINS := pyproject.toml constraints.txt
@@ -56,7 +56,7 @@ bench: .venv/for-triton $(PEERS)/for-$(DEVICE)
 	$(if $(REPLAYED),,@echo "No replayed benchmarks: name recordings, as in: make bench SPACES=FOLDER")
 	@code=0; for each in "metaschedule --device $(DEVICE)" \
 		"tiled_matmul --device $(DEVICE) $(PEERS)/bin/python" \
-		checks cubins triton_compile own_cost startup guard gate ledger capacity many_problems $(REPLAYED); do \
+		checks cubins gpu_search builder_pods triton_compile own_cost startup guard gate ledger capacity many_problems $(REPLAYED); do \
 		printf '\n== %s\n' "$$each"; $(BIN)/python -m benchmarks.$$each || code=1; \
 	done; exit $$code
 

@@ -14,6 +14,10 @@ from isotune_runner.workloads.tvm.scheduling.targets import host_target
 _OPERATORS: dict[str, dict[str, object]] = {
     "matmul": {"shapes": [[256, 256], [256, 256]]},
     "conv2d": {"shapes": [[1, 64, 56, 56], [64, 64, 3, 3]], "attributes": {"padding": 1}},
+    # None of isotune's rules for tiles was drawn from these.
+    "batch_matmul": {"shapes": [[12, 128, 64], [12, 64, 128]]},
+    "dense": {"shapes": [[128, 384], [512, 384]]},
+    "depthwise_conv2d": {"shapes": [[1, 96, 56, 56], [96, 1, 3, 3]], "attributes": {"padding": 1}},
 }
 _PEER = Path(__file__).with_name("peers") / "metaschedule.py"
 _TIMER = Path(__file__).with_name("peers") / "tvm_timer.py"
@@ -34,20 +38,20 @@ def ours(operator: str, device: str, trials: int, seed: int, folder: Path) -> fl
 def peer(operator: str, target: str, trials: int, how: str, seed: int, folder: Path) -> float:
     shapes = json.dumps(_OPERATORS[operator]["shapes"])
     arguments = operator, shapes, trials, seed, target, folder / "database", how
-    return timed(sys.executable, "-P", _PEER, *arguments, **_environment(target, folder))[0]
+    return timed(sys.executable, "-P", _PEER, *arguments, **environment(target, folder))[0]
 
 
 def retime(target: str, folders: Mapping[str, Path]) -> Retimed:
     """isotune comes first, so the timer takes the floor from its database."""
     databases = (each / "database" for each in folders.values())
     printed = timed(
-        sys.executable, "-P", _TIMER, target, *databases, **_environment(target, folders[OURS])
+        sys.executable, "-P", _TIMER, target, *databases, **environment(target, folders[OURS])
     )
     *winners, compiling = json.loads(printed[1].splitlines()[-1])
     return Retimed(dict(zip(folders, winners, strict=True)), compiling)
 
 
-def _environment(target: str, folder: Path) -> dict[str, str]:
+def environment(target: str, folder: Path) -> dict[str, str]:
     # isotune keeps TVM from importing PyTorch, so the peer's processes are spared that too.
     (folder / "torch.py").write_text("raise ImportError")
     headers = {"CUDA_PATH": str(toolkit(folder))} if target == "cuda" else {}

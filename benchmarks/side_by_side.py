@@ -17,6 +17,7 @@ from isotune_runner.devices import host
 
 OURS = "isotune"
 _PROGRAM = str(Path(sys.executable).with_name("isotune"))
+_MANIFEST = "manifest.json"
 _STAGES = ("starting", "searching", "building", "timing")
 
 Tool = Callable[[int, Path], float]
@@ -59,7 +60,7 @@ def tune(spec: Mapping[str, object], folder: Path, **variables: str) -> float:
     """A run named `bench`, in a new home. `status_in` reads its status."""
     head = {"apiVersion": "isotune.dev/v1alpha1", "kind": "TuningRun"}
     manifest = head | {"metadata": {"name": "bench"}, "spec": spec}
-    (file := folder / "manifest.json").write_text(json.dumps(manifest))
+    (file := folder / _MANIFEST).write_text(json.dumps(manifest))
     seconds, printed = isotune(folder, "run", file, "-o", "json", **variables)
     (folder / "run.json").write_text(printed)
     return seconds
@@ -79,6 +80,7 @@ def race(
     print(f"\n{title}; {host.model()}, {cores} cores\n")
     print(f"{'seed':<6}{'tool':<26}{'whole tune':>12}{'winner, by one timer':>24}")
     rounds: list[tuple[dict[str, float], Retimed, dict[str, Any]]] = []
+    warm: list[float] = []
     # MetaSchedule takes a seed of 0 for 1.
     for seed in range(1, seeds + 1):
         with tempfile.TemporaryDirectory() as top:
@@ -86,6 +88,9 @@ def race(
             order = names if seed % 2 else names[::-1]
             took = {name: tools[name](seed, folders[name]) for name in order}
             rounds.append((took, again := retime(folders), status_in(folders[OURS])))
+            warm.append(
+                took[OURS] / isotune(ours := folders[OURS], "run", ours / _MANIFEST, "--fresh")[0]
+            )
         for name in names:
             winner = again.winners[name] * 1e6
             print(f"{seed:<6}{name:<26}{took[name]:>10.1f} s{winner:>21.1f} µs", flush=True)
@@ -104,6 +109,7 @@ def race(
         print(f"  {stage:<20}{spread([status['timeSpent'][stage] for _, _, status in rounds])}")
     outside = [took[OURS] - status["timeSpent"]["total"] for took, _, status in rounds]
     print(f"  {'outside the runner':<20}{spread(outside)}")
+    print(f"Tuning again, with a warm build cache, ends {spread(warm)} times sooner")
     floors = [again.compiling / cores for _, again, _ in rounds]
     over = [took[OURS] / floor for (took, _, _), floor in zip(rounds, floors, strict=True)]
     print(f"Floor, compile time over cores: {spread(floors)} s; isotune takes {spread(over)} of it")

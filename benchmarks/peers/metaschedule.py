@@ -28,21 +28,49 @@ def matmul(left: Any, right: Any) -> Any:
     return te.compute(shape, lambda i, j: te.sum(left[i, k] * right[k, j], k), name="out")
 
 
-def conv2d(data: Any, weight: Any) -> Any:
-    """With a padding of 1."""
+def batch_matmul(left: Any, right: Any) -> Any:
+    k = te.reduce_axis((0, right.shape[1]))
+    shape = *left.shape[:2], right.shape[2]
+    return te.compute(shape, lambda b, i, j: te.sum(left[b, i, k] * right[b, k, j], k), name="out")
+
+
+def dense(left: Any, right: Any) -> Any:
+    k = te.reduce_axis((0, right.shape[1]))
+    shape = left.shape[0], right.shape[0]
+    return te.compute(shape, lambda i, j: te.sum(left[i, k] * right[j, k], k), name="out")
+
+
+def padded(data: Any) -> Any:
+    """By 1."""
     batch, channels, height, width = data.shape
 
     def pixel(n: Any, c: Any, y: Any, x: Any) -> Any:
         inside = tirx.all(y >= 1, y < height + 1, x >= 1, x < width + 1)
         return tirx.if_then_else(inside, data[n, c, y - 1, x - 1], tirx.const(0, "float32"))
 
-    image = te.compute((batch, channels, height + 2, width + 2), pixel, name="padded")
+    return te.compute((batch, channels, height + 2, width + 2), pixel, name="padded")
+
+
+def conv2d(data: Any, weight: Any) -> Any:
+    image, (batch, _, height, width) = padded(data), data.shape
     c, r, s = (te.reduce_axis((0, extent)) for extent in weight.shape[1:])
     return te.compute(
         (batch, weight.shape[0], height, width),
         lambda n, o, y, x: te.sum(image[n, c, y + r, x + s] * weight[o, c, r, s], [c, r, s]),
         name="out",
     )
+
+
+def depthwise_conv2d(data: Any, weight: Any) -> Any:
+    image, (r, s) = padded(data), (te.reduce_axis((0, extent)) for extent in weight.shape[2:])
+    return te.compute(
+        data.shape,
+        lambda n, c, y, x: te.sum(image[n, c, y + r, x + s] * weight[c, 0, r, s], [r, s]),
+        name="out",
+    )
+
+
+_OPERATORS = (matmul, batch_matmul, dense, conv2d, depthwise_conv2d)
 
 
 def main() -> None:
@@ -52,7 +80,7 @@ def main() -> None:
         # The rules for a GPU, and for a processor with AVX-512, name these.
         importlib.import_module(f"{_INTRINSICS}.{'cuda' if target == 'cuda' else 'x86'}")
     inputs = [te.placeholder(shape, name=f"in{n}") for n, shape in enumerate(json.loads(shapes))]
-    out = {"matmul": matmul, "conv2d": conv2d}[operator](*inputs)
+    out = {each.__name__: each for each in _OPERATORS}[operator](*inputs)
     cores = len(os.sched_getaffinity(0))
     initializer = skip_intrinsics if how == "spared" else None
     ms.tune_tir(

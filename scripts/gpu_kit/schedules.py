@@ -12,12 +12,13 @@ from isotune_runner.devices.cuda.limits import typical_gpu
 from isotune_runner.errors import CandidateError
 from isotune_runner.workloads.adapter import adapter_for
 
-_MATRICES = [[256, 256]] * 2
-# Each with how many of MetaSchedule's schedules follow the untuned one.
+_MATMUL = {"operator": "matmul", "shapes": [[256, 256]] * 2}
+# Each with whose schedules follow the untuned one, and how many.
 _OPERATORS = {
-    "matmul float32": ({"operator": "matmul", "shapes": _MATRICES}, 3),
-    "matmul float16": ({"operator": "matmul", "shapes": _MATRICES, "dtype": "float16"}, 3),
-    "softmax float32": ({"operator": "softmax", "shapes": [[64, 256]]}, 0),
+    "matmul float32 by isotune": (_MATMUL, "isotune", 6),
+    "matmul float32 by MetaSchedule": (_MATMUL, "MetaSchedule", 6),
+    "matmul float16": (_MATMUL | {"dtype": "float16"}, "isotune", 3),
+    "softmax float32": ({"operator": "softmax", "shapes": [[64, 256]]}, "isotune", 0),
 }
 
 
@@ -31,17 +32,17 @@ class Built:
 
 
 def build(architecture: str, folder: Path) -> None:
-    from isotune_runner.workloads.tvm.scheduling.evolutionary import Evolutionary
+    from scripts.gpu_kit.searches import SEARCHES
 
     device, found = typical_gpu(architecture), []
     folder.mkdir(parents=True, exist_ok=True)
-    for title, (operator, count) in _OPERATORS.items():
+    for title, (operator, search, count) in _OPERATORS.items():
         definition = Definition.of(Spec.model_validate({"workload": {"tvm": operator}}), {}, "cuda")
         workload = adapter_for(definition).load_workload(definition, folder, device)
         problem = folder / f"{title.replace(' ', '-')}.problem"
         default = preparation.write_problem(workload, definition, problem).default
         programs = [workload.build(default)]
-        for candidate in Evolutionary(workload, 1, 1).ask(3 * count) if count else ():
+        for candidate in SEARCHES[search](workload, 1).ask(3 * count) if count else ():
             if len(programs) <= count:
                 try:
                     programs.append(workload.build(candidate))

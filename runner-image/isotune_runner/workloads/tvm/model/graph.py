@@ -4,6 +4,7 @@ import contextlib
 import io
 import math
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +23,7 @@ from isotune_runner.workloads.tvm.scheduling.messages import summarize
 
 _LONGEST_NAME = 40
 _DTYPES = re.compile(r"bool|float(16|32|64)|u?int(8|16|32|64)")
+_DYNAMIC = ("Compress", "If", "Loop", "NonMaxSuppression", "NonZero", "Scan", "Unique")
 _ADVICE = "isotune needs sizes that are known before the model runs, and no branches or loops"
 
 
@@ -53,14 +55,19 @@ class Graph:
 
 
 def graph_of(model: Any, shapes: Shapes, panel: int) -> Graph:
-    with contextlib.redirect_stdout(printed := io.StringIO()):
+    with (
+        contextlib.redirect_stdout(printed := io.StringIO()),
+        warnings.catch_warnings(action="ignore"),
+    ):
         try:
             module = fusion.fused(model, shapes, panel)
         except Exception as error:  # TVM raises its errors as any of Python's built-in types.
-            blamed = re.search(r"Error converting (operator \S+),", printed.getvalue())
+            blamed = re.findall(r"Error converting operator (\S+),", printed.getvalue())
+            blamed += [each.op_type for each in model.graph.node if each.op_type in _DYNAMIC]
+            what = f"its operator {blamed[0]}" if blamed else "it"
             raise mistake(
-                f"TVM can't import {f'its {blamed[1]}' if blamed else 'it'} ({summarize(error)}); "
-                "export the model with other operators, or with fixed shapes"
+                f"TVM can't import {what} ({summarize(error)}); export the model with other "
+                "operators, and with sizes that don't depend on its data"
             ) from None
     reader = _Reader(module)
     graph = reader.read([*shapes], [each.name for each in model.graph.output])

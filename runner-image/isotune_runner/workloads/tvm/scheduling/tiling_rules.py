@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+# A sketch with a pipeline keeps this many copies of its tiles in shared memory.
+_STAGES = 4
+
 Tile = tuple[int, ...]
 """The extents into which one loop is split, the outermost first."""
 
@@ -93,14 +96,16 @@ class GpuRules:
     def faults(self, stage: Stage) -> int:
         blocks, threads, sums, depth = _shape(stage)
         outputs, length = blocks * threads * sums, math.prod(map(math.prod, stage.summed))
-        # As for a square tile of a float32 matmul, which is the least that it could be.
-        shared = 2 * 4 * depth * math.sqrt(threads * sums)
+        # One float32 operand spans an axis of the block's tile, and the other spans the rest.
+        spans = [math.prod(tile[1:]) for tile in stage.spatial if math.prod(tile) > 1]
+        shared = 4 * depth * min((each + threads * sums / each for each in spans), default=2)
         is_large = outputs >= self._THREADS.start * max(self._multiprocessors, 1)
         cannot = threads > self._most_threads or shared > self._shared_memory
         cannot |= threads < self._WARP <= outputs // 2
         return (
             self._CANNOT_LAUNCH * cannot
             + 2 * max(math.ceil(math.log2(sums / self._MOST_SUMS)), 0)
+            + (_STAGES * shared > self._shared_memory)
             + 2 * (sums * depth > self._MOST_STATEMENTS)
             + 2 * (stage.across(1) > self._MOST_VIRTUAL)
             + (depth not in self._DEPTHS and length >= self._DEPTHS.start)
