@@ -1,9 +1,9 @@
 """`python -m isotune_runner SUBCOMMAND`, which the operator and `isotune run` call."""
 
 import argparse
+import dataclasses
 import os
 import sys
-import tempfile
 
 from isotune.host.startup import lasting
 
@@ -23,6 +23,7 @@ def main() -> int:
     run.add_argument(
         "--granted", action="store_true", help="outside a pod: read a configuration first"
     )
+    run.add_argument("--preload", metavar="MODULE", help="for builders to import meanwhile")
     subparsers.add_parser("serve", help="compile for a run's runners, as a builder pod")
     arguments = parser.parse_args()
 
@@ -38,22 +39,22 @@ def main() -> int:
         from isotune_runner.app.builder_pod import serve
 
         return serve()
-    return _run(arguments.granted)
+    return _run(arguments.granted, arguments.preload)
 
 
-def _run(allocated: bool) -> int:
+def _run(allocated: bool, preload: str | None) -> int:
     from isotune_runner.processes import parents
 
     with parents.one_thread():
         with lasting():
             from isotune_runner.app.run_command import work
-        allocation = None
+        allocation, early = None, parents.forked(preload) if preload else None
         if allocated:
             runner_config = RunnerConfig.model_validate_json(sys.stdin.readline())
-            os.environ.update(runner_config.variables)
-            # Left to choose, `tempfile` would pass over a full folder, which compilers do not.
-            allocation, tempfile.tempdir = runner_config.allocation, os.environ.get("TMPDIR")
-        started = parents.forked(), parents.forked()
+            allocation = runner_config.allocation
+            parents.take_variables(runner_config.variables)
+            early = early and dataclasses.replace(early, late_variables=runner_config.variables)
+        started = parents.forked(), early or parents.forked()
     return work(allocation, started)
 
 

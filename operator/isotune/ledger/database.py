@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -37,6 +37,7 @@ class _QueuedCall:
     operation: Callable[[Transaction], Any]
     """It may be run again after a rollback, so it must change nothing but the database."""
     answer: asyncio.Future[Any]
+    syncs: bool = True
     result: Any = None
     error: Exception | None = None
 
@@ -47,6 +48,8 @@ class Ledger:
         self._clock = clock
         self.errors = 0
         """How many operations the database has failed."""
+        self.unsynced: Collection[object] = ()
+        """Operations whose commit need not wait for the disk. A killed process still loses none."""
         # One thread, so that operations never interleave and never block the event loop.
         self._thread = ThreadPoolExecutor(1, "ledger")
         self._waiting: deque[_QueuedCall] = deque()
@@ -69,11 +72,17 @@ class Ledger:
         *args: _P.args,
         **kwargs: _P.kwargs,
     ) -> _R:
+        return self._commit(lambda db: operation(db, *args, **kwargs))
+
+    def _commit(self, operation: Callable[[Transaction], _R], *, syncs: bool = True) -> _R:
         try:
-            with self._engine.begin() as connection:
+            with (
+                self._engine.connect() as connection,
+                connection.execution_options(unsynced=not syncs).begin(),
+            ):
                 if self._revision:
                     schema.check_still(connection, self._revision)
-                return operation(Transaction(connection, self._clock()), *args, **kwargs)
+                return operation(Transaction(connection, self._clock()))
         except StorageError:
             self.errors += 1
             raise
@@ -89,7 +98,8 @@ class Ledger:
     ) -> _R:
         """Calls that wait together share one commit, and none returns before that commit."""
         answer: asyncio.Future[_R] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_QueuedCall(lambda db: operation(db, *args, **kwargs), answer))
+        syncs = operation not in self.unsynced
+        self._waiting.append(_QueuedCall(lambda db: operation(db, *args, **kwargs), answer, syncs))
         self._thread.submit(self._commit_waiting)
         return await answer
 
@@ -97,7 +107,8 @@ class Ledger:
         calls = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MOST_TOGETHER))]
         try:
             if calls:
-                self.do(self._run_together, calls)
+                syncs = any(call.syncs for call in calls)
+                self._commit(lambda db: self._run_together(db, calls), syncs=syncs)
         except Exception as error:
             # A database that doesn't answer would only keep each of them waiting in turn.
             if len(calls) == 1 or isinstance(error.__cause__, OperationalError):

@@ -37,8 +37,7 @@ def _sqlite(url: URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def _configure(connection: Any, _: Any) -> None:
-        # FULL: a report is on the disk before it is acknowledged.
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+        for pragma in ("journal_mode=WAL", "foreign_keys=ON"):
             connection.execute(f"PRAGMA {pragma}")
 
     @event.listens_for(engine, "begin")
@@ -48,6 +47,11 @@ def _sqlite(url: URL) -> Engine:
         if (inode := _inode(url)) != (opened or inode) or not inode:
             raise StorageError(f"{url.database} has been deleted or replaced")
         opened = inode
+        # FULL: a report is on the disk before it is acknowledged, and so is all that came before.
+        level = "NORMAL" if connection.get_execution_options().get("unsynced") else "FULL"
+        if connection.info.get("level") != level:
+            connection.exec_driver_sql(f"PRAGMA synchronous={level}")
+            connection.info["level"] = level
         # Local runs share one file. A deferred transaction that read first could not then write.
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 

@@ -18,10 +18,15 @@ _CHUNK = 2**20
 
 
 class RunnerProcess:
-    def __init__(self, environment: Mapping[str, str], pass_fds: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        environment: Mapping[str, str],
+        pass_fds: Sequence[int] = (),
+        preload: str | None = None,
+    ) -> None:
         self._printed = b""
         self._process = subprocess.Popen(
-            [*RUNNER, "run", "--granted"],
+            [*RUNNER, "run", "--granted", *(["--preload", preload] if preload else [])],
             pass_fds=pass_fds,
             env=environment,
             stdin=subprocess.PIPE,

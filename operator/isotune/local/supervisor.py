@@ -11,7 +11,7 @@ from aiohttp import web
 
 from isotune.host import cores
 from isotune.host.temporary_folders import temporary_folder
-from isotune.ledger import crashes, runners, runs, trials
+from isotune.ledger import claims, crashes, runners, runs, trials
 from isotune.ledger.database import Ledger, StorageError, Transaction
 from isotune.ledger.health import Health
 from isotune.ledger.routes import runner_application
@@ -48,6 +48,8 @@ class LocalSupervisor:
     ) -> None:
         self._early = [early]
         self._ledger, self._uid = ledger, uid
+        # A loss of power would end the runners too, and their claims with them. Reports are synced.
+        ledger.unsynced = claims.claim, crashes.mark, _look, summarize
         self._reservations, self._environment = list(reservations), environment
         self._tokens: dict[str, Identity] = {}
         self._changed = asyncio.Event()

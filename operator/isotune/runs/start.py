@@ -30,7 +30,9 @@ def run_locally(
             load_progress()
 
     for manifest, environment in zip(manifests, environments, strict=True):
-        with RunnerProcess(environment) as early:
+        with RunnerProcess(
+            environment, preload=manifest.run.spec.workload.chosen.slow_import
+        ) as early:
             discovery = discover_for(manifest.run.spec, environment, meanwhile=import_the_rest)
             from isotune.runs.local_run import tune
 

@@ -69,11 +69,15 @@ class ForkServer(Generic[_State]):
     async def stop(self, pid: int) -> int:
         return int(await self._call(Server.stop, pid))
 
-    async def _call(self, function: Callable[..., object], *arguments: object) -> Any:
-        # A cancelled caller must not leave its answer, or its descriptors, to the next.
+    def begin(self, function: Callable[..., object], *arguments: object) -> asyncio.Future[Any]:
+        """A call that nobody need wait for. Calls are answered in order."""
         exchange = asyncio.ensure_future(self._exchange(function, *arguments))
         exchange.add_done_callback(lambda done: done.cancelled() or done.exception())
-        return await asyncio.shield(exchange)
+        return exchange
+
+    async def _call(self, function: Callable[..., object], *arguments: object) -> Any:
+        # A cancelled caller must not leave its answer, or its descriptors, to the next.
+        return await asyncio.shield(self.begin(function, *arguments))
 
     async def _exchange(self, function: Callable[..., object], *arguments: object) -> Any:
         async with self._turn:
@@ -88,7 +92,10 @@ async def fork_server(parent: parents.Parent | None = None) -> AsyncIterator[For
     parent = parent or await parents.afresh()
     channel = await Channel.over(parent.calls)
     try:
-        yield ForkServer(channel, parent.descriptors, parent.pid)
+        server = ForkServer[None](channel, parent.descriptors, parent.pid)
+        if parent.late_variables:
+            server.begin(Server.prepare, parents.take_variables, [parent.late_variables])
+        yield server
     finally:
         channel.close()
         parent.descriptors.close()

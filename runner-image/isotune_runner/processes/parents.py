@@ -2,13 +2,16 @@
 
 import asyncio
 import contextlib
+import importlib
 import os
 import socket
 import sys
-from collections.abc import Awaitable, Callable, Iterator
+import tempfile
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from isotune.host.startup import lasting
 from isotune_runner.processes import serving
 
 _PROGRAM = "from isotune_runner.processes.serving import main; main()"
@@ -24,6 +27,14 @@ class Parent:
     calls: socket.socket
     descriptors: socket.socket
     wait: Callable[[], Awaitable[object]]
+    late_variables: Mapping[str, str] | None = None
+    """Those that the runner was given after it had forked this."""
+
+
+def take_variables(variables: Mapping[str, str]) -> None:
+    os.environ.update(variables)
+    # Left to choose, `tempfile` would pass over a full folder, which compilers do not.
+    tempfile.tempdir = os.environ.get("TMPDIR")
 
 
 async def afresh() -> Parent:
@@ -50,7 +61,7 @@ def one_thread() -> Iterator[None]:
             del os.environ[name]
 
 
-def forked() -> Parent:
+def forked(preload: str | None = None) -> Parent:
     """With all that this process has imported. It must have no event loop or thread as yet."""
     with _sockets() as (ours, theirs):
         if not (pid := os.fork()):
@@ -61,6 +72,8 @@ def forked() -> Parent:
                 for descriptor in held - {0, 1, 2, *theirs}:
                     with contextlib.suppress(OSError):
                         os.close(descriptor)
+                with contextlib.suppress(Exception), lasting():  # Loading will tell of a fault.
+                    importlib.import_module(preload or __name__)
                 serving.serve_forks(*theirs)
             finally:
                 os._exit(1)

@@ -41,6 +41,8 @@ _STEPPING_STONES = 48
 _STEPS = 30
 # The best often lie just short of a limit, so the chance of working counts only to this power.
 _CAUTION = 0.3
+# With a smaller share, their low scores are lesson enough.
+_MANY_FAILURES = 0.15
 
 
 class ModelSearch:
@@ -156,7 +158,7 @@ class ModelSearch:
         mean, deviation = self._process.predict(described := self._describe(pool))
         own = described[:, : described.shape[1] - len(self._earlier)]
         gains: Array = expected_gain(mean, deviation, best) * self._costs.worth(own)
-        if not (worked := self._evidence.worked()).all():
+        if (worked := self._evidence.worked()).mean() < 1 - _MANY_FAILURES:
             order, nowhere = np.argsort(-scores, kind="stable"), np.zeros((len(worked), 0))
             self._failures.fit(2 * features[order][:, self._sizes] - 1, nowhere, worked[order])
             gains *= self._failures.chance(2 * own[:, self._sizes] - 1, nowhere[0]) ** _CAUTION

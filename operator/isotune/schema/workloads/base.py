@@ -36,6 +36,8 @@ class WorkloadModel(Input):
     export_formats: ClassVar[tuple[str, ...]] = ("best",)
     why_not_sampled: ClassVar[str | None] = None
     """Set if no worker takes its samples, as `isotune interference` and energy need."""
+    slow_import: ClassVar[str | None] = None
+    """A module of its builders, which a local runner begins to import before it has a device."""
     libraries: ClassVar[tuple[str, ...]] = ("numpy",)
     """The distributions that shape its numbers, whether or not the run's files import them."""
 

@@ -108,6 +108,7 @@ class TvmWorkload(WorkloadModel):
 
     has_own_space = is_built = True
     own_strategy = "evolutionary"
+    slow_import = "isotune_runner.workloads.tvm.scheduling"
     libraries = ("apache-tvm", "apache-tvm-ffi", "numpy")
     export_formats = ("best", "metaschedule")
 
