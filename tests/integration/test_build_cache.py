@@ -64,12 +64,18 @@ def test_a_second_tune_starts_no_compiler_unless_it_is_told_to(shell):
     assert compiled(tune(shell, doubling(shell), "--no-cache")) == 3
 
 
-@pytest.mark.parametrize("change", ["header", "own header", "option", "computed header"])
+@pytest.mark.parametrize(
+    "change", ["header", "own header", "option", "computed header", "outside source"]
+)
 def test_whatever_changes_the_binary_is_built_again(shell, change):
     def document(factor):
         more = {"values": {"STEP": [1]}}
         if change == "own header":
             more["files"] = {"factor.h": f"#define FACTOR {factor}\n"}
+        elif change == "outside source":
+            (other := shell.folder / "my factor.c").write_text(f"int factor = {factor};")
+            (shell.folder / "include/factor.h").write_text("extern int factor;")
+            more["options"] = ["-DFACTOR=factor", str(other)]
         elif change == "option":
             (shell.folder / "include/factor.h").write_text("")
             more["options"] = [f"-DFACTOR={factor}"]

@@ -79,9 +79,12 @@ async def test_a_pod_that_fails_in_a_build_costs_no_trial(site, fault):
     assert orders
 
 
-async def test_another_runs_pod_at_that_address_builds_nothing(site):
+async def test_another_runs_pod_at_that_address_builds_nothing(site, monkeypatch):
+    monkeypatch.setattr(builder_pods, "_STARTING_SECONDS", 0)
     await site.add_pod(build_key="another run's")
-    assert await tune(site) == (1, len(STEPS), [])
+    processes, _, [warning] = await tune(site)
+    assert processes == 1
+    assert "port 8083" in warning
 
 
 async def test_a_pod_with_other_files_is_not_used_and_the_run_says_so(site):

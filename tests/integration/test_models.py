@@ -123,16 +123,18 @@ def test_a_small_budget_gives_a_model_that_runs(tmp_path, kind, trials):
     assert_runs(tmp_path / "best", RUN_IT, file, {"image": image})
 
 
-def test_a_model_whose_outputs_differ_fails_and_is_not_exported(tmp_path):
+def test_two_runs_are_compared_by_their_whole_latency(tuned):
+    shell, status = tuned
+    assert shell.json("compare", "model@1", "model@1")["a"]["value"] == status["model"]["value"]
+
+
+def test_a_model_that_tvm_reads_otherwise_is_refused_before_any_trial(tmp_path):
     """With no tolerance, the polynomial for erf is not onnxruntime's."""
     shell, inputs = Shell(tmp_path), {"x": (onnx_models.FLOAT, [64, 64])}
-    onnx_models.save(
-        tmp_path / "model.onnx", [onnx_models.node("Erf", ["x"], ["y"])], inputs, ["y"]
-    )
-    run = model_run(1, shapes=None, measurement={"finalists": 0, "rtol": 0.0, "atol": 0.0})
-    status = shell.json("run", shell.write(run), code=1)["status"]
+    nodes = [onnx_models.node("Erf", ["x"], ["smooth"])]
+    onnx_models.save(tmp_path / "model.onnx", nodes, inputs, ["smooth"])
+    run = model_run(9, shapes=None, measurement={"rtol": 0.0, "atol": 0.0})
+    status = shell.json("run", shell.write(run), code=2)["status"]
     [failed] = [each for each in status["conditions"] if each["type"] == "Failed"]
-    assert (failed["reason"], "WrongResult" in failed["message"]) == ("ModelFailed", True)
-    assert (
-        "has not succeeded" in shell("export", "model", "--format", "best", "--out", "x", code=1)[1]
-    )
+    assert "not onnxruntime's (smooth: " in failed["message"]
+    assert not status["trials"]["total"]

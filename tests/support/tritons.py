@@ -59,6 +59,7 @@ class TritonShell(Shell):
             "PYTHONPATH": os.pathsep.join(map(str, [folder_of(version), site, *ours])),
             # Its launchers are compiled once for all tests.
             "TRITON_CACHE_DIR": str(folder.parent / f"triton-cache-{version}"),
+            "ISOTUNE_BUILD_CACHE": str(folder / "builds"),
             "ASSEMBLED": str(folder / "assembled"),
         }
 

@@ -1786,6 +1786,10 @@ spec:
                     type: number
                   isolation:
                     description: 'The guard''s verdict on `value`: Clean, Disturbed or Unverified.'
+                    enum:
+                    - Clean
+                    - Disturbed
+                    - Unverified
                     type: string
                   digest:
                     description: The SHA-256 of the model's file and its external data, one after another.

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Sequence
+from datetime import datetime
 
 from kubernetes.utils import parse_quantity
 
@@ -20,6 +21,7 @@ from isotune.schema.runner import Builders, Resources
 from isotune.schema.spec import Spec
 
 _FAILURES_EACH = 3
+_SHORTEST_LIFE = 300
 
 
 def are_wanted(spec: Spec, stage: Stage, runners: Sequence[Pod]) -> bool:
@@ -27,6 +29,11 @@ def are_wanted(spec: Spec, stage: Stage, runners: Sequence[Pod]) -> bool:
     has_work = stage in (Stage.SEARCHING, Stage.DRAINING) and not spec.suspend
     is_placed = any(pod.node and not (pod.ended or pod.evicted) for pod in runners)
     return bool(spec.builders and spec.builders.count and has_work and is_placed)
+
+
+def is_due_again(job: Job, now: datetime) -> bool:
+    """A Job that has failed stays for a while, so that its pods can say why."""
+    return job.ended and (now - job.created_at).total_seconds() > _SHORTEST_LIFE
 
 
 def builder_job(run: TuningRun, settings: Settings) -> Object:
@@ -72,7 +79,8 @@ def state(
         running if given.count else None,
         _cores(pod_resources(given.resources, _usual(settings))),
         _cores(pod_resources(spec.runner.resources, _usual(settings))),
-        refusal or next(iter(causes), None),
+        refusal
+        or next((each.replace("runner.resources", "builders.resources") for each in causes), None),
     )
 
 

@@ -20,6 +20,7 @@ LEASE_SECONDS = 12
 """Others take over once they have seen no renewal for this long."""
 _TRUSTED_SECONDS = 8
 _RETRY_SECONDS = 2
+_BETWEEN_HANDOVERS = 60
 UNFIT_SECONDS = 6
 """A leader that has been without its database for this long lets another replica try."""
 
@@ -63,14 +64,15 @@ class Election:
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def resign_unless(self, is_fit: bool) -> None:
-        """Only once in an outage: if all replicas share it, one must lead, to tell the runs."""
+        """Seldom, since if all replicas share the outage one must lead, to tell the runs."""
         now = self._clock()
         if is_fit:
             self._unfit_since = None
         elif self._unfit_since is None:
             self._unfit_since = now
         elif self.leads() and now - self._unfit_since >= UNFIT_SECONDS:
-            self._unfit_since, self._abstains_until = math.inf, now + 2 * _RETRY_SECONDS + 1
+            self._unfit_since = now + _BETWEEN_HANDOVERS
+            self._abstains_until = now + 2 * _RETRY_SECONDS + 1
             await self.resign()
 
     async def try_once(self) -> bool:

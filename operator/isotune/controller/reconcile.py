@@ -246,6 +246,7 @@ class Reconciler:
             wanted = builders.builder_job(resource, settings)
         jobs = [job for job in self.watches.jobs.of(run) if job.is_builder]
         kept = [job for job in jobs if wanted and job.name == wanted["metadata"]["name"]]
+        kept = [job for job in kept if not builders.is_due_again(job, self.clock())]
         for job in jobs:
             if job not in kept:
                 await self.api.delete(job.path)

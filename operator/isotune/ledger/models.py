@@ -9,7 +9,7 @@ from isotune.ledger.database import Refused, Transaction
 from isotune.protocol.messages import Limits, Lineup
 from isotune.schema.problems import MOST_PROBLEMS, ProblemSet
 from isotune.schema.table import TableRow
-from isotune.schema.trial import Candidate
+from isotune.schema.trial import NO_ANSWERS, Candidate, Result
 
 WHOLE = -1
 """In place of a problem's number, for the claim on the whole model."""
@@ -47,10 +47,18 @@ def lineup(db: Transaction, record: Row[Any]) -> Lineup:
     numbers = [TableRow.model_validate_json(each.row).trial for each in listed if each.row]
     trials = tables.trials.c
     chosen = select(trials.candidate).where(trials.run == record.uid, trials.number.in_(numbers))
+    defaults = {e.number: _message(db, record.uid, e.default_trial) for e in listed if not e.row}
     runs.update(db, record.uid, lineup_count=record.lineup_count + 1)
     return Lineup(
         number=record.lineup_count + 1,
         candidates=[*map(Candidate.model_validate_json, db.sql.scalars(chosen))],
         of_model=True,
-        failed=sorted(each.number for each in listed if each.default_trial and not each.row),
+        failed=sorted(
+            n for n, e in defaults.items() if e is not None and not e.startswith(NO_ANSWERS)
+        ),
     )
+
+
+def _message(db: Transaction, run: str, number: int | None) -> str | None:
+    stored = db.sql.scalar(select(tables.trials.c.result).filter_by(run=run, number=number))
+    return stored and Result.model_validate_json(stored).message

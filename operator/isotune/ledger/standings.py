@@ -104,7 +104,7 @@ def _first_values(
 ) -> list[Contender]:
     query = (
         select(trials.c.number, trials.c.value, trials.c.arrival)
-        .filter_by(run=record.uid, problem=problem, outcome=outcome.value)
+        .filter_by(run=record.uid, problem=problem, outcome=outcome.value, repeats=False)
         # With the sum, SQLite goes by the problem's index and not through the whole run.
         .where(trials.c.number + 0 > 0, trials.c.number.not_in(without))
     )

@@ -185,6 +185,8 @@ trials = Table(
     Column("result", Text, nullable=False),
     UniqueConstraint("run", "key"),
     Column("problem", Integer, nullable=False, server_default="0"),
+    # Whether it only has the value of an earlier trial with the same binary, which stands for it.
+    Column("repeats", Boolean, nullable=False, server_default=false()),
     UniqueConstraint("run", "arrival"),
     Index("ix_trials_problem", "run", "problem"),
 )

@@ -63,6 +63,8 @@ def report(db: Transaction, who: Identity, report: Report) -> Receipt:
         arrival = (record := runs.count_trial(db, who.run, size)).trial_count
         _tally(db, who.run, result)
         verdicts.tally(db, who.run, result)
+    # A metric that goes by the parameters may still rank the two apart.
+    first = find(db, who.run, result.same_as)
     db.sql.execute(
         _RECORD,
         {
@@ -78,6 +80,7 @@ def report(db: Transaction, who: Identity, report: Report) -> Receipt:
             "candidate": text,
             "result": stored,
             "problem": candidate.problem_number,
+            "repeats": bool(first and first.value == result.value),
         },
     )
     runs.note_trial(db, record, candidate, result)

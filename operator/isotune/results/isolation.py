@@ -22,6 +22,9 @@ def isolated(summary: Summary) -> tuple[Truth, Cause]:
     retimed = [*summary.placings.finalists, *summary.placings.dropped]
     others = [summary.given, *(trial.finals for trial in retimed)]
     tallies = [*summary.verdicts, *filter(None, (verdicts.of(each) for each in others if each))]
+    if summary.table and (model := summary.table.model):
+        why = "" if model.isolation == "Clean" else "one is the whole model's"
+        tallies.append(VerdictCount(model.isolation, True, 1, 0, why, ""))
     counting = [each for each in tallies if each.counted]
     total = sum(each.count for each in counting)
     notes = [*_dropped(tallies), *_given_up(summary)]

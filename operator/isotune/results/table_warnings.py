@@ -22,8 +22,8 @@ def table_warnings(table: TableSummary) -> list[str]:
     }
     if table.is_model:
         said = {
-            "No schedule worked for {}, whose loops run as they are written. isotune trials has "
-            "the errors.": table.failed,
+            "No schedule worked, or could be checked, for {}, so that part is not tuned. isotune "
+            "trials has the errors.": table.failed,
             "The search ended before {}, which keep their default schedules. Raise "
             "search.maxTrials.": table.untried,
             "The default schedule failed for {}.": table.without_baseline,

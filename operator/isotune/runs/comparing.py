@@ -19,6 +19,7 @@ from isotune.runs.errors import BAD_INPUT, FAILED, CommandError
 from isotune.runs.manifests import variables_of
 from isotune.runs.sources import Results, row_candidates, table_of, winner_of
 from isotune.schema.run import TuningRun
+from isotune.schema.table import TableRow
 from isotune.schema.trial import Candidate
 
 
@@ -31,6 +32,8 @@ def comparison_of(
     retime: bool,
 ) -> Comparison | TableComparison:
     try:
+        if any(each.spec.workload.chosen.finds_problems() for each in runs):
+            return comparison.compare(*(_as_one_timing(each, retime) for each in runs))
         if any(each.spec.has_problems for each in runs):
             return _of_tables(sources, runs, limit, say, retime=retime)
         if not retime:
@@ -55,6 +58,19 @@ def comparison_json(
     for side, run in zip("ab", runs, strict=True):
         data[side] = {"name": title(run, numbered=True), **data.get(side, {})}
     return data | {"gate": None if limit is None else found.gate(limit)}
+
+
+def _as_one_timing(run: TuningRun, retime: bool) -> TuningRun:
+    if retime:
+        raise Incomparable("--retime: it can't time whole models; leave it out")
+    if not (model := run.status and run.status.model):
+        raise Incomparable(
+            f"{title(run)} has no whole model's latency; give two runs that have one"
+        )
+    numbers = model.model_dump(include={"value", "low", "high"})
+    return table_comparison.as_best(
+        run, TableRow(problem={}, weight=1, parameters={}, trial=0, **numbers)
+    )
 
 
 def _of_tables(

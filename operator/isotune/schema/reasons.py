@@ -86,8 +86,8 @@ class Reason(Enum):
     Unavailable = "The runner lacks something: {detail}"
     NoValidCandidate = "No candidate ran correctly. The commonest error: {detail}"
     ModelFailed = (
-        "Its subgraphs were tuned, but the whole model failed: {detail} Running it again, or "
-        "changing its spec, tries this step again."
+        "Its subgraphs were tuned, but the whole model failed: {detail} Once the cause is "
+        "mended, running it again, or changing its spec, repeats only this step."
     )
     DeviceNotExclusive = (
         "The device stayed busy for all of isolation.timeout. {detail} Stop its other user or "

@@ -1,6 +1,6 @@
 """What a run with problems ends with: a configuration for each."""
 
-from typing import Any
+from typing import Any, Literal
 
 from isotune.schema.model import Model
 from isotune.schema.trial import Parameters
@@ -56,7 +56,7 @@ class ModelStatus(Model):
     """The latency with each subgraph's default schedule, timed by turns with it."""
     onnxruntime: float
     """onnxruntime's latency, on the same cores. Beside a GPU, that is on its host's CPU."""
-    isolation: str
+    isolation: Literal["Clean", "Disturbed", "Unverified"]
     """The guard's verdict on `value`: Clean, Disturbed or Unverified."""
     digest: str
     """The SHA-256 of the model's file and its external data, one after another."""

@@ -25,6 +25,8 @@ MOST_SAMPLES = 20_000
 # stored messages at them, so they are a format and must not change.
 STDOUT_HEADING = "\nThe end of its standard output:\n"
 STDERR_HEADING = "\nThe end of its standard error:\n"
+NO_ANSWERS = "no right answers could be made for this subgraph, so it keeps its default schedule"
+"""Begins the message of such a subgraph's trials. The ledger goes by it, so it is a format too."""
 
 
 def _is_none(value: object) -> bool:

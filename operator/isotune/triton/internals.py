@@ -272,7 +272,16 @@ class Source:
         self.name: str = source.name
         self._parts, self._variables = (source, target, options), get_cache_invalidating_env_vars()
         self._hash = source.hash()
-        told = (self._hash, target, sorted(options.items()), sorted(self._variables.items()))
+        told: tuple[object, ...] = (
+            self._hash,
+            target,
+            sorted(options.items()),
+            sorted(self._variables.items()),
+        )
+        # Triton's hash misses any global that is no constexpr, such as ACCUMULATOR = tl.float32.
+        with contextlib.suppress(Exception):  # Then no builder compiles it, and nothing keeps it.
+            (pickler := _ByValue(io.BytesIO())).dump(source.fn)
+            told = (*told, pickler.named)
         self.key = hashlib.sha256(repr(told).encode()).hexdigest()
 
     def packed(self) -> bytes:
@@ -425,12 +434,14 @@ class _ByValue(pickle.Pickler):
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         self._written: dict[int, set[str]] = {}
+        self.named: list[str] = []
+        """What each global and cell that it has met holds."""
 
     def reducer_override(self, value: Any) -> Any:
         from triton.runtime.jit import JITCallable
 
         if isinstance(value, _ModulePart):
-            return ModuleType, (value.name,), value.attributes
+            return _new_module, (value.name,), value.attributes
         if isinstance(value, ModuleType):
             return importlib.import_module, (value.__name__,)
         if isinstance(value, JITCallable) and hasattr(value, "fn"):
@@ -453,10 +464,26 @@ class _ByValue(pickle.Pickler):
         attributes = {each.argval for each in steps if each.opname in ("LOAD_ATTR", "LOAD_METHOD")}
         scope = {n: _part(v, attributes) for n, v in function.__globals__.items() if n in names}
         cells = [_part(each.cell_contents, attributes) for each in function.__closure__ or ()]
+        self.named += [_described(scope), *map(_described, cells)]
         kept = ("__defaults__", "__kwdefaults__", "__annotations__", "__qualname__", "__dict__")
         state = scope, cells, {name: getattr(function, name) for name in kept}
         made_of = marshal.dumps(function.__code__), function.__module__
         return _empty_function, made_of, state, None, None, _fill_function
+
+
+def _described(value: Any) -> str:
+    """With no address in it, where that can be helped."""
+    if isinstance(value, _ModulePart):
+        return _described(value.attributes)
+    if isinstance(value, dict):
+        return repr(sorted((repr(name), _described(each)) for name, each in value.items()))
+    if isinstance(value, ModuleType):
+        return value.__name__
+    return getattr(value, "__qualname__", None) or repr(value)
+
+
+def _new_module(name: str) -> ModuleType:
+    return ModuleType(name)
 
 
 def _is_everywhere(module: str) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import pickle
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -11,6 +12,7 @@ from typing import TypeVar
 import aiohttp
 
 from isotune.schema.model import Model
+from isotune.schema.names import BUILDER_PORT
 from isotune_runner.build.builder_messages import (
     SIGNATURE_HEADER,
     Hello,
@@ -27,6 +29,10 @@ _Reply = TypeVar("_Reply", bound=Model)
 _LOOK_SECONDS, _SOON_SECONDS = 2, 0.25
 # A pod whose node has vanished sends no error, so silence for this long gives it up.
 _SILENCE_SECONDS = 5
+_STARTING_SECONDS = 45
+_UNREACHABLE = (
+    f"it has never answered. Any NetworkPolicy must let runners reach its port {BUILDER_PORT}"
+)
 _DIFFERENT = (
     "its compilers, outside files or processor differ from the runner's. Give builders the same "
     "volumes, and for a cpu device the same kind of node"
@@ -37,6 +43,8 @@ _DIFFERENT = (
 class _Pod:
     room: int = 0
     """How many of this runner's builds it may have."""
+    silent_since: float = field(default_factory=time.monotonic)
+    """Infinite once it has answered."""
     calls: set[asyncio.Task[Made]] = field(default_factory=set)
 
     def give_up(self) -> None:
@@ -98,13 +106,19 @@ class BuilderPods:
             said = await self._post(address, "hello", self._hello, Welcome, _SILENCE_SECONDS)
         except (aiohttp.ClientError, TimeoutError, ValueError):
             pod.give_up()
+            if time.monotonic() > pod.silent_since + _STARTING_SECONDS:
+                self._warn(_UNREACHABLE)
             return False
-        trouble = said.trouble or (_DIFFERENT if said.scope not in ("", self._scope) else "")
-        if trouble and not self.warnings:
-            self.warnings.append(f"A builder pod is not used, which only slows the run: {trouble}.")
+        pod.silent_since = math.inf
+        if trouble := said.trouble or (_DIFFERENT if said.scope not in ("", self._scope) else ""):
+            self._warn(trouble)
         pod.room = 0 if trouble else math.ceil(said.builders / runners)
         self.freed.set()
         return not (said.builders or trouble)
+
+    def _warn(self, trouble: str) -> None:
+        said = f"A builder pod is not used, which only slows the run: {trouble}."
+        self.warnings = self.warnings or [said]
 
     async def _post(
         self, address: str, route: str, message: Model, reply: type[_Reply], seconds: float

@@ -22,7 +22,7 @@ class _First:
 
 class IdenticalPrograms:
     def __init__(self, measurer: Measurer, prunes: bool) -> None:
-        """If it `prunes`, only time counts, so a repeat can't win and takes no finalist's place."""
+        """If it `prunes`, only time counts, so a repeat can't win."""
         self._measurer, self._prunes, self._known = measurer, prunes, dict[bytes, _First]()
 
     async def measure(self, built: BuiltProgram, limits: Limits) -> Result:

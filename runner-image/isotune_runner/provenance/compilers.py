@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from isotune_runner.build import cc, cuda_installation
 from isotune_runner.errors import Unavailable
 from isotune_runner.provenance.modules import installed
-from isotune_runner.provenance.programs import output_of
+from isotune_runner.provenance.programs import after, output_of
 
 _CC_VARIABLES = (
     *("CC", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"),
@@ -67,6 +67,7 @@ def _libraries(command: Sequence[str], options: Sequence[str]) -> list[str]:
     """The files that `-l` may stand for."""
     line = " ".join([*command, *options])
     folders = [*re.findall(r"[ ,]-L[ ,]?([^ ,]+)", line), *_split("LIBRARY_PATH")]
+    folders += [*after("-L", options), *(each[2:] for each in options if each.startswith("-L/"))]
     found = []
     for name in dict.fromkeys(re.findall(r"[ ,]-l ?([^ ,]+)", line)):
         files = [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]

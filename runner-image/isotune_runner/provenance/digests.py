@@ -13,7 +13,9 @@ _ENDS = 16 * 2**20
 
 
 class Digests:
-    def __init__(self) -> None:
+    def __init__(self, whole: bool = False) -> None:
+        """With `whole`, all of each file counts, however large, unless it is the system's."""
+        self._reads_whole = whole
         self.by_path: dict[str, str] = {}
         self.outputs: set[str] = set()
         """The paths that the run itself writes to."""
@@ -32,10 +34,12 @@ class Digests:
             self.by_path[path] = _digest(content)
             if not is_system_file(path):
                 self._stamps[path] = before
+                if self._reads_whole and len(content) > 2 * _ENDS:
+                    self.add_whole(path)
         return content
 
     def add_whole(self, path: str) -> None:
-        """For weights, any of which may change while the ends of their file stay the same."""
+        """For weights and libraries, which may change while their files' ends stay the same."""
         self._whole.add(path)
         self._stamps[path], self.by_path[path] = stamp(path), self._digest_of(path)
 

@@ -20,12 +20,18 @@ from isotune_runner.provenance.digests import Digests
 from isotune_runner.provenance.programs import Programs, after, output_of, words_of
 
 _MOST_FORMS = 256
+# Options by which a compiler reads files that nothing here follows.
+_READS_MORE = re.compile(
+    r"-(?:B|T|fprofile-(?:instr-|sample-)?use|fauto-profile|fplugin|-?specs|-sysroot|isysroot|iprefix)"
+    r"|-Wl,(?!-rpath|-L).*/|-Xlinker"
+)
 _PRINT_PATH = "import sys; print(*sys.path, sep='\\n')"
 
 
 class Record:
     def __init__(self, definition: Definition, device: DeviceInfo) -> None:
-        self._digests, self._is_built = Digests(), definition.workload.chosen.is_built
+        self._is_built = definition.workload.chosen.is_built
+        self._digests = Digests(whole=self._is_built)
         self.provenance = Provenance()
         if not definition.workload.chosen.is_recorded:
             tools = _trace(definition, device, self._digests)
@@ -60,7 +66,7 @@ def _trace(definition: Definition, device: DeviceInfo, digests: Digests) -> dict
     """Adds the files to `digests`, and returns the tools."""
     workload, files = definition.workload.chosen, definition.files
     line = _lines(workload.command_line(), definition.named_space())
-    tools = modules.installed(workload.libraries)
+    tools, given = modules.installed(workload.libraries), [*line] if workload.is_built else []
     if lister := workload.data_files():
         tools |= modules.installed(["onnx"])
         for path in pkgutil.resolve_name(lister)(workload):
@@ -90,7 +96,9 @@ def _trace(definition: Definition, device: DeviceInfo, digests: Digests) -> dict
     sources = headers.sources_named(" ".join(map(str, [*programs.words, *values])))
     forced = [*after("-include", line), *after("-imacros", line), *after("--pre-include", line)]
     folders = include_folders(line) + include_folders(programs.words) + programs.folders
-    headers.follow(files.values(), [*sources, *forced], [*dict.fromkeys(folders)], digests)
+    inputs = [each for each in given if os.path.isabs(each) and os.path.isfile(each)]
+    digests.may_be_incomplete |= any(_READS_MORE.match(each) for each in given)
+    headers.follow(files.values(), [*sources, *forced, *inputs], [*dict.fromkeys(folders)], digests)
     return tools
 
 

@@ -52,6 +52,23 @@ def test_an_autotune_list_is_tuned_and_its_table_deployed(each_triton, gpu_libra
     assert not (shell.folder / "benchmarks").exists()
 
 
+def test_a_kernel_is_compiled_again_only_when_what_it_names_changes(newest, gpu_libraries):
+    newest.add_gpu(gpu_libraries)
+    document = newest.document({"BLOCK": [256]})
+    document["spec"]["files"] = {"types_used.py": ""}
+    ops = (newest.folder / "ops.py").read_text().replace("import torch", "import torch, types_used")
+    (newest.folder / "ops.py").write_text(
+        ops.replace("x * FACTOR", "x.to(types_used.WIDE) * FACTOR")
+    )
+    counts = []
+    for dtype in ("float32", "float32", "float64"):
+        text = f"import triton.language as tl\nWIDE = tl.{dtype}\n"
+        document["spec"]["files"]["types_used.py"] = text
+        newest("run", newest.write(document), "--fresh")
+        counts.append(newest.assembled().count("builder"))
+    assert counts == [1, 1, 2]
+
+
 def test_each_fault_costs_one_trial(newest, gpu_libraries):
     newest.add_gpu(gpu_libraries)
     space = {"BLOCK": [256, 16, 32], "num_warps": [4, 1, 8, 32]}

@@ -116,3 +116,16 @@ async def test_status_says_how_many_would_fill_the_device(world):
     world.ledger.do(claims.claim, Identity("a", "p", "team", "p"), request)
     [advice] = (await world.look()).advice
     assert "set spec.builders.count to 3. About 20 cores" in advice
+
+
+async def test_a_failed_job_says_why_and_is_made_again_later(world):
+    await begin(world)
+    killed = {"containerStatuses": [{"state": {"terminated": {"reason": "OOMKilled"}}}]}
+    builder_pod(world, "b", {"phase": "Failed"} | killed)
+    failed = {"conditions": [{"type": "Failed", "status": "True"}]}
+    world.store(world.jobs, of_builders(world)[0] | {"status": failed})
+    world.trial()
+    assert "raise builders.resources" in (await world.look()).advice[0]
+    assert len(world.created) == 2
+    await world.look(after=301)
+    assert (len(world.created), len(of_builders(world))) == (3, 1)

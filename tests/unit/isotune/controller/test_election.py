@@ -86,3 +86,7 @@ async def test_an_outage_of_all_replicas_leaves_one_of_them_leading(parts):
     fitness = {"first": (first, False), "second": (second, False)}
     assert await leaders_over_a_minute(server, fitness) == ["first", "second", "first"]
     assert first.leads()
+    server.now = 80
+    await first.resign_unless(False)
+    await second.resign_unless(True)
+    assert await second.try_once(), "the first to have its database again takes over"

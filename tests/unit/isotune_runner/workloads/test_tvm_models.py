@@ -1,17 +1,20 @@
 """Loading a model, its faults, and the search over its subgraphs. Nothing here reads a clock."""
 
 from collections import Counter
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from isotune.schema.workloads.tvm import TvmWorkload
+from isotune_runner import devices
+from isotune_runner.check.problem import Argument, Problem
 from isotune_runner.errors import WorkloadError
 from isotune_runner.workloads.tvm.model import reference, workload
 from isotune_runner.workloads.tvm.model.search import search_of_model
 from tests.support import cubins, onnx_models
 from tests.support.onnx_models import FLOAT, node, save
-from tests.support.tvm_rig import cases
+from tests.support.tvm_rig import cases, running
 
 VECTOR = {"x": (FLOAT, [8])}
 
@@ -109,3 +112,53 @@ def test_trials_go_where_the_time_is_and_a_winner_is_carried_to_its_like(tmp_pat
         return {str([tile[-1] for name, tile in each.items() if "tile" in name]) for each in own}
 
     assert inner(0) & inner(1)
+
+
+def assert_as_onnxruntime(file, inputs, **shapes):
+    model = load(file, **shapes)
+    graph, backend = model.graph, devices.backend("cpu")
+    arguments = [Argument(graph.inputs[name].name, each) for name, each in inputs.items()]
+    arguments += [Argument(name, each) for name, each in graph.weights.items()]
+    arguments += [Argument(e.name, np.zeros(e.shape, e.dtype)) for e in graph.outputs.values()]
+    with closing(backend.open_device(backend.discover()[0])) as device:
+        found = running.run(device, model.whole({}, []), Problem(tuple(arguments), "Nothing"))
+    for name, right in onnx_models.answers(file, inputs).items():
+        np.testing.assert_allclose(found[graph.outputs[name].name], right, rtol=2e-3)
+
+
+def test_a_range_over_an_inputs_length_is_a_constant(tmp_path):
+    nodes = [
+        node("Shape", ["x"], ["shape"]),
+        node("Gather", ["shape", "one"], ["length"]),
+        node("Range", ["zero", "length", "one"], ["places"]),
+        node("Cast", ["places"], ["offsets"], to=FLOAT),
+        node("Add", ["x", "offsets"], ["y"]),
+    ]
+    numbers = {"zero": np.array(0), "one": np.array(1)}
+    file = save(tmp_path / "m.onnx", nodes, {"x": (FLOAT, ["n", "m"])}, ["y"], numbers)
+    assert_as_onnxruntime(file, {"x": np.ones((2, 5), "f4")}, x=[2, 5])
+
+
+def test_float16_is_summed_in_float32(tmp_path):
+    half = onnx_models.TensorProto.FLOAT16
+    nodes = [node("ReduceMean", ["x"], ["m"]), node("MatMul", ["x", "w"], ["p"])]
+    nodes += [node("Cast", [each], [each.upper()], to=FLOAT) for each in "mp"]
+    weights = {"w": np.full((8192, 2), 0.001, "f2")}
+    file = save(tmp_path / "m.onnx", nodes, {"x": (half, [1, 8192])}, ["M", "P"], weights)
+    assert_as_onnxruntime(file, {"x": np.full((1, 8192), 400, "f2")})
+
+
+def test_pixels_and_masks_vary_and_no_divisor_is_zero(tmp_path):
+    kinds = onnx_models.TensorProto
+    inputs = {"pixels": (kinds.UINT8, [4, 64])} | dict.fromkeys(
+        ("mask", "by"), (kinds.INT64, [4, 64])
+    )
+    nodes = [node("Div", ["mask", "by"], ["q"])]
+    nodes += [node("Cast", [each], [each.upper()], to=FLOAT) for each in ("pixels", "q")]
+    model = load(save(tmp_path / "m.onnx", nodes, inputs, ["PIXELS", "Q"]))
+    found = reference.valid_inputs(model, 0, masks=True)
+    assert len(set(found["pixels"].flat)) > 100
+    assert set(found["mask"].flat) == {0, 1}
+    assert found["by"].all()
+    [dividing] = [n for n, each in enumerate(model.graph.subgraphs) if "divide" in each.name]
+    assert model.problem(0, dividing).arguments[1].initial.all()

@@ -4,15 +4,20 @@ A MetaSchedule database applies only to the very same subgraphs, so its export h
 file, which needs nothing of isotune's.
 """
 
+import operator
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+import onnx
 import tvm
 from tvm import relax, te, topi
 from tvm.relax import dpl
 from tvm.relax.frontend.onnx import from_onnx
+
+_REDUCTIONS = ("mean", "sum", "variance", "nn.softmax", "nn.avg_pool2d", "nn.adaptive_avg_pool2d")
+_PRODUCTS = ("matmul", "nn.conv2d")
 
 
 def fused(model: Any, shapes: Mapping[str, Sequence[int]], panel: int) -> Any:
@@ -21,6 +26,7 @@ def fused(model: Any, shapes: Mapping[str, Sequence[int]], panel: int) -> Any:
     own = {"relax.matmul": _matmul, "relax.nn.conv2d": _conv2d}
     steps = [
         passes.DecomposeOpsForInference(),
+        _summing_in_float32,
         # With channels last, they are what is vectorized, however narrow the image.
         passes.ConvertLayout({"relax.nn.conv2d": ["NHWC", "HWIO"]}),
         _transposing_constants,
@@ -36,9 +42,56 @@ def fused(model: Any, shapes: Mapping[str, Sequence[int]], panel: int) -> Any:
         passes.RewriteDataflowReshape(),
         passes.DeadCodeElimination(),
     ]
-    module = from_onnx(model, {name: list(shape) for name, shape in shapes.items()})
+    module = from_onnx(
+        _with_sizes_as_constants(model, shapes),
+        {name: list(shape) for name, shape in shapes.items()},
+    )
     for step in steps:
         module = step(module)
+    return module
+
+
+def _with_sizes_as_constants(model: Any, shapes: Mapping[str, Sequence[int]]) -> Any:
+    """TVM would take what is computed from a tensor's shape, such as a range, to vary."""
+    graph = model.graph
+    readers = [each for each in graph.node if each.op_type == "Shape"]
+    if not readers or model.ByteSize() >= 2**31:
+        return model
+    for each in (each for each in graph.input if each.name in shapes):
+        kind = each.type.tensor_type.elem_type
+        each.CopyFrom(onnx.helper.make_tensor_value_info(each.name, kind, shapes[each.name]))
+    del graph.value_info[:]
+    inferred = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
+    known = {each.name: each.type.tensor_type for each in (*inferred.input, *inferred.value_info)}
+    for node in readers:
+        kind = known.get(node.input[0])
+        if kind and kind.HasField("shape") and all(e.dim_value > 0 for e in kind.shape.dim):
+            ends = {each.name: each.i for each in node.attribute}
+            sizes = [each.dim_value for each in kind.shape.dim][ends.get("start") : ends.get("end")]
+            value = onnx.numpy_helper.from_array(np.array(sizes, np.int64))
+            node.CopyFrom(onnx.helper.make_node("Constant", [], node.output, value=value))
+    return model
+
+
+def _summing_in_float32(module: Any) -> Any:
+    """TVM would sum float16 in float16, which overflows, or stops growing."""
+
+    def widened(call: Any, _: Any) -> Any:
+        if str(call.ty.dtype) != "float16":
+            return call
+        if call.op.name == "relax.matmul":
+            wide = relax.op.matmul(*call.args, out_dtype="float32")
+        elif call.op.name == "relax.nn.conv2d":
+            names = "strides", "padding", "dilation", "groups", "data_layout", "kernel_layout"
+            given = {name: getattr(call.attrs, name) for name in names}
+            wide = relax.op.nn.conv2d(*call.args, **given, out_dtype="float32")
+        else:
+            wide = relax.Call(call.op, [relax.op.astype(call.args[0], "float32")], call.attrs)
+        return relax.op.astype(wide, "float16")
+
+    patterns = [dpl.is_op(f"relax.{name}")(dpl.wildcard()) for name in _REDUCTIONS]
+    patterns += [dpl.is_op(f"relax.{e}")(dpl.wildcard(), dpl.wildcard()) for e in _PRODUCTS]
+    module["main"] = dpl.rewrite_call(reduce(operator.or_, patterns), widened, module["main"])
     return module
 
 

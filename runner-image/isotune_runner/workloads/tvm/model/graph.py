@@ -17,13 +17,14 @@ from tvm import relax
 from tvm.s_tir.meta_schedule.tune_context import _normalize_mod
 
 from isotune_runner.workloads.tvm.model import fusion
-from isotune_runner.workloads.tvm.model.onnx_file import Shapes, mistake
+from isotune_runner.workloads.tvm.model.onnx_file import Shapes, mistake, with_two_sizes
 from isotune_runner.workloads.tvm.scheduling.computation import TensorParameter
 from isotune_runner.workloads.tvm.scheduling.messages import summarize
 
 _LONGEST_NAME = 40
 _DTYPES = re.compile(r"bool|float(16|32|64)|u?int(8|16|32|64)")
 _DYNAMIC = ("Compress", "If", "Loop", "NonMaxSuppression", "NonZero", "Scan", "Unique")
+_OTHERS = "export the model without it"
 _ADVICE = "isotune needs sizes that are known before the model runs, and no branches or loops"
 
 
@@ -55,6 +56,7 @@ class Graph:
 
 
 def graph_of(model: Any, shapes: Shapes, panel: int) -> Graph:
+    torn = with_two_sizes(model, shapes)
     with (
         contextlib.redirect_stdout(printed := io.StringIO()),
         warnings.catch_warnings(action="ignore"),
@@ -65,8 +67,10 @@ def graph_of(model: Any, shapes: Shapes, panel: int) -> Graph:
             blamed = re.findall(r"Error converting operator (\S+),", printed.getvalue())
             blamed += [each.op_type for each in model.graph.node if each.op_type in _DYNAMIC]
             what = f"its operator {blamed[0]}" if blamed else "it"
+            if torn:
+                raise mistake(f"{torn}; give it one size", "inputShapes") from None
             raise mistake(
-                f"TVM can't import {what} ({summarize(error)}); export the model with other "
+                f"TVM can't import {what} ({summarize(error):.300}); export the model with other "
                 "operators, and with sizes that don't depend on its data"
             ) from None
     reader = _Reader(module)
@@ -109,7 +113,7 @@ class _Reader:
         if what == "relax.reshape":
             return self._value(value.args[0])
         if what != "relax.call_tir" or len(value.args) != 2:
-            raise mistake(f"its operator {what.removeprefix('relax.')} is not supported; {_ADVICE}")
+            raise mistake(f"its operator {what.removeprefix('relax.')} is not supported; {_OTHERS}")
         written, graph = [], self._graph
         for kind in _types(value.ty):
             tensor = _tensor(f"buffer{len(graph.sizes)}", kind, value.args[0].name_hint)
@@ -125,7 +129,7 @@ class _Reader:
             return self._numbers[name]
         function, known = _normalize_mod(self._module[name])["main"], self._graph.subgraphs
         if re.search(r"call_packed|call_extern", function.script()):
-            raise mistake(f"its operator {name} needs TVM's own runtime, and is not supported")
+            raise mistake(f"its operator {name} needs TVM's own runtime; {_OTHERS}")
         same = (n for n, e in enumerate(known) if tvm_ffi.structural_equal(e.function, function))
         number = self._numbers[name] = next(same, len(known))
         if number == len(known):

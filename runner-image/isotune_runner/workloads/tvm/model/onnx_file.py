@@ -96,6 +96,8 @@ def input_shapes(model: Any, given: Mapping[str, Sequence[int]]) -> Shapes:
                 sizes.setdefault(symbol, size)
     for name, kind in inputs.items():
         declared = [e.dim_value if e.dim_value > 0 else e.dim_param or "?" for e in kind.shape.dim]
+        if any(each.HasField("dim_value") and not each.dim_value for each in kind.shape.dim):
+            raise mistake(f"its input {name} is empty, which TVM can't compile; export it without")
         shown = f"[{', '.join(map(str, declared))}]"
         shape = [*given.get(name, [sizes.get(each, each) for each in declared])]
         has_rank = kind.HasField("shape")
@@ -112,3 +114,14 @@ def input_shapes(model: Any, given: Mapping[str, Sequence[int]]) -> Shapes:
             raise mistake(f"{name} is {shown} in the model, so it can't be {shape}", "inputShapes")
         shapes[name] = shape
     return shapes
+
+
+def with_two_sizes(model: Any, shapes: Shapes) -> str | None:
+    """Names a dimension to which inputs give different sizes. Some models work all the same."""
+    first: dict[str, tuple[int, str]] = {}
+    for each in inputs_of(model):
+        for axis, size in zip(each.type.tensor_type.shape.dim, shapes[each.name], strict=False):
+            other, where = first.setdefault(axis.dim_param, (size, each.name))
+            if axis.dim_param and other != size:
+                return f"{axis.dim_param} is {other} in {where}, but {size} in {each.name}"
+    return None

@@ -29,8 +29,8 @@ def write_problem(model: ScheduledModel, definition: Definition, file: Path) -> 
     weights = [Argument(name, each, constant=True) for name, each in graph.weights.items()]
     is_half = any(each.dtype == np.float16 for each in graph.weights.values())
     draws, doubts = [], []
-    for seed in (definition.seed, definition.seed + 1):
-        given, outputs = valid_inputs(model, seed), {}
+    for draw in range(2):
+        given, outputs = valid_inputs(model, definition.seed + draw, masks=bool(draw)), {}
         for (name, tensor), right in zip(graph.outputs.items(), _run(session, given), strict=True):
             if tensor.name in graph.sizes:
                 each = _output(tensor.name, np.asarray(right), tensor.shape, is_half)
@@ -58,35 +58,40 @@ def latency(model: ScheduledModel, seed: int, threads: int) -> float:
     return statistics.median(samples)
 
 
-def valid_inputs(model: ScheduledModel, seed: int) -> Arrays:
-    """An index is within what it selects from. Any other whole number, such as a mask, is 1."""
+def valid_inputs(model: ScheduledModel, seed: int, masks: bool = False) -> Arrays:
+    """Indices and pixels are random within their ranges. Any other whole number is 1, or with
+    `masks` 0 or 1."""
     rng, found = np.random.default_rng(seed % 2**64), {}
-    bounds = _index_bounds(onnx_file.read(str(model.spec.model)).graph, model.shapes)
+    ranges = _ranges(onnx_file.read(str(model.spec.model)).graph, model.shapes)
     for name, tensor in model.graph.inputs.items():
+        values: Any = np.ones(tensor.shape)
         if tensor.dtype.startswith("float"):
-            values: Any = rng.uniform(-1, 1, tensor.shape)
-        else:
-            values = (
-                rng.integers(0, bounds[name], tensor.shape)
-                if name in bounds
-                else np.ones(tensor.shape)
-            )
+            values = rng.uniform(-1, 1, tensor.shape)
+        elif name in ranges:
+            values = rng.integers(*ranges[name], tensor.shape)
+        elif tensor.dtype.endswith("int8"):
+            values = rng.integers(0, 256, tensor.shape)
+        elif masks and tensor.shape:
+            values[..., 1:] = rng.integers(0, 2, values[..., 1:].shape)  # No row is all masked.
         found[name] = np.asarray(values).astype(tensor.dtype)
     return found
 
 
-def _index_bounds(graph: Any, shapes: onnx_file.Shapes) -> dict[str, int]:
+def _ranges(graph: Any, shapes: onnx_file.Shapes) -> dict[str, tuple[int, int]]:
+    """Of the inputs that are indices or divisors."""
     known = {each.name: [*each.dims] for each in graph.initializer} | shapes
-    sources, bounds = {name: name for name in shapes}, dict[str, int]()
+    sources, ranges = {name: name for name in shapes}, dict[str, tuple[int, int]]()
     for node in graph.node:
         if node.op_type in _KEEP_VALUES and node.input[0] in sources:
             sources[node.output[0]] = sources[node.input[0]]
+        elif node.op_type in ("Div", "Mod") and (name := sources.get(node.input[1])):
+            ranges.setdefault(name, (1, 4))
         elif node.op_type.startswith("Gather") and (name := sources.get(node.input[1])):
             axis = next((each.i for each in node.attribute if each.name == "axis"), 0)
             shape = known.get(node.input[0]) if node.op_type != "GatherND" else None
             extent = shape[axis] if shape else 1
-            bounds[name] = min(extent, bounds.get(name, extent))
-    return bounds
+            ranges[name] = 0, min(extent, ranges.get(name, (0, extent))[1])
+    return ranges
 
 
 def _output(name: str, right: NDArray[Any], shape: tuple[int, ...], is_half: bool) -> Argument:

@@ -63,6 +63,9 @@ class ScheduledModel:
     def build(self, candidate: Candidate) -> Program:
         return self.of(candidate.problem_number).build(candidate)
 
+    def output_names(self) -> dict[str, str]:
+        return {each.name: name for name, each in self.graph.outputs.items()}
+
     def untunable(self) -> list[str]:
         return [e.name for n, e in enumerate(self.graph.subgraphs) if not self.of(n).space.sketches]
 

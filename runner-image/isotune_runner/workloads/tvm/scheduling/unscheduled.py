@@ -58,13 +58,21 @@ def _indexed_extents(function: Any) -> list[int]:
     ]
 
 
+def _divides_by_a_tensor(function: Any) -> bool:
+    kinds = tirx.Div, tirx.Mod, tirx.FloorDiv, tirx.FloorMod
+    divisors = (each.b for kind in kinds for each in nodes(function.body, kind))
+    loads = (load for each in divisors for load in nodes(each, tvm.ir.TensorLoad))
+    return any("int" in str(each.source.dtype) for each in loads)
+
+
 class UnscheduledReference:
     def __init__(self, function: Any, fast_math: bool) -> None:
         self._compiled = tirx.build(function, host_target())
         self._parameters = parameters_of(function)
         self._written = written_parameters(function)
         self._pure = _pure_outputs(function)
-        self._integers = min([_INTEGERS, *_indexed_extents(function)])
+        most = min([_INTEGERS, *_indexed_extents(function)])
+        self._integers = int(most > 1 and _divides_by_a_tensor(function)), most
         self._rtol, self._error = _rounding(function, fast_math)
 
     def problem(self, seed: int) -> Problem:
@@ -153,12 +161,15 @@ def _only_converts(block: Any) -> bool:
 
 
 def _random(
-    parameter: TensorParameter, rng: np.random.Generator, bounds: tuple[float, float], integers: int
+    parameter: TensorParameter,
+    rng: np.random.Generator,
+    bounds: tuple[float, float],
+    integers: tuple[int, int],
 ) -> Array:
     if parameter.dtype.startswith("float"):
         values: Array = rng.uniform(*bounds, parameter.shape)
     else:
-        values = rng.integers(0, 2 if parameter.dtype == "bool" else integers, parameter.shape)
+        values = rng.integers(*((0, 2) if parameter.dtype == "bool" else integers), parameter.shape)
     return np.asarray(values).astype(parameter.dtype)
 
 
