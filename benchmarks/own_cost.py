@@ -14,12 +14,13 @@ from benchmarks import side_by_side
 _WARM_UP = 20
 _SOURCE = "void empty(float *out) { if (CRASH) __builtin_trap(); out[0] = 1; }\n"
 # Stands in for the compiler: it builds each of the two kernels once, and afterwards copies it.
+# A last line makes each copy another binary, or it would be timed only once.
 _COMPILER = """#!/bin/sh
 [ -e isotune-configured.c ] || exec cc "$@"
 for word; do [ "$last" = -o ] && out=$word; last=$word; done
 if grep -q 'define CRASH 1' isotune-configured.c; then kept="$0.1"; else kept="$0.0"; fi
-[ -e "$kept" ] && exec cp "$kept" "$out"
-cc "$@" && cp "$out" "$kept.$$" && mv "$kept.$$" "$kept"
+[ -e "$kept" ] || { cc "$@" && mv "$out" "$kept.$$" && mv "$kept.$$" "$kept"; }
+{ cat "$kept"; grep 'define COPY' isotune-configured.c; } > "$out"
 """
 
 

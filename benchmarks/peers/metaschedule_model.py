@@ -33,7 +33,9 @@ def main() -> None:
         max_trials_global=int(trials),
         # With its default of 64, most subgraphs would get no trial, and run unscheduled.
         num_trials_per_iter=max(int(trials) // len(tasks), 1),
-        builder=ms.builder.LocalBuilder(cores, timeout_sec=120, initializer=skip_intrinsics),
+        builder=ms.builder.LocalBuilder(
+            max_workers=cores, timeout_sec=120, initializer=skip_intrinsics
+        ),
     )
     with target:
         module = relax.transform.MetaScheduleApplyDatabase(work)(module)

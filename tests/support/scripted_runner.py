@@ -64,6 +64,8 @@ class Scripted:
         if candidate.recipe == "builder_hang":
             time.sleep(3600)
         source = f"{PREAMBLE} void kernel(float *in, float *out) {{ {BODIES[candidate.recipe]} }}"
+        # Identical programs would be timed only once.
+        source += f'const char *key = "{candidate.key}";'
         library = compile_library({"kernel.c": source.encode()}, [f'-DNOTES="{self.notes}"'])
         (self.notes / f"built-{candidate.recipe}").touch()
         return Program(library, (Launch("kernel", ("in", "out")),))

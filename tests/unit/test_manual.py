@@ -73,6 +73,7 @@ def test_every_page_can_be_reached_from_the_readme():
 @pytest.mark.parametrize("text", MANIFESTS)
 def test_a_whole_manifest_is_valid(tmp_path, text):
     # The reader supplies the files that it names. Of those, validation reads only a recording.
+    (tmp_path / "model.onnx").touch()
     for document in yaml.safe_load_all(text):
         if document["kind"] == "TuningRun":
             for name in TuningRun.model_validate(document).spec.workload.named_files().values():

@@ -10,8 +10,6 @@ _FEWEST, _KEPT = 6, 256
 _RIDGE = 0.3
 # A budget counts trials too, so a candidate that costs four times as much need promise only twice.
 _THRIFT = 0.5
-# No guess makes a candidate cheaper than this share of the usual trial.
-_CHEAPEST = 0.5
 
 
 class Costs:
@@ -34,5 +32,6 @@ class Costs:
         centre, logs = known.mean(axis=0), np.array(self._logs) - np.mean(self._logs)
         spread = (known - centre).T @ (known - centre) + _RIDGE * np.eye(len(centre))
         expected = (pool - centre) @ np.linalg.solve(spread, (known - centre).T @ logs)
-        worth: Array = np.exp(-_THRIFT * np.maximum(expected, np.log(_CHEAPEST)))
+        # Favouring candidates that are cheaper than usual saves few seconds, and raises the regret.
+        worth: Array = np.exp(-_THRIFT * np.maximum(expected, 0))
         return worth
