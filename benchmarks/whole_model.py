@@ -45,7 +45,7 @@ def main() -> None:
         print(f"isotune: {ours:.0f} s, {side_by_side.status_in(folder)['model']}", flush=True)
         variables = environment(target := str(model.target), folder)
         given = file, json.dumps(model.shapes), target, options.trials, folder
-        peer = sys.executable, _PEERS / "metaschedule_model.py"  # It imports its neighbour.
+        peer = sys.executable, "-m", "benchmarks.peers.metaschedule_model"
         theirs, _ = side_by_side.timed(*peer, *given, **variables)
         np.savez(folder / "inputs", **valid_inputs(model, 2))
         timer = sys.executable, "-P", _PEERS / "model_timer.py"

@@ -7,10 +7,11 @@ import sys
 
 import onnx
 import tvm
-from metaschedule import skip_intrinsics
 from tvm import relax
 from tvm.relax.frontend.onnx import from_onnx
 from tvm.s_tir import meta_schedule as ms
+
+from benchmarks.peers.metaschedule import skip_intrinsics
 
 
 def main() -> None:
