@@ -27,6 +27,7 @@ def test_builders_feed_a_runner_and_their_loss_costs_no_trial(cluster, runs):
 
     run = yaml.safe_load((REPOSITORY / "examples/saxpy.yaml").read_text())
     spec = run["spec"]
+    spec["space"]["parameters"][-1]["values"] = [1]  # The stand-in does one item for each thread.
     spec["space"]["parameters"].append({"name": "SALT", "min": 1, "max": 100_000})
     spec |= {"search": {"maxTrials": 50_000, "strategy": "random"}}
     spec |= {"isolation": {"policy": "Report"}, "runner": {"resources": SMALL}}

@@ -71,7 +71,10 @@ def test_each_fault_in_c_has_its_outcome_and_spares_the_next_candidate(rig, tmp_
         "chatters": "Measured",
         "returns_twice": "Measured",
     }.items():
-        assert rig.outcomes(FAULT=[fault, "none"]) == [outcome, "Measured"], fault
+        assert rig.attempt(FAULT=fault).outcome == outcome, fault
+        # Of identical programs, only the default is timed again.
+        following = rig.attempt(default=True)
+        assert following.outcome == "Measured" and following.same_as is None, fault
 
 
 def test_all_that_a_candidate_started_is_gone_before_the_next(rig, tmp_path):
@@ -86,7 +89,7 @@ def test_all_that_a_candidate_started_is_gone_before_the_next(rig, tmp_path):
         result = rig.try_out(rig.candidate(FAULT=fault), timeout=1 if fault == "hangs" else 60)
         assert result.outcome == outcome, result.message
         assert all(is_gone(int(pid)) for pid in notes.read_text().split()), fault
-        following = rig.attempt()
+        following = rig.attempt(default=True)
         assert following.outcome == "Measured" and following.started_at > result.finished_at
 
 

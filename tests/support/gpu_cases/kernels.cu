@@ -19,6 +19,10 @@ __device__ void spin(int microseconds) {
     for (auto end = nanoseconds() + 1000ull * microseconds; nanoseconds() < end;) {}
 }
 
+#ifdef TWIN
+__device__ int twin = TWIN;  // Identical programs would be timed only once.
+#endif
+
 extern "C" __global__ void dawdle(float *counts, int microseconds) {
     spin(microseconds);
     counts[blockIdx.x * blockDim.x + threadIdx.x] += 1;
