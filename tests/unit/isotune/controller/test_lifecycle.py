@@ -25,7 +25,7 @@ MAY_CHANGE = {
     *("suspend", "activeDeadlineSeconds", "ttlSecondsAfterFinished", "device.count"),
     *(f"search.{each}" for each in ("maxTrials", "maxDuration", "patience", "target")),
     *("measurement.timeout", "measurement.buildTimeout", "isolation.timeout"),
-    "isolation.allowMps",
+    *("isolation.allowMps", "builders"),
     *(f"runner.{each}" for each in ("resources", "nodeSelector", "affinity", "tolerations")),
     *(f"runner.{each}" for each in ("runtimeClassName", "priorityClassName", "imagePullSecrets")),
     *("runner.labels", "runner.annotations", "runner.securityContext", "runner.serviceAccountName"),

@@ -54,7 +54,9 @@ class Generated:
 
     def trials(self, run):
         for n in range(1, self._count + 1):
-            yield Trial(number=n, key=str(n), parameters={"x": n}, device="d", **self._result)
+            # Not as keywords: Python 3.11 keeps up to 2,000 spent tuples of exactly 20 names.
+            own = {"number": n, "key": str(n), "parameters": {"x": n}, "device": "d"}
+            yield Trial.model_validate(own | self._result)
 
 
 @pytest.mark.parametrize("format", ["json", "csv", "t4"])
