@@ -166,6 +166,7 @@ def _environment(work: Path) -> dict[str, str]:
         "PYTHONUTF8": "1",
         "TMPDIR": str(work),
         "ISOTUNE_HOME": str(work / "home"),
+        "ISOTUNE_BUILD_CACHE": str(work / "builds"),
         "TRITON_CACHE_DIR": str(work / "triton"),
         "CUDA_CACHE_PATH": str(work / "cuda"),
     }

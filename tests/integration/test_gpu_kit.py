@@ -114,7 +114,7 @@ def test_each_stage_leaves_its_figures(rehearsal):
     assert outcomes[::2] == ["Measured"] * 4
     assert outcomes[1::2] == ["Crashed", "TimedOut", "Crashed"]
     assert "no good candidate followed" not in rehearsal.summary
-    assert len(rehearsal.data("tvm")) == 9
+    assert len(rehearsal.data("tvm")) == 19
     assert all(rehearsal.data("timers")["isotune"] + rehearsal.data("timers")["do_bench"])
     assert "profiler did not run: ModuleNotFoundError: No module named 'torch'" in rehearsal.summary
     assert {each["verdict"] for each in rehearsal.data("guard")["steady"]} == {"Disturbed"}
