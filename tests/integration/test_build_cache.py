@@ -90,10 +90,43 @@ def test_whatever_changes_the_binary_is_built_again(shell, change):
     assert [each["outcome"] for each in tune(shell, document(3), code=1)] == ["WrongResult"]
 
 
-def test_a_tvm_schedule_is_compiled_once(shell):
-    document = manifest(size=32, search={"maxTrials": 3}, device={"kind": "cpu"})
-    assert compiled(tune(shell, document)) == 3
-    assert compiled(tune(shell, document)) == 0
+def choices(trials):
+    return sorted((each["key"], str(each.get("problem"))) for each in trials)
+
+
+def test_a_second_tvm_search_chooses_the_same_schedules_and_compiles_none(shell):
+    def document(seed):
+        return manifest(size=64, search={"maxTrials": 20, "seed": seed}, device={"kind": "cpu"})
+
+    first, second = tune(shell, document(1)), tune(shell, document(1))
+    assert (compiled(first), compiled(second)) == (20, 0)
+    assert choices(first) == choices(second) != choices(tune(shell, document(2)))
+    assert {each["startedAt"] for each in first if "startedAt" in each}.isdisjoint(
+        each.get("startedAt") for each in second
+    )
+
+
+WAITING = """#include <time.h>
+void f(float *out, const float *x) {
+  struct timespec start, now;
+  clock_gettime(CLOCK_MONOTONIC, &start);
+  do clock_gettime(CLOCK_MONOTONIC, &now);
+  while ((now.tv_sec - start.tv_sec) * 1000000000 + now.tv_nsec - start.tv_nsec
+         < 200000 + A + B * 64);
+  for (int j = 0; j < 64; j++) out[j] = 2 * x[j];
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "more", [{}, {"problems": {"dimensions": [{"name": "size", "values": [1, 2]}]}}]
+)
+def test_a_second_model_search_compiles_nothing_though_only_noise_leads_it(shell, more):
+    values = {"A": [*range(30)], "B": [*range(30)]}
+    spec = {"search": {"maxTrials": 24, "strategy": "model"}} | more
+    first, second = (tune(shell, doubling(shell, WAITING, values, spec=spec)) for _ in range(2))
+    assert compiled(first) > 8 and compiled(second) == 0
+    assert choices(first) == choices(second)
 
 
 def test_candidates_with_one_binary_are_timed_once(shell):

@@ -79,6 +79,7 @@ class Loop:
                         task.cancel()
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
+        self._searcher.keep_choices()
 
     async def _turn(self, tasks: asyncio.TaskGroup) -> bool:
         self._news.clear()

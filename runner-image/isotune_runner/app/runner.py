@@ -25,6 +25,7 @@ from isotune_runner.app.loop import Loop
 from isotune_runner.app.search_process import Searcher, SearchFailed
 from isotune_runner.app.wait_reporter import WaitReporter
 from isotune_runner.build.builder_pods import BuilderPods
+from isotune_runner.build.cache import BuildCache
 from isotune_runner.check import preparation
 from isotune_runner.devices import device_requirements, host
 from isotune_runner.devices.assignment import Assignment, for_pod
@@ -43,6 +44,7 @@ from isotune_runner.processes.parents import Parent
 from isotune_runner.processes.time_account import TimeAccount
 from isotune_runner.provenance.cache_scope import open_cache
 from isotune_runner.provenance.record import Record
+from isotune_runner.search.earlier_choices import EarlierChoices
 from isotune_runner.workloads.adapter import WorkloadAdapter, adapter_for
 
 _log = logging.getLogger(__name__)
@@ -166,7 +168,8 @@ class Runner:
         )
         await announcer.pass_on()
         threads = min(len(placements), len(placements[0].cores))
-        searcher = Searcher(builders, placements[0], adapter, registration, threads)
+        earlier = _earlier_choices(cache, registration, record) if cache else None
+        searcher = Searcher(builders, placements[0], adapter, registration, threads, earlier)
         first = [] if definition.problems else [default]  # Else the search gives each problem's.
         if first and definition.workload.chosen.has_baseline():
             first.insert(0, Candidate(key="baseline", parameters=default.parameters, baseline=True))
@@ -190,6 +193,18 @@ class Runner:
         found = await discover(workers, CpuPlacement(tuple(os.sched_getaffinity(0))))
         turn = zlib.crc32(registration.run.encode()) + registration.place
         return for_pod(found, registration.definition.cores, turn, self.node, quota_of_pod())
+
+
+def _earlier_choices(
+    cache: BuildCache, registration: Registration, record: Record
+) -> EarlierChoices | None:
+    limits, ordinal = registration.limits, registration.ordinal
+    if ordinal >= limits.runners:
+        return None  # It takes over in the middle of a search.
+    given = registration.definition.model_dump_json(), record.provenance.model_dump_json()
+    return EarlierChoices(
+        cache, (given, registration.earlier, limits.max_trials, limits.runners, ordinal)
+    )
 
 
 async def _in_a_child(

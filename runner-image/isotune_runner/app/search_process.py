@@ -10,12 +10,15 @@ from isotune.schema.trial import Candidate
 from isotune_runner.processes.channel import ProcessLost
 from isotune_runner.processes.fork_server import Child, CpuPlacement, ForkServer
 from isotune_runner.search.base import MayGiveUp, Strategy
+from isotune_runner.search.earlier_choices import EarlierChoices
 from isotune_runner.workloads.adapter import WorkloadAdapter
 
 _log = logging.getLogger(__name__)
 
 _LONGEST_ASK = 900
 _ATTEMPTS = 3
+# Choices that no result can change are taken so many at a time, which halves the ledger's claims.
+_AHEAD = 8
 
 
 class SearchFailed(Exception):
@@ -30,8 +33,9 @@ class Searcher:
         adapter: WorkloadAdapter,
         registration: Registration,
         threads: int,
+        earlier: EarlierChoices | None = None,
     ) -> None:
-        self.batch = adapter.batch(registration.definition)
+        self.batch, self._earlier = adapter.batch(registration.definition), earlier
         self._fork_server, self._placement, self._threads = fork_server, placement, threads
         self._adapter, self._registration, self._starts = adapter, registration, 0
         self._child: Child[Strategy] | None = None
@@ -42,6 +46,8 @@ class Searcher:
 
     def tell(self, observations: Sequence[Observation]) -> None:
         self._observations += observations
+        if self._earlier:
+            self._earlier.tell(observations)
 
     def retract(self, keys: Collection[str]) -> None:
         """Makes failures of these trials. No strategy can unlearn, so a new one is told."""
@@ -51,12 +57,27 @@ class Searcher:
                 self._misled = True
 
     async def ask(self, count: int, pending: Sequence[Candidate]) -> list[Candidate]:
+        if not self._earlier:
+            return await self._search(count, pending)
+        if found := self._earlier.take(count, {each.key for each in pending}):
+            self.batch = _AHEAD
+        self._earlier.note(found := found or await self._search(count, pending))
+        return found
+
+    def keep_choices(self) -> None:
+        if self._earlier:
+            self._earlier.keep()
+
+    async def _search(self, count: int, pending: Sequence[Candidate]) -> list[Candidate]:
         for _ in range(_ATTEMPTS):
             try:
                 child = await self._started()
                 news, self._told = self._observations[self._told :], len(self._observations)
-                found, self.gave_up = await child.call(
+                found, self.gave_up, learns = await child.call(
                     _LONGEST_ASK, _tell_and_ask, news, count, pending
+                )
+                self.batch = (
+                    self._adapter.batch(self._registration.definition) if learns else _AHEAD
                 )
                 return found
             except ProcessLost as error:
@@ -83,7 +104,9 @@ class Searcher:
 
 def _tell_and_ask(
     strategy: Strategy, news: Sequence[Observation], count: int, pending: Sequence[Candidate]
-) -> tuple[list[Candidate], bool]:
+) -> tuple[list[Candidate], bool, bool]:
+    """Also whether it has given up, and whether it learns from results."""
     strategy.tell([(observation.candidate, observation.value) for observation in news])
     found = strategy.ask(count, pending)
-    return found, not found and isinstance(strategy, MayGiveUp) and strategy.gave_up
+    gave_up = not found and isinstance(strategy, MayGiveUp) and strategy.gave_up
+    return found, gave_up, getattr(strategy, "learns", True)

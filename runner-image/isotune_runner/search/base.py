@@ -31,6 +31,8 @@ class ProblemsSetting:
 
 
 class Strategy(Protocol):
+    """One whose choices no result can change says `learns = False`, and is asked further ahead."""
+
     def ask(self, count: int, pending: Sequence[Candidate] = ()) -> list[Candidate]:
         """Up to `count` candidates, none asked for or told of before; none if it knows no more.
 

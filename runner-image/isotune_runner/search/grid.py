@@ -15,6 +15,8 @@ _DEAD_ENDS = 2**15
 
 
 class Grid:
+    learns = False
+
     def __init__(self, configurations: Configurations) -> None:
         for at, parameter in enumerate(configurations.space.parameters):
             if parameter.is_continuous():

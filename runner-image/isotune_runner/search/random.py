@@ -20,6 +20,8 @@ _BLOCKS = 2**12
 
 
 class Random:
+    learns = False
+
     def __init__(self, configurations: Configurations, seed: int) -> None:
         self._seen = Seen(configurations)
         self._ahead = Shuffled(configurations.points, self._seen, np.random.default_rng(seed))

@@ -40,7 +40,9 @@ class Rig:
         async def nothing(*_):
             return []
 
-        searcher = SimpleNamespace(batch=1, ask=nothing, tell=len, gave_up=False)
+        searcher = SimpleNamespace(
+            batch=1, keep_choices=lambda: None, ask=nothing, tell=len, gave_up=False
+        )
         first, limits = [Candidate(key=key) for key in "pq"], Limits.of(self.scene.run.spec)
         waiting, sheet = SimpleNamespace(pass_on=nothing), TimeAccount()
         device = Device(id="d", kind="cpu", model="model")
