@@ -10,9 +10,10 @@ import sys
 import pytest
 
 from isotune.schema.trial import Candidate
-from isotune_runner.workloads.tvm.scheduling import evolutionary, recipes, transfer
+from isotune_runner.workloads.tvm.scheduling import decision_search, evolutionary, recipes, transfer
 from isotune_runner.workloads.tvm.scheduling.evolutionary import Evolutionary
 from isotune_runner.workloads.tvm.scheduling.plans import Plans
+from isotune_runner.workloads.tvm.scheduling.tiling_rules import CpuRules, Stage
 from tests.support.tvm_rig import cases
 
 MATMUL = {"operator": "matmul", "shapes": [[128, 128], [128, 128]]}
@@ -165,6 +166,29 @@ def test_a_plan_makes_the_schedule_that_metaschedule_makes(monkeypatch):
         return sum(plans.faults(plans.read(each)) for each in candidates)
 
     assert faults(opening) == 0 < faults(drawn)
+
+
+def test_it_prefers_schedules_with_less_code(workload, foreign, monkeypatch):
+    plans = Plans.of(workload.space)
+
+    def size():
+        search = Evolutionary(workload, 5, threads=1)
+        opening = search.ask(6)
+        search.tell([(each, 1 / width(each)) for each in foreign[1:20]])
+        return [
+            sum(plans.code_size(plans.read(e)) for e in part) for part in (opening, search.ask(12))
+        ]
+
+    thrifty = size()
+    monkeypatch.setattr(decision_search, "_THRIFT", 0)
+    assert all(ours < blind for ours, blind in zip(thrifty, size(), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("rows", "width", "is_good"), [(8, 14, True), (8, 16, True), (8, 12, False), (32, 8, False)]
+)
+def test_a_cpu_tile_nearly_fills_its_vectors_and_fits_in_registers(rows, width, is_good):
+    assert (CpuRules().faults(Stage([(1, 1, 1, rows), (1, 1, 1, width)], [])) == 0) == is_good
 
 
 def test_another_runners_open_claims_send_it_elsewhere(workload, foreign):

@@ -1,5 +1,6 @@
 """The host's C compiler."""
 
+import contextlib
 import os
 import shlex
 import shutil
@@ -23,6 +24,16 @@ _LEGIBLE = ("-fdiagnostics-show-option", "-fmessage-length=0")
 # subnormal numbers to zero, for every later candidate too. With -B, ours is found first.
 _FAST_MATH_START = "crtfastmath.o"
 
+# Each has only one version in the C library, so it is the same function however it is linked.
+_UNVERSIONED = (
+    *("memset", "memmove", "posix_memalign", "free"),
+    *("abort", "fputs", "fprintf", "stderr", "__fprintf_chk", "__stack_chk_fail"),
+)
+_WITHOUT_LIBC = (
+    *("-nodefaultlibs", "-lgcc", "-Wl,-z,defs"),
+    *(f"-Wl,--ignore-unresolved-symbol={each}" for each in _UNVERSIONED),
+)
+
 
 def compile_library(
     files: Mapping[str, bytes],
@@ -38,8 +49,15 @@ def compile_library(
     return _compile(files, [*options, "-lm"], only, read)
 
 
+def link_library(objects: Mapping[str, bytes]) -> bytes:
+    """A linker spends two thirds of its time reading the C library, which few kernels need."""
+    with contextlib.suppress(CandidateError, OSError):
+        return _run_compiler(objects, _WITHOUT_LIBC, None)
+    return compile_library(objects)
+
+
 def compile_object(files: Mapping[str, bytes], options: Sequence[str], only: str) -> bytes:
-    """For `compile_library` to link."""
+    """To be linked later."""
     return _compile(files, [*options, "-c"], only)
 
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from isotune.schema.trial import Outcome
-from isotune_runner.build.cc import compile_library
+from isotune_runner.build.cc import compile_library, compile_object, link_library
 from isotune_runner.build.nvrtc import compile_cubin
 from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
 from tests.support.device_contract import process_facts
@@ -78,6 +78,16 @@ def test_sources_headers_and_options_make_one_library(tmp_path):
     }
     (tmp_path / "answer.so").write_bytes(compile_library(files, ["-DMORE=2"]))
     assert ctypes.CDLL(str(tmp_path / "answer.so")).answer() == 42
+
+
+@pytest.mark.parametrize(("call", "needs_libc"), [("free(p), 1", False), ("exp(*p)", True)])
+def test_the_c_library_is_linked_only_if_a_functions_version_may_matter(tmp_path, call, needs_libc):
+    source = f"#include <math.h>\n#include <stdlib.h>\nint f(double *p) {{ return {call}; }}"
+    library = link_library({"f.o": compile_object({"f.c": source.encode()}, [], "f.c")})
+    assert (b"GLIBC_" in library) == needs_libc
+    (tmp_path / "f.so").write_bytes(library)
+    zero = ctypes.byref(ctypes.c_double()) if needs_libc else None
+    assert ctypes.CDLL(str(tmp_path / "f.so")).f(zero) == 1
 
 
 def test_cc_failures_carry_the_log():

@@ -17,7 +17,7 @@ from isotune_runner.measure.pipeline import Pipeline
 from isotune_runner.processes.channel import ProcessLost
 
 _PROBLEM = "problem"
-_FEWEST_BUILDS, _TIMES_USUAL, _LEAST_PATIENCE = 8, 10, 10.0
+_FEWEST_BUILDS, _TIMES_USUAL, _LEAST_PATIENCE = 8, 10, 5.0
 
 
 class TvmExecutor(Pipeline):

@@ -11,7 +11,7 @@ import tvm
 from tvm import tirx
 from tvm_ffi import libinfo
 
-from isotune_runner.build.cc import compile_library, compile_object
+from isotune_runner.build.cc import compile_library, compile_object, link_library
 from isotune_runner.build.program import Launch, Program
 from isotune_runner.workloads.tvm.scheduling.computation import Computation, TensorParameter
 
@@ -43,7 +43,7 @@ def build_all(scheduled: Sequence[tuple[Computation, Any]], target: Any) -> list
         entries += _entry(kernel, symbol, computation.parameters)
         launches.append(Launch(kernel, tuple(each.name for each in computation.parameters)))
     files = {"entry.o": _compiled(entries, cores), "schedule.o": _object(functions, target)}
-    library = compile_library(files, ["-fopenmp", "-ldl"] if cores > 1 else [])
+    library = compile_library(files, ["-fopenmp", "-ldl"]) if cores > 1 else link_library(files)
     return [Program(library, (each,)) for each in launches]
 
 

@@ -24,6 +24,9 @@ _MOST_AWAITED = 64
 _FAULT = 0.4
 # How slow the slower trials are says little of where the best is.
 _POOR = 0.25
+# Many schedules run equally fast, so one that may take a fifth longer to compile must promise twice
+# as much. That holds from the first trial, before any cost is learnt.
+_THRIFT = 4.0
 _REJECTIONS = 16
 _STEPS = 20
 
@@ -61,9 +64,11 @@ class Planned:
         if not pool:
             return []
         features, faults = self._describe(pool)
+        worth = np.exp(-_THRIFT * np.array([self._plans.code_size(each) for each in pool]))
+        opening = _FAULT / 2 * worth - faults  # Of those with the fewest faults, the smallest.
         found, left, rejected = list[Candidate](), np.ones(len(pool), bool), 0
         while len(found) < count and left.any() and rejected < _REJECTIONS:
-            gains = self._gains(features, faults) if is_informed else -faults
+            gains = self._gains(features, faults) * worth if is_informed else opening
             left[place := int(np.where(left, gains, -np.inf).argmax())] = False
             self._spent.add(pool[place])
             schedule = self._plans.schedule(pool[place])

@@ -18,6 +18,7 @@ Plan = tuple[Decision, ...]
 """The sketch's index, then a decision for each of its sampling instructions."""
 
 _ROOT, _INLINE = -1, -2
+_NESTED = 0.3
 _WALKERS, _FIRST_STEPS, _STEPS = 16, 100, 2
 
 
@@ -115,6 +116,12 @@ class Plans:
             # An inlined stage, such as padding, is computed again in the innermost loop.
             found += 2 * (slot.kind == "location" and decision == _INLINE)
         return found
+
+    def code_size(self, plan: Plan) -> float:
+        """A stage that is computed inside another's loops is unrolled with them."""
+        placed = zip(self._slots, plan, strict=True)
+        nested = sum(slot.kind == "location" and each != _ROOT for slot, each in placed)
+        return _NESTED * nested + sum(map(self._rules.code_size, self._tiled(plan)))
 
     def features(self, plan: Plan) -> list[float]:
         """Each is scaled by how much it usually matters: the innermost tiles most."""

@@ -37,27 +37,38 @@ class TilingRules(Protocol):
 
     def features(self, stage: Stage) -> list[float]: ...
 
+    def code_size(self, stage: Stage) -> float:
+        """About the logarithm of its time to compile, but for a constant."""
+
 
 class CpuRules:
     levels, walks = 4, False
     spatial_scales: Sequence[float] = (1.5, 4, 8)
     summed_scales: Sequence[float] = (5,)
     _NARROWEST, _VECTOR = 4, 8
-    _IN_REGISTERS = range(8, 257)
+    _IN_REGISTERS, _MOST_ROWS = range(8, 257), 16
+    # LLVM unrolls a loop of up to so many steps by itself.
+    _SHORT, _PER_LOOP = 8, 0.06
     # The next step, 512, triples the time to compile.
     _MOST_UNROLLED = 64
 
     def faults(self, stage: Stage) -> int:
-        # The last loop is the one that is vectorized.
+        # The last loop is the one that is vectorized, and may leave one lane in eight unused.
         width = stage.spatial[-1][-1]
-        found = 2 if width < self._NARROWEST else bool(width % self._VECTOR)
-        return found + 2 * (stage.across(-1) not in self._IN_REGISTERS)
+        unused = -width % self._VECTOR
+        found = 2 if width < self._NARROWEST else unused > (width + unused) / self._VECTOR
+        sums = stage.across(-1)
+        return found + 2 * (sums not in self._IN_REGISTERS or sums > self._MOST_ROWS * width)
 
     def of_choice(self, value: int) -> int:
         return 2 * (value > self._MOST_UNROLLED)
 
     def features(self, stage: Stage) -> list[float]:
         return [math.log2(stage.across(-1)) / 2]
+
+    def code_size(self, stage: Stage) -> float:
+        outer = [each for tile in (*stage.spatial, *stage.summed) for each in tile[:-1] if each > 1]
+        return self._PER_LOOP * sum(1 + (each <= self._SHORT) for each in outer)
 
 
 class PackedCpuRules(CpuRules):
@@ -121,6 +132,10 @@ class GpuRules:
     def features(self, stage: Stage) -> list[float]:
         _, threads, sums, depth = map(math.log2, _shape(stage))
         return [threads / 2, sums / 2, depth / 3, math.log2(stage.across(1)) / 3]
+
+    def code_size(self, stage: Stage) -> float:
+        """Its faults already keep a kernel's statements few."""
+        return 0.0
 
 
 def _shape(stage: Stage) -> tuple[int, int, int, int]:
