@@ -30,11 +30,11 @@ _Answer = TypeVar("_Answer")
 
 CANDIDATE, BEST = "<candidate>", "<best>"
 """Names of loaded candidates. A finalist's is its key."""
-# A run that takes this many seconds has woken the device by itself.
-_WAKING_RUN = 0.5
+# A run that takes this many seconds has woken a GPU by itself, or the host.
+_WAKING_RUN = {False: 0.5, True: 0.05}
 # Seconds of sampling for a trial that only has to show whether it belongs in the finals. The host's
 # drift outweighs what more would tell.
-_ENOUGH_TO_QUALIFY = {False: 0.1, True: 0.03}
+_ENOUGH_TO_QUALIFY = {False: 0.1, True: 0.015}
 
 
 @dataclass(frozen=True)
@@ -124,10 +124,10 @@ class DeviceSession:
 
     def wake(self, name: str, allowance: float) -> None:
         loaded, on_host = self._on_device(name), self._info.on_host
-        seconds = loaded.last_launch
-        if self._loader.interpreted and not on_host and _WAKING_RUN <= seconds < allowance:
+        seconds, enough = loaded.last_launch, _WAKING_RUN[on_host]
+        if self._loader.interpreted and not on_host and enough <= seconds < allowance:
             seconds = loaded.timed_call.run(1)  # The first may have spent its time in a compiler.
-        if seconds < min(_WAKING_RUN, allowance):
+        if seconds < min(enough, allowance):
             warm_up.wake(loaded.timed_call, on_host, allowance, self._clock)
 
     def time(

@@ -75,6 +75,7 @@ async def side_by_side(
     candidates: Sequence[Candidate],
     limits: Limits,
     builds: Builds,
+    share: float,
 ) -> list[Standing]:
     order = [each.key for each in candidates]
     first_runs: dict[str, float] = {}
@@ -116,4 +117,6 @@ async def side_by_side(
     with steps.paused(True):
         await steps.unload(list(steps.worker.loaded), limits)
         policy, idle_waiter = steps.sampling.policy, partial(steps.idle_waiter, limits)
-        return await hold_finals(candidates, play, policy, idle_waiter, confirm, steps.clock)
+        return await hold_finals(
+            candidates, play, policy, idle_waiter, confirm, steps.clock, share=share
+        )

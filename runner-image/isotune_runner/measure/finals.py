@@ -1,5 +1,6 @@
 """Times the finalists again, interleaved, so that neither luck nor drift picks the winner."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
@@ -17,6 +18,7 @@ from isotune_runner.measure.timing import GuardReport, Timing
 
 # Slow finalists get fewer rounds than it might take to tell them apart.
 _ENOUGH_SECONDS = 30.0
+_FEWEST_IN_A_SHORT_RUN = 20
 
 
 class FinalistFailed(Exception):
@@ -35,11 +37,13 @@ async def hold_finals(
     confirm: Callable[[list[str]], Awaitable[None]] | None = None,
     clock: Callable[[], float] = time.monotonic,
     enough: float = _ENOUGH_SECONDS,
+    share: float = math.inf,
 ) -> list[Standing]:
     """A standing for each candidate, in their order. May raise `NotExclusive`.
 
     `play` gets orders of keys, and plays one or more of them, as `batch.play` does. `confirm` gets
     the keys that are left at the end, to check them once more. Either may raise `FinalistFailed`.
+    `share` is the seconds that are in proportion to the run's trials.
     """
     started, ranking = datetime.now(UTC), Ranking(candidates)
     standings: dict[str, Standing] = {}
@@ -74,6 +78,8 @@ async def hold_finals(
             spent, waiting = spent + clock() - start, idle_waiter()
         if spent > enough:
             ranking.hurry()
+        elif spent > share:
+            ranking.hurry(_FEWEST_IN_A_SHORT_RUN)
         if policy == "Report":
             tainted |= batch.disturbed
         elif batch.disturbed:

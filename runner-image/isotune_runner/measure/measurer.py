@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
@@ -29,6 +30,8 @@ _Answer = TypeVar("_Answer")
 # A first run is believed only on a GPU that was at work this recently. One that waits has time.
 _BUSY_SECONDS = 0.1
 _MOST_KEPT = 512
+# After so many trials, close finalists get about this share of the time that those took.
+_MANY_TRIALS, _FINALS_SHARE = 32, 0.2
 
 
 class Measurer:
@@ -48,6 +51,7 @@ class Measurer:
         self._leaders: dict[int, tuple[float, BuiltCandidate]] = {}
         """Where times drift, this runner's best of each problem, to be timed beside others."""
         self._loaded_leader: BuiltCandidate | None = None
+        self._trials, self._seconds = 0, 0.0
 
     @classmethod
     async def start(cls, context: ExecutorContext, loader: Loader | None = None) -> Self:
@@ -150,9 +154,13 @@ class Measurer:
     ) -> list[Standing]:
         """`build` may raise `CandidateError`, which drops that finalist."""
         builds = await finalists.Builds.of(candidates, build)
-        hold = finalists.in_sequence if self._interpreted else finalists.side_by_side
+        given = self._steps, candidates, limits, builds
+        share = _FINALS_SHARE * self._seconds if self._trials >= _MANY_TRIALS else math.inf
         async with self._turn:
-            standings = await hold(self._steps, candidates, limits, builds)
+            if self._interpreted:
+                standings = await finalists.in_sequence(*given)
+            else:
+                standings = await finalists.side_by_side(*given, share)
             await self._worker.stop()
             return standings
 
@@ -166,6 +174,7 @@ class Measurer:
         spent = 0 if self._interpreted else self._clock() - start
         timing = timing or await self._steps.time(limits, limits.timeout - spent, best)
         self._steps.note_use()
+        self._trials, self._seconds = self._trials + 1, self._seconds + self._clock() - start
         if peaks.gpu:
             await asyncio.to_thread(peaks.sample, self._worker.pid)
         result = timed(timing, started, self._sampling.policy)

@@ -51,9 +51,9 @@ class Ranking:
         if len(self._rounds) in _LOOKS:
             self._look()
 
-    def hurry(self) -> None:
-        """Time is up: ends as soon as there are intervals."""
-        self._over |= len(self._rounds) >= FEWEST_FOR_AN_INTERVAL
+    def hurry(self, rounds: int = FEWEST_FOR_AN_INTERVAL) -> None:
+        """Time is up: ends once there are so many, by default as soon as there are intervals."""
+        self._over |= len(self._rounds) >= rounds
 
     def remove(self, key: str) -> None:
         """Those that had lost to it are back in."""

@@ -113,10 +113,10 @@ def wakings(monkeypatch):
     return wake.call_args_list
 
 
-def woken_after(first_run, later_runs, interpreted, allowance=12):
+def woken_after(first_run, later_runs, interpreted, allowance=12, info=INFO):
     loaded = SimpleNamespace(last_launch=first_run, timed_call=TimedCall(lambda _: later_runs))
     loader = MagicMock(interpreted=interpreted, load=lambda _: loaded)
-    setting = Setting(INFO, SAMPLING, Path(os.devnull), loader)
+    setting = Setting(info, SAMPLING, Path(os.devnull), loader)
     session = DeviceSession(None, setting, MagicMock())
     session.load(CANDIDATE, None)
     session.wake(CANDIDATE, allowance)
@@ -125,6 +125,14 @@ def woken_after(first_run, later_runs, interpreted, allowance=12):
 @pytest.mark.parametrize(("launch", "woken"), [(1e-4, 1), (0.6, 0)])
 def test_only_the_kernels_own_time_spares_an_idle_gpu_its_warm_up(wakings, launch, woken):
     woken_after(launch, launch, interpreted=False)
+    assert len(wakings) == woken
+
+
+@pytest.mark.parametrize(
+    ("info", "woken"), [(INFO, 1), (DeviceInfo("cpu", "c", "c", on_host=True), 0)]
+)
+def test_a_tenth_of_a_second_wakes_a_cpu_but_not_a_gpu(wakings, info, woken):
+    woken_after(0.1, 0.1, interpreted=False, info=info)
     assert len(wakings) == woken
 
 

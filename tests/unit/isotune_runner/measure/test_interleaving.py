@@ -16,15 +16,18 @@ from isotune_runner.measure.ranking import Ranking
 from tests.support.paper_device import PaperDevice
 
 
-def finals(seconds, device=None, policy="Strict", seed=0, falls=None, look=None, drift=0.0):
+def finals(
+    seconds, device=None, policy="Strict", seed=0, falls=None, look=None, drift=0.0, **limits
+):
     """Standings by key. The keys `default` and `baseline` are flagged so."""
-    device, rng, turns = device or PaperDevice(), random.Random(seed), []
+    device, turns = device or PaperDevice(), []
 
-    def times(mean):
+    def times(key, mean):
+        rng = random.Random(f"{seed} {key}")  # Its own, as each round's order is random.
         for _ in count():
             yield mean * rng.gauss(1, 0.01) * (1 + drift * math.sin(device.now))
 
-    timed_calls = {key: device.timed_call(times(mean)) for key, mean in seconds.items()}
+    timed_calls = {key: device.timed_call(times(key, mean)) for key, mean in seconds.items()}
 
     def announce(key):
         turns.append(key)
@@ -38,7 +41,7 @@ def finals(seconds, device=None, policy="Strict", seed=0, falls=None, look=None,
         return IdleWaiter(look or device.look, 60, device.clock, device.sleep)
 
     field = [Candidate(key=k, default=k == "default", baseline=k == "baseline") for k in seconds]
-    held = hold_finals(field, play, policy, idle_waiter, clock=device.clock)
+    held = hold_finals(field, play, policy, idle_waiter, clock=device.clock, **limits)
     return {each.key: each for each in asyncio.run(held)}, turns
 
 
@@ -88,6 +91,14 @@ def test_a_finalist_that_falls_takes_no_other_with_it():
     standings, _ = finals({"a": 0.002, "b": 0.004, "c": 0.008}, falls="a")
     assert [each.result.outcome for each in standings.values()] == ["Crashed", *["Measured"] * 2]
     assert tied(standings) == {"b"}
+
+
+def test_in_a_short_run_close_finalists_get_twenty_rounds_or_their_share():
+    def rounds(**limits):
+        found = (finals({"a": 0.004, "b": 0.0041}, seed=n, **limits)[0] for n in range(20))
+        return max(len(each["a"].result.samples) for each in found)
+
+    assert 20 == rounds(share=0.001) < rounds(share=0.22) < rounds()
 
 
 def test_slow_finalists_get_only_the_rounds_of_an_interval():
