@@ -1,11 +1,12 @@
 """`python -m isotune_runner SUBCOMMAND`, which the operator and `isotune run` call."""
 
 import argparse
+import contextlib
 import dataclasses
 import os
 import sys
 
-from isotune.host.startup import lasting
+from isotune.host.startup import lasting, without_certificates
 
 with lasting():
     from isotune.protocol.subcommands import RunnerConfig
@@ -46,7 +47,7 @@ def _run(allocated: bool, preload: str | None) -> int:
     from isotune_runner.processes import parents
 
     with parents.one_thread():
-        with lasting():
+        with lasting(), without_certificates() if allocated else contextlib.nullcontext():
             from isotune_runner.app.run_command import work
         allocation, early = None, parents.forked(preload) if preload else None
         if allocated:

@@ -2,7 +2,10 @@
 
 import contextlib
 import gc
+import os
 from collections.abc import Iterator
+
+_CERTIFICATES = "SSL_CERT_FILE"
 
 
 @contextlib.contextmanager
@@ -18,3 +21,14 @@ def lasting() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+@contextlib.contextmanager
+def without_certificates() -> Iterator[None]:
+    """For a local run to import aiohttp, which would spend 60 ms on reading them."""
+    before, os.environ[_CERTIFICATES] = os.environ.get(_CERTIFICATES), os.devnull
+    try:
+        yield
+    finally:
+        del os.environ[_CERTIFICATES]
+        os.environ.update({} if before is None else {_CERTIFICATES: before})

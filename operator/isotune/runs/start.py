@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Callable, Iterator
 
-from isotune.host.startup import lasting
+from isotune.host.startup import lasting, without_certificates
 from isotune.local.runner_process import RunnerProcess
 from isotune.local.subcommands import discover_for
 from isotune.runs.errors import BadManifest
@@ -25,7 +25,7 @@ def run_locally(
         raise BadManifest.at(file, "spec.suspend: only a cluster can hold a run back; remove it")
 
     def import_the_rest() -> None:
-        with lasting():
+        with lasting(), without_certificates():
             importlib.import_module("isotune.runs.local_run")
             load_progress()
 
