@@ -1,8 +1,8 @@
 """How busy builder pods keep a device, when a build takes 1 s and a candidate's timing 50 ms.
 
 The runner, the ledger and the pods are real, and talk over loopback. Waits stand in for the work:
-the compiler sleeps before it compiles a tiny kernel, and the kernel waits for 5 ms in each of its
-ten launches. The device is one core, and everything else shares the others.
+the compiler sleeps and then copies a library, and the kernel waits for 5 ms in each of its ten
+launches. The device is one core, and everything else shares the others.
 """
 
 import argparse
@@ -12,22 +12,19 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks import copying_compiler
 from isotune_runner.devices import host
 from tests.support.builder_pods import Site
-from tests.support.kernel_manifests import kernel, output
+from tests.support.kernel_manifests import array, kernel, output
 
 _SOURCE = """#include <time.h>
-void f(float *out) {
+void f(float *out, const float *x) {
   struct timespec start, now;
   clock_gettime(CLOCK_MONOTONIC, &start);
   do clock_gettime(CLOCK_MONOTONIC, &now);
-  while ((now.tv_sec - start.tv_sec) * 1000000000 + now.tv_nsec - start.tv_nsec < 5000000 + SALT);
-  out[0] = 1;
+  while ((now.tv_sec - start.tv_sec) * 1000000000 + now.tv_nsec - start.tv_nsec < 5000000);
+  out[0] = x[0];
 }
-"""
-_COMPILER = """#!/bin/sh
-case "$*" in *isotune-configured*) sleep 1;; esac
-exec cc "$@"
 """
 _LEAST_BUSY = 0.9
 
@@ -35,10 +32,11 @@ _LEAST_BUSY = 0.9
 async def busy_share(folder: Path, pods: int, each: int, trials: int) -> float:
     spec = {"builders": {"count": pods}, "search": {"maxTrials": trials}}
     spec |= {"measurement": {"finalists": 0}}
-    values = {"SALT": list(range(trials))}
-    run = kernel(
-        _SOURCE, output(shape=[1], expect="1"), values=values, compilerOptions=["-O0"], spec=spec
+    values, arguments = (
+        {"COPY": list(range(trials))},
+        (output(shape=[1], expect="x"), array("x", [1])),
     )
+    run = kernel(_SOURCE, *arguments, values=values, compilerOptions=["-O0"], spec=spec)
     async with Site(folder, run) as site:
         for _ in range(pods):
             await site.add_pod(each, host.allowed_cores()[:-1])
@@ -59,9 +57,7 @@ def main() -> None:
     print("|---" * 6 + "|")
     for pods, count in ((0, 20), (4, trials)):
         with tempfile.TemporaryDirectory() as folder:
-            (compiler := Path(folder, "cc")).write_text(_COMPILER)
-            compiler.chmod(0o755)
-            os.environ.update(CC=str(compiler), ISOTUNE_BUILD_CACHE="")
+            os.environ.update(CC=copying_compiler.write(Path(folder), 1), ISOTUNE_BUILD_CACHE="")
             busy = asyncio.run(busy_share(Path(folder), pods, 8, count))
     print(f"\nThe target of {_LEAST_BUSY:.0%} {'holds' if busy >= _LEAST_BUSY else 'is MISSED'}")
     sys.exit(busy < _LEAST_BUSY)

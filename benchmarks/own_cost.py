@@ -9,19 +9,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from benchmarks import side_by_side
+from benchmarks import copying_compiler, side_by_side
 
 _WARM_UP = 20
 _SOURCE = "void empty(float *out) { if (CRASH) __builtin_trap(); out[0] = 1; }\n"
-# Stands in for the compiler: it builds each of the two kernels once, and afterwards copies it.
-# A last line makes each copy another binary, or it would be timed only once.
-_COMPILER = """#!/bin/sh
-[ -e isotune-configured.c ] || exec cc "$@"
-for word; do [ "$last" = -o ] && out=$word; last=$word; done
-if grep -q 'define CRASH 1' isotune-configured.c; then kept="$0.1"; else kept="$0.0"; fi
-[ -e "$kept" ] || { cc "$@" && mv "$out" "$kept.$$" && mv "$kept.$$" "$kept"; }
-{ cat "$kept"; grep 'define COPY' isotune-configured.c; } > "$out"
-"""
 
 
 def trials_of(
@@ -39,9 +30,7 @@ def trials_of(
         "search": {"strategy": "random", "maxTrials": count, "seed": seed},
     }
     with tempfile.TemporaryDirectory() as name:
-        (compiler := Path(name, "compiler")).write_text(_COMPILER)
-        compiler.chmod(0o755)
-        side_by_side.tune(spec, Path(name), CC=str(compiler))
+        side_by_side.tune(spec, Path(name), CC=copying_compiler.write(Path(name)))
         trials = json.loads(side_by_side.isotune(Path(name), "trials", "bench", "-o", "json")[1])
     return sorted(trials, key=lambda each: each["startedAt"])
 

@@ -81,6 +81,7 @@ def race(
     print(f"{'seed':<6}{'tool':<26}{'whole tune':>12}{'winner, by one timer':>24}")
     rounds: list[tuple[dict[str, float], Retimed, dict[str, Any]]] = []
     warm: list[float] = []
+    starts: list[float] = []
     # MetaSchedule takes a seed of 0 for 1.
     for seed in range(1, seeds + 1):
         with tempfile.TemporaryDirectory() as top:
@@ -91,6 +92,7 @@ def race(
             warm.append(
                 took[OURS] / isotune(ours := folders[OURS], "run", ours / _MANIFEST, "--fresh")[0]
             )
+            starts.append(_one_trial(ours))
         for name in names:
             winner = again.winners[name] * 1e6
             print(f"{seed:<6}{name:<26}{took[name]:>10.1f} s{winner:>21.1f} µs", flush=True)
@@ -113,6 +115,21 @@ def race(
     floors = [again.compiling / cores for _, again, _ in rounds]
     over = [took[OURS] / floor for (took, _, _), floor in zip(rounds, floors, strict=True)]
     print(f"Floor, compile time over cores: {spread(floors)} s; isotune takes {spread(over)} of it")
+    print(f"A run of one trial, with nothing to compile, takes {spread(starts)} s")
+    least = [start + floor for start, floor in zip(starts, floors, strict=True)]
+    print("With only that and the floor, and no time for searching, checking or timing:")
+    print(f"  {'over the floor':<32}{spread([a / b for a, b in zip(least, floors, strict=True)])}")
+    for peer in (name for name in names if name != OURS):
+        bounds = [took[peer] / each for (took, _, _), each in zip(rounds, least, strict=True)]
+        print(f"  {f'sooner than {peer}':<32}{spread(bounds)}")
+
+
+def _one_trial(folder: Path) -> float:
+    """What starting and ending cost. It replaces the run that `tune` left in that folder."""
+    spec = json.loads((folder / _MANIFEST).read_text())["spec"]
+    brief = {"search": {"maxTrials": 1}, "measurement": {"finalists": 0, "maxSamples": 1}}
+    (folder / "home").rename(folder / "earlier")
+    return tune(spec | brief, folder)
 
 
 def spread(values: Sequence[float]) -> str:
