@@ -9,7 +9,6 @@ from isotune.schema.problems import Problem as Row
 from isotune.schema.trial import Candidate, Outcome
 from isotune.schema.workloads.tvm import TvmWorkload
 from isotune_runner.build.program import Program
-from isotune_runner.check.problem import Problem
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import CandidateError, Unavailable
 from isotune_runner.workloads.tvm.model import onnx_file
@@ -23,12 +22,12 @@ from isotune_runner.workloads.tvm.scheduling.space import ScheduleSpace
 from isotune_runner.workloads.tvm.scheduling.targets import target_for
 from isotune_runner.workloads.tvm.scheduling.tiling_rules import PackedCpuRules
 from isotune_runner.workloads.tvm.scheduling.unscheduled import UnscheduledReference
-from isotune_runner.workloads.tvm.scheduling.workload import ScheduledWorkload
+from isotune_runner.workloads.tvm.scheduling.workload import PerProblem, ScheduledWorkload
 
 _DIMENSION = "subgraph"
 
 
-class ScheduledModel:
+class ScheduledModel(PerProblem):
     def __init__(self, spec: TvmWorkload, device: DeviceInfo, target: Any = None) -> None:
         """`target` is for a device that is not this machine's."""
         assert spec.model
@@ -43,25 +42,14 @@ class ScheduledModel:
         if not device.supports_float16 and any("float16" in e.dtypes for e in self._computations):
             advice = "use a float32 model, or another device"
             raise onnx_file.mistake(f"{device.model} has no float16 arithmetic; {advice}")
-        self.problems = [
-            Row(values={_DIMENSION: e.name}, weight=e.calls) for e in self.graph.subgraphs
-        ]
-        self.of = functools.cache(self._load)
+        rows = [Row(values={_DIMENSION: e.name}, weight=e.calls) for e in self.graph.subgraphs]
+        super().__init__(rows, self._load)
 
     def problem_set(self) -> ProblemSet:
         names = [each.name for each in self.graph.subgraphs]
         return ProblemSet(
-            dimensions=[Dimension(name=_DIMENSION, values=names)], problems=self.problems
+            dimensions=[Dimension(name=_DIMENSION, values=names)], problems=[*self.problems]
         )
-
-    def default(self, number: int = 0) -> Candidate:
-        return self.of(number).default().on(number, self.problems[number].values)
-
-    def problem(self, seed: int, number: int) -> Problem:
-        return self.of(number).problem(seed)
-
-    def build(self, candidate: Candidate) -> Program:
-        return self.of(candidate.problem_number).build(candidate)
 
     def output_names(self) -> dict[str, str]:
         return {each.name: name for name, each in self.graph.outputs.items()}

@@ -1,7 +1,7 @@
 """A computation, its space of schedules on one device, and the way to build them."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -70,15 +70,11 @@ class ScheduledWorkload:
             raise CandidateError(Outcome.BUILD_FAILED, f"TVM: {summarize(error)}") from error
 
 
-class ScheduledProblems:
-    """An operator at each of a run's sizes. Each is loaded when it is first needed."""
+class PerProblem:
+    """Passes each request to the workload of its problem, which is loaded when first needed."""
 
-    def __init__(
-        self, spec: TvmWorkload, problems: Sequence[Size], folder: Path, device: DeviceInfo
-    ) -> None:
-        self.problems = problems
-        self.of = functools.cache(lambda n: load(spec.on(problems[n].values), folder, device))
-        self.of(0)
+    def __init__(self, problems: Sequence[Size], load: Callable[[int], ScheduledWorkload]) -> None:
+        self.problems, self.of = problems, functools.cache(load)
 
     def default(self, number: int = 0) -> Candidate:
         return self.of(number).default().on(number, self.problems[number].values)
@@ -88,6 +84,16 @@ class ScheduledProblems:
 
     def build(self, candidate: Candidate) -> Program:
         return self.of(candidate.problem_number).build(candidate)
+
+
+class ScheduledProblems(PerProblem):
+    """An operator at each of a run's sizes."""
+
+    def __init__(
+        self, spec: TvmWorkload, problems: Sequence[Size], folder: Path, device: DeviceInfo
+    ) -> None:
+        super().__init__(problems, lambda n: load(spec.on(problems[n].values), folder, device))
+        self.of(0)
 
 
 def load(spec: TvmWorkload, folder: Path, device: DeviceInfo) -> ScheduledWorkload:
