@@ -1,5 +1,6 @@
 """A run's whole model, rebuilt for the run's own device from its schedules and the model's file."""
 
+import hashlib
 import json
 import math
 import shutil
@@ -15,14 +16,14 @@ from isotune_runner.build.program import Program
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
 from isotune_runner.workloads.exported_launches import described
-from isotune_runner.workloads.tvm.model import onnx_file
+from isotune_runner.workloads.tvm.model import indices, onnx_file
 from isotune_runner.workloads.tvm.model.workload import ScheduledModel
 from isotune_runner.workloads.tvm.scheduling import recipes
 from isotune_runner.workloads.tvm.scheduling.computation import TensorParameter
 from isotune_runner.workloads.tvm.scheduling.export import commit_record
 
 _HERE = Path(__file__).parent
-_BINARIES = {"cpu": "kernels.so", "cuda": "kernels.cubin", "opencl": "kernels.cl"}
+_SUFFIXES = {"cpu": "so", "cuda": "cubin", "opencl": "cl"}
 # MetaSchedule takes 1e10 for a failure.
 _UNTIMED = 1e9
 _APPLY = '''"""Compiles with stock TVM and this folder's database: python apply.py MODEL OUT.so"""
@@ -103,10 +104,13 @@ def _write_compiled(
     for each in (*graph.inputs.values(), *graph.outputs.values()):
         sizes[each.name] = math.prod(each.shape) * np.dtype(each.dtype).itemsize
     ends: dict[str, Any] = {"inputs": _tensors(graph.inputs), "outputs": _tensors(graph.outputs)}
-    plan = {"device": kind, "binary": _BINARIES[kind], "options": program.options, **ends}
+    # A process that has loaded a library gets the same one again for that path, even if replaced.
+    binary = f"kernels-{hashlib.sha256(program.binary).hexdigest()[:8]}.{_SUFFIXES[kind]}"
+    plan = {"device": kind, "binary": binary, "options": program.options, **ends}
+    plan["indexed"] = indices.uses_of(str(model.spec.model), model.shapes).extents
     plan |= {"sizes": sizes, "launches": described(program.launches, geometry=kind != "cpu")}
     (folder / "model.json").write_text(json.dumps(plan, indent=1))
-    (folder / _BINARIES[kind]).write_bytes(program.binary)
+    (folder / binary).write_bytes(program.binary)
     np.savez(folder / "weights.npz", allow_pickle=False, **graph.weights)
     shutil.copy(_HERE / "exported/model.py", folder)
     note = "to run it: from model import Model; outputs = Model()(**inputs)"

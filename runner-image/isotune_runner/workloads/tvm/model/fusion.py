@@ -23,7 +23,8 @@ _PRODUCTS = ("matmul", "nn.conv2d")
 def fused(model: Any, shapes: Mapping[str, Sequence[int]], panel: int) -> Any:
     """Constant weights are repacked in panels of `panel` output channels, unless that is 0."""
     passes = relax.transform
-    own = {"relax.matmul": _matmul, "relax.nn.conv2d": _conv2d}
+    packing = {"relax.matmul": _matmul, "relax.nn.conv2d": _conv2d}
+    own = {name: partial(each, name, panel) for name, each in packing.items()}
     steps = [
         passes.DecomposeOpsForInference(),
         _summing_in_float32,
@@ -33,7 +34,7 @@ def fused(model: Any, shapes: Mapping[str, Sequence[int]], panel: int) -> Any:
         passes.CanonicalizeBindings(),
         # Polynomials for exp, erf and tanh, which unlike the C library's can be vectorized.
         passes.FastMathTransform(),
-        passes.LegalizeOps({name: partial(each, name, panel) for name, each in own.items()}),
+        passes.LegalizeOps({**own, "relax.take": _take}),
         passes.DeadCodeElimination(),
         passes.AnnotateTIROpPattern(),
         passes.FoldConstant(),
@@ -51,25 +52,32 @@ def fused(model: Any, shapes: Mapping[str, Sequence[int]], panel: int) -> Any:
     return module
 
 
-def _with_sizes_as_constants(model: Any, shapes: Mapping[str, Sequence[int]]) -> Any:
-    """TVM would take what is computed from a tensor's shape, such as a range, to vary."""
-    graph = model.graph
-    readers = [each for each in graph.node if each.op_type == "Shape"]
-    if not readers or model.ByteSize() >= 2**31:
-        return model
-    for each in (each for each in graph.input if each.name in shapes):
+def inferred_shapes(model: Any, shapes: Mapping[str, Sequence[int]]) -> dict[str, list[int]]:
+    """Of the tensors whose every size follows from the inputs', which are fixed in `model`."""
+    for each in (each for each in model.graph.input if each.name in shapes):
         kind = each.type.tensor_type.elem_type
         each.CopyFrom(onnx.helper.make_tensor_value_info(each.name, kind, shapes[each.name]))
-    del graph.value_info[:]
-    inferred = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
-    known = {each.name: each.type.tensor_type for each in (*inferred.input, *inferred.value_info)}
-    for node in readers:
-        kind = known.get(node.input[0])
-        if kind and kind.HasField("shape") and all(e.dim_value > 0 for e in kind.shape.dim):
-            ends = {each.name: each.i for each in node.attribute}
-            sizes = [each.dim_value for each in kind.shape.dim][ends.get("start") : ends.get("end")]
-            value = onnx.numpy_helper.from_array(np.array(sizes, np.int64))
-            node.CopyFrom(onnx.helper.make_node("Constant", [], node.output, value=value))
+    del model.graph.value_info[:]
+    graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
+    kinds = {each.name: each.type.tensor_type for each in (*graph.input, *graph.value_info)}
+    return {
+        name: [each.dim_value for each in kind.shape.dim]
+        for name, kind in kinds.items()
+        if kind.HasField("shape") and all(each.dim_value > 0 for each in kind.shape.dim)
+    }
+
+
+def _with_sizes_as_constants(model: Any, shapes: Mapping[str, Sequence[int]]) -> Any:
+    """TVM would take what is computed from a tensor's shape, such as a range, to vary."""
+    readers = [each for each in model.graph.node if each.op_type == "Shape"]
+    if not readers or model.ByteSize() >= 2**31:
+        return model
+    known = inferred_shapes(model, shapes)
+    for node in (each for each in readers if each.input[0] in known):
+        ends = {each.name: each.i for each in node.attribute}
+        sizes = known[node.input[0]][ends.get("start") : ends.get("end")]
+        value = onnx.numpy_helper.from_array(np.array(sizes, np.int64))
+        node.CopyFrom(onnx.helper.make_node("Constant", [], node.output, value=value))
     return model
 
 
@@ -155,6 +163,12 @@ def _conv2d(name: str, panel: int, builder: Any, call: Any) -> Any:
         return te.compute([*call.ty.shape], element, name="conv2d")
 
     return builder.call_te(conv2d, call.args[0], packed)
+
+
+def _take(builder: Any, call: Any) -> Any:
+    """TVM's own reads other memory for an index that is out of range, and prints that it does."""
+    mode = "clip" if call.attrs.mode == "fast" else call.attrs.mode
+    return builder.call_te(topi.take, *call.args, call.attrs.axis, mode=mode)
 
 
 def _usual(name: str, builder: Any, call: Any) -> Any:

@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 from isotune.protocol.messages import Definition
 from isotune_runner.check import problem_cache, tolerances
 from isotune_runner.check.problem import GUARD_ZONE, Argument, Problem
-from isotune_runner.workloads.tvm.model import onnx_file
+from isotune_runner.workloads.tvm.model import indices, onnx_file
 from isotune_runner.workloads.tvm.model.workload import ScheduledModel
 
 Arrays = dict[str, NDArray[Any]]
 
 # Of an element, and of a typical one. Errors add up through many layers.
 _ERROR = {True: 2e-2, False: 1e-3}
-_KEEP_VALUES = {"Cast", "Expand", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"}
 _FEWEST_RUNS, _MOST_RUNS, _ENOUGH_SECONDS = 5, 200, 1.0
 _ERRORS_ONLY = 3
 
@@ -62,36 +61,23 @@ def valid_inputs(model: ScheduledModel, seed: int, masks: bool = False) -> Array
     """Indices and pixels are random within their ranges. Any other whole number is 1, or with
     `masks` 0 or 1."""
     rng, found = np.random.default_rng(seed % 2**64), {}
-    ranges = _ranges(onnx_file.read(str(model.spec.model)).graph, model.shapes)
+    uses = indices.uses_of(str(model.spec.model), model.shapes)
     for name, tensor in model.graph.inputs.items():
         values: Any = np.ones(tensor.shape)
         if tensor.dtype.startswith("float"):
             values = rng.uniform(-1, 1, tensor.shape)
-        elif name in ranges:
-            values = rng.integers(*ranges[name], tensor.shape)
+        elif name in uses.unbounded:
+            values = np.zeros(tensor.shape)
+        elif name in uses.extents:
+            values = rng.integers(0, uses.extents[name], tensor.shape)
+        elif name in uses.divisors:
+            values = rng.integers(1, 4, tensor.shape)
         elif tensor.dtype.endswith("int8"):
             values = rng.integers(0, 256, tensor.shape)
         elif masks and tensor.shape:
             values[..., 1:] = rng.integers(0, 2, values[..., 1:].shape)  # No row is all masked.
         found[name] = np.asarray(values).astype(tensor.dtype)
     return found
-
-
-def _ranges(graph: Any, shapes: onnx_file.Shapes) -> dict[str, tuple[int, int]]:
-    """Of the inputs that are indices or divisors."""
-    known = {each.name: [*each.dims] for each in graph.initializer} | shapes
-    sources, ranges = {name: name for name in shapes}, dict[str, tuple[int, int]]()
-    for node in graph.node:
-        if node.op_type in _KEEP_VALUES and node.input[0] in sources:
-            sources[node.output[0]] = sources[node.input[0]]
-        elif node.op_type in ("Div", "Mod") and (name := sources.get(node.input[1])):
-            ranges.setdefault(name, (1, 4))
-        elif node.op_type.startswith("Gather") and (name := sources.get(node.input[1])):
-            axis = next((each.i for each in node.attribute if each.name == "axis"), 0)
-            shape = known.get(node.input[0]) if node.op_type != "GatherND" else None
-            extent = shape[axis] if shape else 1
-            ranges[name] = 0, min(extent, ranges.get(name, (0, extent))[1])
-    return ranges
 
 
 def _output(name: str, right: NDArray[Any], shape: tuple[int, ...], is_half: bool) -> Argument:

@@ -3,13 +3,14 @@
     from model import Model
     outputs = Model()(**inputs)    # NumPy arrays, by their names in the ONNX file
 
-It needs NumPy, and for a GPU cuda-bindings or pyopencl. One `Model` runs one call at a time. As
-in any compiled model, an index that is out of range reads other memory.
+It needs NumPy, and for a GPU cuda-bindings or pyopencl. Calls from several threads take turns.
+An input that is used as an index must be in range. Indices that the model computes are not checked.
 """
 
 import ctypes
 import json
 import math
+import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,8 @@ _ALIGNMENT = 128
 
 
 class Model:
-    def __init__(self, folder: Path = Path(__file__).parent) -> None:
+    def __init__(self, folder: Path | str = Path(__file__).parent) -> None:
+        folder, self._lock = Path(folder), threading.Lock()
         self._plan = plan = json.loads((folder / "model.json").read_text())
         kind: Any = {"cpu": _Cpu, "cuda": _Cuda, "opencl": _OpenCl}[plan["device"]]
         self._device = device = kind(folder / plan["binary"], plan)
@@ -37,19 +39,28 @@ class Model:
     def __call__(self, /, **inputs: Any) -> dict[str, Any]:
         if inputs.keys() != self._plan["inputs"].keys():
             raise TypeError(f"the model takes {[*self._plan['inputs']]}, not {[*inputs]}")
-        for name, wanted in self._plan["inputs"].items():
-            given = np.asarray(inputs[name], order="C")
-            if ([*given.shape], given.dtype.name) != (wanted["shape"], wanted["dtype"]):
-                found = f"{given.dtype} {[*given.shape]}"
-                raise ValueError(f"{name} must be {wanted['dtype']} {wanted['shape']}, not {found}")
-            self._device.write(self._buffers[wanted["buffer"]], given)
-        for launch in self._launches:
-            launch()
-        outputs = {}
-        for name, each in self._plan["outputs"].items():
-            outputs[name] = np.empty(each["shape"], each["dtype"])
-            self._device.read(self._buffers[each["buffer"]], outputs[name])
+        arrays, outputs = {name: self._checked(name, each) for name, each in inputs.items()}, {}
+        with self._lock:
+            for name, each in self._plan["inputs"].items():
+                self._device.write(self._buffers[each["buffer"]], arrays[name])
+            for launch in self._launches:
+                launch()
+            for name, each in self._plan["outputs"].items():
+                outputs[name] = np.empty(each["shape"], each["dtype"])
+                self._device.read(self._buffers[each["buffer"]], outputs[name])
         return outputs
+
+    def _checked(self, name: str, values: Any) -> Any:
+        given, wanted = np.asarray(values, order="C"), self._plan["inputs"][name]
+        if [*given.shape] != wanted["shape"] or given.dtype != np.dtype(wanted["dtype"]):
+            found = f"{given.dtype} {[*given.shape]}"
+            raise ValueError(f"{name} must be {wanted['dtype']} {wanted['shape']}, not {found}")
+        if name in self._plan["indexed"]:
+            sizes = np.broadcast_to(self._plan["indexed"][name], given.shape)
+            if (outside := (given < -sizes) | (given >= sizes)).any():
+                index, size = given[outside][0], sizes[outside][0]
+                raise IndexError(f"{name} holds {index}, but must be from {-size} to {size - 1}")
+        return given
 
 
 class _Cpu:
