@@ -2,8 +2,10 @@
 
 from collections import Counter
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import pytest
 
 from isotune.schema.workloads.tvm import TvmWorkload
@@ -13,7 +15,7 @@ from isotune_runner.errors import WorkloadError
 from isotune_runner.workloads.tvm.model import reference, workload
 from isotune_runner.workloads.tvm.model.search import search_of_model
 from tests.support import cubins, onnx_models
-from tests.support.onnx_models import FLOAT, node, save
+from tests.support.onnx_models import FLOAT, INT64, node, save
 from tests.support.tvm_rig import cases, running
 
 VECTOR = {"x": (FLOAT, [8])}
@@ -162,3 +164,45 @@ def test_pixels_and_masks_vary_and_no_divisor_is_zero(tmp_path):
     assert found["by"].all()
     [dividing] = [n for n, each in enumerate(model.graph.subgraphs) if "divide" in each.name]
     assert model.problem(0, dividing).arguments[1].initial.all()
+
+
+def test_erf_of_float16_is_as_precise_as_float16(tmp_path):
+    inputs = {"x": (onnx.TensorProto.FLOAT16, [64])}
+    nodes = [node("Erf", ["x"], ["e"]), node("Cast", ["e"], ["y"], to=FLOAT)]
+    file = save(tmp_path / "m.onnx", nodes, inputs, ["y"])
+    assert_as_onnxruntime(file, {"x": np.linspace(-5, 5, 64, dtype="f2")})
+
+
+def write_problem(file):
+    definition = SimpleNamespace(seed=0, sampling=SimpleNamespace(rtol=None, atol=None))
+    return reference.write_problem(load(file), definition, file.with_name("problem"))
+
+
+def test_outputs_may_be_inputs_constants_or_views_of_each_other(tmp_path):
+    nodes = [node("Relu", ["x"], ["y"]), node("Reshape", ["y", "shape"], ["view"])]
+    weights = {"shape": np.array([2, 4]), "w": (3,)}
+    file = save(tmp_path / "m.onnx", nodes, VECTOR, ["y", "view", "x", "w"], weights)
+    assert write_problem(file) == []
+
+
+def test_an_output_to_which_tvm_gives_another_type_is_named(tmp_path):
+    nodes = [node("OneHot", ["i", "depth", "values"], ["hot"])]
+    weights = {"depth": np.array(4), "values": np.array([0, 1], "f4")}
+    with pytest.raises(WorkloadError, match=r"hot float64 \[3, 4\], and onnxruntime float32"):
+        write_problem(save(tmp_path / "m.onnx", nodes, {"i": (INT64, [3])}, ["hot"], weights))
+
+
+def test_an_output_that_is_a_sequence_is_named(tmp_path):
+    file = save(tmp_path / "m.onnx", [node("SplitToSequence", ["x"], ["parts"])], VECTOR, ["parts"])
+    with pytest.raises(WorkloadError, match="its output parts is a sequence"):
+        load(file)
+
+
+@pytest.mark.parametrize(
+    ("declared", "said"),
+    [((onnx.TensorProto.STRING, [2]), "x is text"), ((FLOAT, [0, 2]), "input x is empty")],
+)
+def test_an_input_that_holds_no_numbers_is_named(tmp_path, declared, said):
+    file = save(tmp_path / "m.onnx", [node("Identity", ["x"], ["y"])], {"x": declared}, ["y"])
+    with pytest.raises(WorkloadError, match=said):
+        load(file)

@@ -17,6 +17,7 @@ from tvm.relax import dpl
 from tvm.relax.frontend.onnx import from_onnx
 
 _REDUCTIONS = ("mean", "sum", "variance", "nn.softmax", "nn.avg_pool2d", "nn.adaptive_avg_pool2d")
+_POLYNOMIALS = ("erf",)
 _PRODUCTS = ("matmul", "nn.conv2d")
 
 
@@ -82,7 +83,7 @@ def _with_sizes_as_constants(model: Any, shapes: Mapping[str, Sequence[int]]) ->
 
 
 def _summing_in_float32(module: Any) -> Any:
-    """TVM would sum float16 in float16, which overflows, or stops growing."""
+    """TVM would sum float16 in float16, which overflows or stops growing. Its erf is 4% off."""
 
     def widened(call: Any, _: Any) -> Any:
         if str(call.ty.dtype) != "float16":
@@ -97,7 +98,7 @@ def _summing_in_float32(module: Any) -> Any:
             wide = relax.Call(call.op, [relax.op.astype(call.args[0], "float32")], call.attrs)
         return relax.op.astype(wide, "float16")
 
-    patterns = [dpl.is_op(f"relax.{name}")(dpl.wildcard()) for name in _REDUCTIONS]
+    patterns = [dpl.is_op(f"relax.{name}")(dpl.wildcard()) for name in _REDUCTIONS + _POLYNOMIALS]
     patterns += [dpl.is_op(f"relax.{e}")(dpl.wildcard(), dpl.wildcard()) for e in _PRODUCTS]
     module["main"] = dpl.rewrite_call(reduce(operator.or_, patterns), widened, module["main"])
     return module

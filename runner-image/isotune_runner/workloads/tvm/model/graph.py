@@ -95,7 +95,10 @@ class _Reader:
         for binding in (each for block in main.body.blocks for each in block.bindings):
             self._values[binding.var] = self._value(binding.value)
         result = main.body.body
-        found = zip(outputs, _flat(self._value(result)), _types(result.ty), strict=True)
+        if len(buffers := [*_flat(self._value(result))]) != len(outputs):
+            named = " or ".join(outputs)
+            raise mistake(f"its output {named:.200} is a sequence; export each tensor by itself")
+        found = zip(outputs, buffers, _types(result.ty), strict=True)
         graph.outputs = {name: _tensor(buffer, kind, name) for name, buffer, kind in found}
         return graph
 

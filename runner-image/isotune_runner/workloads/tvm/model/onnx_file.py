@@ -12,6 +12,8 @@ from isotune_runner.errors import WorkloadError
 
 Shapes = dict[str, list[int]]
 
+_STRING = 8  # onnx.TensorProto's
+
 
 def mistake(message: str, field: str = "model") -> WorkloadError:
     return WorkloadError(f"spec.workload.tvm.{field}: {message}")
@@ -85,6 +87,11 @@ def inputs_of(model: Any) -> list[Any]:
 def input_shapes(model: Any, given: Mapping[str, Sequence[int]]) -> Shapes:
     """Of every input, in the model's order."""
     inputs = {each.name: each.type.tensor_type for each in inputs_of(model)}
+    for each in (*inputs_of(model), *model.graph.output):
+        kind = each.type.WhichOneof("value") or "tensor_type"
+        if kind != "tensor_type" or each.type.tensor_type.elem_type == _STRING:
+            what = "text" if kind == "tensor_type" else f"of {kind.replace('_', ' ')}"
+            raise mistake(f"{each.name} is {what}; export the model with only tensors of numbers")
     if unknown := [name for name in given if name not in inputs]:
         known = ", ".join(inputs)
         raise mistake(f"the model has no input {unknown[0]}; it has {known:.400}", "inputShapes")

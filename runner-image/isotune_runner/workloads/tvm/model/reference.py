@@ -13,6 +13,7 @@ from isotune_runner.check import problem_cache, tolerances
 from isotune_runner.check.problem import GUARD_ZONE, Argument, Problem
 from isotune_runner.workloads.tvm.model import indices, onnx_file
 from isotune_runner.workloads.tvm.model.workload import ScheduledModel
+from isotune_runner.workloads.tvm.scheduling.computation import TensorParameter
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -31,8 +32,9 @@ def write_problem(model: ScheduledModel, definition: Definition, file: Path) -> 
     for draw in range(2):
         given, outputs = valid_inputs(model, definition.seed + draw, masks=bool(draw)), {}
         for (name, tensor), right in zip(graph.outputs.items(), _run(session, given), strict=True):
+            _require_alike(name, tensor, np.asarray(right))
             if tensor.name in graph.sizes:
-                each = _output(tensor.name, np.asarray(right), tensor.shape, is_half)
+                each = _output(tensor.name, np.asarray(right), is_half)
                 outputs[tensor.name] = tolerances.overridden(each, definition.sampling)
                 doubts += [name] * (not np.any(right) or not np.isfinite(right).all())
         inputs = [Argument(graph.inputs[n].name, each, constant=True) for n, each in given.items()]
@@ -80,12 +82,15 @@ def valid_inputs(model: ScheduledModel, seed: int, masks: bool = False) -> Array
     return found
 
 
-def _output(name: str, right: NDArray[Any], shape: tuple[int, ...], is_half: bool) -> Argument:
-    if right.shape != shape:
-        advice = "export it with another opset, or with fixed shapes"
+def _require_alike(name: str, ours: TensorParameter, right: NDArray[Any]) -> None:
+    if (ours.dtype, ours.shape) != (right.dtype.name, right.shape):
         raise onnx_file.mistake(
-            f"TVM gives an output the shape {shape}, and onnxruntime {right.shape}; {advice}"
+            f"TVM makes its output {name} {ours.dtype} {[*ours.shape]}, and onnxruntime "
+            f"{right.dtype} {[*right.shape]}; export it with another opset or other operators"
         )
+
+
+def _output(name: str, right: NDArray[Any], is_half: bool) -> Argument:
     if right.dtype.kind != "f":
         return Argument(name, np.asarray(~right), right)
     wide = right.astype(np.result_type(right.dtype, np.float32))
