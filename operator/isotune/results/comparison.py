@@ -73,7 +73,8 @@ def compare(first: TuningRun, second: TuningRun) -> Comparison:
         doubts.append(f"A ran on {', '.join(models[0])}, and B on {', '.join(models[1])}.")
     notes = _other_tools(status_a, status_b)
     if any(is_host(each.kind) for each in (*status_a.devices, *status_b.devices)):
-        notes.append("A CPU may drift between runs by more than this allows for; add --retime.")
+        remedy = "repeat both with isotune run --fresh" if status_a.model else "add --retime"
+        notes.append(f"A CPU may drift between runs by more than this allows for; {remedy}.")
 
     low = high = None
     if (of_worse := _margins(worse)) and (of_better := _margins(better)):

@@ -5,6 +5,7 @@ import pytest
 from isotune.ledger import claims, finals, trials
 from isotune.protocol.messages import ClaimRequest, FinalsReport, Report, Stage
 from isotune.results.status import Placement, status_of
+from isotune.results.whole_model import latencies
 from isotune.schema.problems import Dimension, Problem, ProblemSet
 from isotune.schema.table import ModelStatus
 from isotune.schema.trial import NO_ANSWERS, Candidate
@@ -74,3 +75,12 @@ def test_a_failed_model_fails_the_run_until_it_is_revised(tuned):
 def test_a_disturbed_model_is_not_called_isolated(tuned):
     status = end(*tuned, model=FOUND.model_copy(update={"isolation": "Disturbed"}))
     assert status.condition("Isolated").reason == "Disturbed"
+
+
+def test_the_status_says_who_is_faster_and_names_what_was_not_tuned(tuned):
+    status = end(*tuned, model=FOUND.model_copy(update={"untunable": ["take_7"]}))
+    on_a_cpu = [each.model_copy(update={"kind": "cpu"}) for each in status.devices]
+    said = dict(latencies(status.model_copy(update={"devices": on_a_cpu})))
+    assert said["onnxruntime"].endswith("so onnxruntime is 2.00x faster")
+    assert said["Untuned"].endswith("so the tuned model is 1.50x faster")
+    assert any("TVM can't tune take_7" in each for each in status.warnings)

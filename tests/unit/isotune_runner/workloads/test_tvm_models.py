@@ -206,3 +206,9 @@ def test_an_input_that_holds_no_numbers_is_named(tmp_path, declared, said):
     file = save(tmp_path / "m.onnx", [node("Identity", ["x"], ["y"])], {"x": declared}, ["y"])
     with pytest.raises(WorkloadError, match=said):
         load(file)
+
+
+def test_a_long_name_ends_at_an_operator_and_leaves_room_in_the_table(tmp_path):
+    nodes = [node("Sigmoid", [f"x{n or ''}"], [f"x{n + 1}"]) for n in range(8)]
+    [subgraph] = load(save(tmp_path / "m.onnx", nodes, VECTOR, ["x8"])).graph.subgraphs
+    assert subgraph.name == "sigmoid_sigmoid_sigmoid_0"

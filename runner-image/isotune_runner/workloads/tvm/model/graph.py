@@ -21,7 +21,8 @@ from isotune_runner.workloads.tvm.model.onnx_file import Shapes, mistake, with_t
 from isotune_runner.workloads.tvm.scheduling.computation import TensorParameter
 from isotune_runner.workloads.tvm.scheduling.messages import summarize
 
-_LONGEST_NAME = 40
+# So that isotune table fits 80 columns.
+_LONGEST_NAME = 30
 _DTYPES = re.compile(r"bool|float(16|32|64)|u?int(8|16|32|64)")
 _DYNAMIC = ("Compress", "If", "Loop", "NonMaxSuppression", "NonZero", "Scan", "Unique")
 _OTHERS = "export the model without it"
@@ -138,7 +139,9 @@ class _Reader:
         if number == len(known):
             operators = [re.sub(r"\d+$", "", each) for each in name.split("_")]
             kept = [each for each in operators if each not in ("fused", "fast", "tir")]
-            title = re.sub(r"\W", "", "_".join(kept), flags=re.ASCII)[:_LONGEST_NAME].rstrip("_")
+            title = re.sub(r"\W", "", "_".join(kept), flags=re.ASCII)
+            if len(title) > _LONGEST_NAME:
+                title = title[: _LONGEST_NAME + 1].rsplit("_", 1)[0]
             known.append(Subgraph(f"{title}_{number}", function))
         return number
 
