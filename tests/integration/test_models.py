@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -33,10 +34,10 @@ np.savez("outputs", scores=scores.numpy(), x1=x1.numpy())
 """
 
 
-def model_run(trials, kind="cpu", shapes=SHAPES, **spec):
+def model_run(trials, kind="cpu", shapes=SHAPES, count=1, **spec):
     workload = {"tvm": {"model": "model.onnx"} | ({"inputShapes": shapes} if shapes else {})}
     spec = {"measurement": {"finalists": 0, "maxSamples": 6}} | spec
-    search, device = {"maxTrials": trials}, {"kind": kind}
+    search, device = {"maxTrials": trials}, {"kind": kind, "count": count}
     return manifest("model", workload=workload, search=search, device=device, **spec)
 
 
@@ -126,6 +127,33 @@ def test_a_small_budget_gives_a_model_that_runs(tmp_path, kind, trials):
 def test_two_runs_are_compared_by_their_whole_latency(tuned):
     shell, status = tuned
     assert shell.json("compare", "model@1", "model@1")["a"]["value"] == status["model"]["value"]
+    assert "--retime" not in shell("compare", "model@1", "model@1")[0]
+
+
+def test_an_interrupted_run_goes_on_to_a_model_that_runs(tmp_path):
+    shell, file = Shell(tmp_path), onnx_models.encoder(tmp_path / "model.onnx")
+    with shell.start("run", shell.write(model_run(500))) as process:
+        assert any("trial " in line for line in process.stderr)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.communicate()[1]
+    export = ("export", "model", "--format", "best", "--out", "best")
+    assert "has not succeeded" in shell(*export, code=1)[1]
+
+    before = shell.json("trials", "model")
+    status = shell.json("run", shell.write(model_run(len(before) + 2)))["status"]
+    assert status["trials"]["total"] == len(before) + 2
+    after = {each["key"]: each["value"] for each in shell.json("trials", "model")}
+    assert all(after[each["key"]] == each["value"] for each in before)
+    shell(*export)
+    assert_runs(tmp_path / "best", RUN_IT, file, TOKENS)
+
+
+def test_two_runners_share_one_model(tmp_path):
+    shell = Shell(tmp_path)
+    onnx_models.encoder(tmp_path / "model.onnx")
+    status = shell.json("run", shell.write(model_run(30, count=2)))["status"]
+    assert [each["trials"] > 0 for each in status["devices"]] == [True, True]
+    assert status["model"]["value"] > 0
 
 
 def test_a_model_that_tvm_reads_otherwise_is_refused_before_any_trial(tmp_path):
