@@ -14,6 +14,7 @@ from isotune.protocol.subcommands import ExportResult, ModelExport
 from isotune.schema.workloads.tvm import TvmWorkload
 from isotune_runner.build.program import Program
 from isotune_runner.devices.base import DeviceInfo
+from isotune_runner.devices.opencl import pocl_cpu_name
 from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
 from isotune_runner.workloads.exported_launches import described
 from isotune_runner.workloads.tvm.model import indices, onnx_file
@@ -113,6 +114,8 @@ def _write_compiled(
     (folder / binary).write_bytes(program.binary)
     np.savez(folder / "weights.npz", allow_pickle=False, **graph.weights)
     shutil.copy(_HERE / "exported/model.py", folder)
+    if kind == "opencl":
+        shutil.copy(pocl_cpu_name.__file__, folder)
     note = "to run it: from model import Model; outputs = Model()(**inputs)"
     return ExportResult(details={"target": json.loads(str(model.target)), **ends}, notes=[note])
 

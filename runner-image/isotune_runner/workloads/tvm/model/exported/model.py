@@ -10,6 +10,7 @@ An input that is used as an index must be in range. Indices that the model compu
 import ctypes
 import json
 import math
+import runpy
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -89,6 +90,8 @@ class _OpenCl:
         import pyopencl
 
         self._cl, self._context = pyopencl, pyopencl.create_some_context(interactive=False)
+        correction = runpy.run_path(str(binary.with_name("pocl_cpu_name.py")))
+        correction["correct_cpu_name"](self._context.devices[0])
         self._queue = pyopencl.CommandQueue(self._context)
         self._program = pyopencl.Program(self._context, binary.read_text()).build(plan["options"])
 
