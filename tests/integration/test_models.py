@@ -156,6 +156,13 @@ def test_two_runners_share_one_model(tmp_path):
     assert status["model"]["value"] > 0
 
 
+def test_sizes_that_no_memory_holds_are_refused(tmp_path):
+    shell = Shell(tmp_path)
+    onnx_models.encoder(tmp_path / "model.onnx")
+    run = model_run(1, shapes={"token.ids": [10**7, 10**7]})
+    assert "inputShapes: the model's tensors don't fit" in shell("run", shell.write(run), code=2)[1]
+
+
 def test_a_model_that_tvm_reads_otherwise_is_refused_before_any_trial(tmp_path):
     """With no tolerance, the polynomial for erf is not onnxruntime's."""
     shell, inputs = Shell(tmp_path), {"x": (onnx_models.FLOAT, [64, 64])}

@@ -212,3 +212,10 @@ def test_a_long_name_ends_at_an_operator_and_leaves_room_in_the_table(tmp_path):
     nodes = [node("Sigmoid", [f"x{n or ''}"], [f"x{n + 1}"]) for n in range(8)]
     [subgraph] = load(save(tmp_path / "m.onnx", nodes, VECTOR, ["x8"])).graph.subgraphs
     assert subgraph.name == "sigmoid_sigmoid_sigmoid_0"
+
+
+def test_a_chain_of_polynomials_is_parted_so_that_it_compiles(tmp_path):
+    nodes = [node(("Erf", "Tanh")[n % 2], [f"x{n or ''}"], [f"x{n + 1}"]) for n in range(6)]
+    file = save(tmp_path / "m.onnx", nodes, VECTOR, ["x6"])
+    assert len(load(file).graph.calls) > 2
+    assert_as_onnxruntime(file, {"x": np.linspace(-2, 2, 8, dtype="f4")})

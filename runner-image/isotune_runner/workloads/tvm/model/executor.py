@@ -120,7 +120,11 @@ class ModelExecutor(TvmExecutor):
 
 def _call(model: Any, function: str, *arguments: Any) -> Any:
     """By name, since the runner's main process must not import TVM."""
-    return pkgutil.resolve_name(f"{__package__}.reference:{function}")(model, *arguments)
+    try:
+        return pkgutil.resolve_name(f"{__package__}.reference:{function}")(model, *arguments)
+    except MemoryError as error:
+        said = f"the model's tensors don't fit in memory ({error}); give smaller sizes"
+        raise onnx_file.mistake(said, "inputShapes") from None
 
 
 async def start(context: ExecutorContext) -> ModelExecutor:

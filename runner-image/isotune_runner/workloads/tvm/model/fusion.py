@@ -19,6 +19,8 @@ from tvm.relax.frontend.onnx import from_onnx
 _REDUCTIONS = ("mean", "sum", "variance", "nn.softmax", "nn.avg_pool2d", "nn.adaptive_avg_pool2d")
 _POLYNOMIALS = ("erf",)
 _PRODUCTS = ("matmul", "nn.conv2d")
+_MOST_NESTED = 2
+_INJECTIVE, _OPAQUE = 2, 8  # Of TVM's kinds of operator.
 
 
 def fused(model: Any, shapes: Mapping[str, Sequence[int]], panel: int) -> Any:
@@ -39,6 +41,7 @@ def fused(model: Any, shapes: Mapping[str, Sequence[int]], panel: int) -> Any:
         passes.DeadCodeElimination(),
         passes.AnnotateTIROpPattern(),
         passes.FoldConstant(),
+        _parting_polynomials,
         passes.FuseOps(),
         passes.FuseTIR(),
         passes.RewriteDataflowReshape(),
@@ -113,6 +116,24 @@ def _transposing_constants(module: Any) -> Any:
 
     pattern = dpl.is_op("relax.permute_dims")(dpl.is_const())
     module["main"] = dpl.rewrite_call(pattern, transposed, module["main"])
+    return module
+
+
+def _parting_polynomials(module: Any) -> Any:
+    """TVM inlines a fused polynomial into each term of the next, and never finishes four."""
+    depths: dict[Any, int] = {}
+    for binding in [each for block in module["main"].body.blocks for each in block.bindings]:
+        call = binding.value
+        if getattr(getattr(call, "op", None), "name", "") != "relax.call_tir":
+            continue
+        name, function = call.args[0], module[call.args[0]]
+        if int(function.attrs.get("op_pattern", _OPAQUE)) > _INJECTIVE:
+            continue
+        depth = max((depths.get(each, 0) for each in call.args[1].fields), default=0)
+        depth += "fast_" in name.name_hint
+        if depth > _MOST_NESTED:
+            module[name], depth = function.with_attr("op_pattern", _OPAQUE), 0
+        depths[binding.var] = depth
     return module
 
 
