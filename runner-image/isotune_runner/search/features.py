@@ -30,6 +30,7 @@ class Features:
         self.owners: list[int] = []
         """For each column, its place in `aspects`."""
         self._parts: list[tuple[int, Axis, Array | None]] = []
+        self._rarities: list[tuple[int, Array]] = []
         for at, axis in enumerate(axes):
             if axis.count == 1:
                 continue
@@ -38,6 +39,8 @@ class Features:
             for aspect, block in blocks.items():
                 self.owners += [len(self.aspects)] * block.shape[1]
                 self.aspects.append(aspect)
+            if (powers := blocks.get(FeatureKind.POWER_OF_TWO)) is not None:
+                self._rarities.append((at, powers[:, 0] * (1 - powers.mean())))
             table = np.hstack(list(blocks.values())) if is_tabulated else None
             self._parts.append((at, axis, table))
 
@@ -49,6 +52,11 @@ class Features:
             else:
                 blocks.append(table[points[:, at].astype(np.intp)])
         return np.hstack(blocks)
+
+    def powers_of_two(self, points: Array) -> Array:
+        """How many each point has. One counts for more if its parameter has few of them."""
+        counted = (table[points[:, at].astype(np.intp)] for at, table in self._rarities)
+        return sum(counted, np.zeros(len(points)))
 
 
 def is_smooth(axis: Axis) -> bool:

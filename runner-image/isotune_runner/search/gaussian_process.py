@@ -50,9 +50,13 @@ class Settings:
 
 
 class GaussianProcess:
-    def __init__(self, aspects: Sequence[FeatureKind], owners: Sequence[int]) -> None:
+    def __init__(
+        self, aspects: Sequence[FeatureKind], owners: Sequence[int], slope: float = 0
+    ) -> None:
+        """`slope` is the prior variance of a linear trend in each feature."""
         self._owners = np.array(owners, dtype=np.intp)
-        self._trends = np.array([aspects[each] is FeatureKind.EARLIER_RUN for each in owners], bool)
+        slopes = [_TREND if aspects[each] is FeatureKind.EARLIER_RUN else slope for each in owners]
+        self._slopes = np.array(slopes, np.float32)
         share = min(1.0, _ASPECTS / max(len(aspects), 1))
         self._settings = Settings([*(_WEIGHTS[each] * share for each in aspects), _SIGNAL, _NOISE])
 
@@ -80,7 +84,7 @@ class GaussianProcess:
         """The mean and the deviation."""
         across = self._across(features)
         explained = across @ self._whitener.T
-        variance = self._signal() + _TREND * (1 + (features[:, self._trends] ** 2).sum(axis=1))
+        variance = self._signal() + _TREND + features**2 @ self._slopes
         variance -= np.einsum("ij,ij->i", explained, explained)
         return across @ self._coefficients.astype(np.float32), np.sqrt(np.maximum(variance, 1e-6))
 
@@ -111,8 +115,8 @@ class GaussianProcess:
         covariance = decay * distance
         covariance += decay
         covariance += _TREND
-        if self._trends.any():
-            covariance += (_TREND * these[:, self._trends]) @ those[:, self._trends].T
+        if self._slopes.any():
+            covariance += (these * self._slopes) @ those.T
         return covariance, distance, decay
 
     def _gradient(self, features: Array, scores: Array) -> Array:

@@ -22,9 +22,15 @@ from isotune_runner.search.warm_start import EarlierRun, History, translate
 
 _log = logging.getLogger(__name__)
 
-# Trials before the model is asked: at random, or an earlier run's best.
-_OPENING = 8
+# Trials before the model is asked: drawn, or an earlier run's best.
+_OPENING = 12
 _BORROWED = 16
+# Hardware favours powers of two. So the opening takes the point with most among so many draws, and
+# each multiplies a gain by up to e to this power, which fades once there are so many trials.
+_DRAWS, _FAVOUR, _FADES = 16, 2.0, 20
+_JITTER = 0.3
+# What a value does by itself carries over to configurations far from any trial.
+_SLOPE = 0.1
 # Each choice is among the neighbours of the best trials, a random sample, and the last choice's
 # runners-up with their neighbours. So its cost depends on neither the space nor the run's length.
 _CENTRES = 4
@@ -63,6 +69,7 @@ class ModelSearch:
         self._process = GaussianProcess(
             aspects + [FeatureKind.EARLIER_RUN] * len(self._earlier),
             owners + [len(aspects) + at for at in range(len(self._earlier))],
+            0 if self._earlier else _SLOPE,
         )
         if self._earlier:
             self._process.inherit([run.process for run in self._earlier])
@@ -112,6 +119,9 @@ class ModelSearch:
                 order = np.argsort(-gains, kind="stable")
                 self._runners_up = pool[order[1 : 1 + _RUNNERS_UP]]
                 return np.array(pool[order[0]])
+        if known < _OPENING and len(drawn := self._new(self._points.draw(self._rng, _DRAWS))):
+            powers = self._features.powers_of_two(drawn)
+            return np.array(drawn[(powers + _JITTER * self._rng.random(len(drawn))).argmax()])
         return next(self._shuffled, None)
 
     def _pool(self, ranked: Array) -> Array:
@@ -158,6 +168,9 @@ class ModelSearch:
         mean, deviation = self._process.predict(described := self._describe(pool))
         own = described[:, : described.shape[1] - len(self._earlier)]
         gains: Array = expected_gain(mean, deviation, best) * self._costs.worth(own)
+        if not self._earlier:  # Or else those runs have shown which values are good.
+            powers, fading = self._features.powers_of_two(pool), min(_FADES / len(points), 1)
+            gains *= np.exp(_FAVOUR * fading * (powers - powers.max()))
         if (worked := self._evidence.worked()).mean() < 1 - _MANY_FAILURES:
             order, nowhere = np.argsort(-scores, kind="stable"), np.zeros((len(worked), 0))
             self._failures.fit(2 * features[order][:, self._sizes] - 1, nowhere, worked[order])

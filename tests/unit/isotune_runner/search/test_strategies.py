@@ -154,6 +154,18 @@ def test_the_model_searches_a_space_too_large_to_list():
     assert least(run(strategy("model", huge()), huge(), distance, 80)) < 30
 
 
+def test_the_model_begins_with_powers_of_two_but_finds_an_optimum_that_has_none():
+    space = configurations(a=[*range(1, 31)], b=[*range(1, 31)], m=["x", "y", "z"])
+    powers = []
+    for seed in range(5):
+        history = run(
+            strategy("model", space, seed), space, lambda p: bowl(p | {"b": p["b"] - 5}), 120
+        )
+        powers += [p["a"].bit_count() == 1 for p, _ in history[1:8]]
+        assert least(history) == 0
+    assert statistics.fmean(powers) > 0.4  # At random it would be a sixth.
+
+
 def test_the_model_learns_from_failures():
     history = run(strategy("model", WIDE), WIDE, lambda p: bowl(p) if p["a"] > 18 else None, 60)
     # At random, 30 of these would fail.
