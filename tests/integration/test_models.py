@@ -8,10 +8,12 @@ import sys
 
 import numpy as np
 import pytest
+from aiohttp import web
 
 from isotune.schema.trial import Candidate
 from isotune_runner.workloads.tvm.scheduling import recipes
 from tests.support import onnx_models
+from tests.support.builder_pods import Site
 from tests.support.runs import manifest
 from tests.support.shell import Shell
 
@@ -154,6 +156,25 @@ def test_two_runners_share_one_model(tmp_path):
     status = shell.json("run", shell.write(model_run(30, count=2)))["status"]
     assert [each["trials"] > 0 for each in status["devices"]] == [True, True]
     assert status["model"]["value"] > 0
+
+
+async def test_a_builder_pod_compiles_a_models_subgraphs(tmp_path, monkeypatch):
+    monkeypatch.setenv("ISOTUNE_BUILD_CACHE", "")
+    onnx_models.encoder(file := tmp_path / "model.onnx")
+    run, built = model_run(60, builders={"count": 1}), []
+    run["spec"]["workload"]["tvm"]["model"] = str(file)
+
+    @web.middleware
+    async def noting(request, handler):
+        reply = await handler(request)
+        built.extend(json.loads(reply.body).get("entries", ()) if request.path == "/build" else ())
+        return reply
+
+    async with Site(tmp_path, run) as site:
+        await site.add_pod(middleware=noting)
+        trials, summary = await site.tune()
+    assert built and len(trials) == 60 and summary.table.model.value > 0
+    assert not [each for each in summary.warnings if "builder" in each]
 
 
 def test_sizes_that_no_memory_holds_are_refused(tmp_path):
