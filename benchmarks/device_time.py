@@ -24,7 +24,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import cycle, islice
+from itertools import accumulate, cycle, islice
 from pathlib import Path
 
 from benchmarks.device_time_replayed import INFO, InProcess, ReplayedGpu
@@ -39,6 +39,7 @@ from isotune_runner.measure.device_session import Setting
 from isotune_runner.measure.executor import ExecutorContext
 from isotune_runner.measure.loaded_program import BuiltProgram
 from isotune_runner.measure.measurer import Measurer
+from isotune_runner.measure.statistics import FEWEST_FOR_AN_INTERVAL
 from isotune_runner.processes.pauses import PausableProcesses
 from isotune_runner.search.choice import make
 
@@ -61,6 +62,9 @@ class Tune:
     launches: int
     unrecorded: float
     """Estimated seconds of flushes and probes."""
+    least: float
+    """Seconds for the checked launches, a probe after each, waking, and the samples of one interval
+    for each new best and each finalist. No rule for pruning could save any of these."""
     peer: float
     near: tuple[bool, bool, bool]
     """Whether the winner is within 1% of the best tried: by the median of all raw samples, the
@@ -123,7 +127,10 @@ async def tune(
         space.seconds[winner] <= _NEAR * min(space.seconds[key] for key in tried),
     )
     unrecorded = gpu.flushes * _FLUSH_SECONDS + gpu.stretches * _PROBE_SECONDS
-    return Tune(parts, gpu.launches, unrecorded, sum(peer.values()), near)
+    records = set(accumulate((medians[key] for key in tried), min))
+    intervals = FEWEST_FOR_AN_INTERVAL * sum([*records, *map(medians.__getitem__, lineup)])
+    least = parts["checked launch"] + len(tried) * _PROBE_SECONDS + parts["waking"] + intervals
+    return Tune(parts, gpu.launches, unrecorded, least, sum(peer.values()), near)
 
 
 def _saving(tunes: Sequence[Tune]) -> float:
@@ -139,6 +146,7 @@ def _line(title: str, tunes: Sequence[Tune]) -> None:
         f"{geometric(each.seconds for each in tunes):.2f}",
         f"**{_saving(tunes):.2f}** ({min(savings):.1f} to {max(savings):.1f})",
         f"{geometric(each.peer / (each.seconds + each.unrecorded) for each in tunes):.2f}",
+        f"{geometric(each.peer / each.least for each in tunes):.2f}",
         f"{mean(each.launches for each in tunes):.0f}",
         *(f"{mean(each.parts[part] / each.seconds for each in tunes):.0%}" for part in _PARTS),
         *(f"{sum(each.near[n] for each in tunes)}/{len(tunes)}" for n in range(3)),
@@ -151,7 +159,7 @@ def report(
 ) -> bool:
     idle = f", idle for {pause:g} s before each" if pause else ""
     titles = [f"{strategy}, {budget} trials{idle}", "peer, s", "ours, s", "times less"]
-    titles += ["with flushes and probes", "launches", *_PARTS]
+    titles += ["with flushes and probes", "at the floor", "launches", *_PARTS]
     titles += ["winner within 1%", "the peer's", "ours, by recorded time"]
     print(f"\n| {' | '.join(titles)} |\n{'|---' * len(titles)}|")
     by_space = []
