@@ -51,7 +51,7 @@ async def busy_share(folder: Path, pods: int, each: int, trials: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--trials", type=int, default=2000)
     trials = parser.parse_args().trials
     print("| pods of 8 builders | trials | seconds | s a build | ms a timing | device busy |")
     print("|---" * 6 + "|")

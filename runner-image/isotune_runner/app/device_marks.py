@@ -27,3 +27,9 @@ class DeviceMarks:
                 yield
         finally:
             self._keys.discard(candidate.key)
+
+    async def sent(self) -> None:
+        """The device waits for a mark, so other calls to the ledger should let it go first."""
+        await asyncio.sleep(0)  # A trial that has just got the device has yet to begin its mark.
+        async with self._turn:
+            pass

@@ -23,6 +23,7 @@ from isotune.schema.trial import Candidate
 from isotune_runner.app import machine_faults
 from isotune_runner.app.announcer import Announcer
 from isotune_runner.app.derived_metrics import DerivedMetrics
+from isotune_runner.app.device_marks import DeviceMarks
 from isotune_runner.app.search_process import Searcher
 from isotune_runner.app.wait_reporter import WaitReporter
 from isotune_runner.build.builder_pods import BuilderPods
@@ -47,9 +48,10 @@ class Loop:
         waiting: WaitReporter,
         announcer: Announcer,
         time_account: TimeAccount,
+        marks: DeviceMarks,
         builder_pods: BuilderPods | None = None,
     ) -> None:
-        self._builder_pods = builder_pods
+        self._builder_pods, self._marks = builder_pods, marks
         self._announcer, self._time_account = announcer, time_account
         self._ledger, self._searcher, self._waiting = ledger, searcher, waiting
         self._executor, self._derived, self._limits = executor, derived, limits
@@ -166,7 +168,7 @@ class Loop:
         attempt = partial(self._executor.try_out, candidate, self._limits)
         result = await machine_faults.trial(candidate, attempt)
         result = self._derived(result, candidate.values)
-        await asyncio.sleep(0)  # The next trial's mark goes first, as the device waits for it.
+        await self._marks.sent()
         await self._announcer.pass_on()
         receipt = await self._ledger.report(Report(key=candidate.key, result=result))
         self._reported.add(candidate.key)

@@ -130,6 +130,7 @@ class Runner:
             described = TypeAdapter(DeviceInfo).dump_json(device).decode()
             pods = BuilderPods(registration.build_key, described, cache.scope)
         waiting = WaitReporter(self.ledger, self.time_account)
+        marks = DeviceMarks(self.ledger, self.time_account)
         context = ExecutorContext(
             definition,
             registration.limits,
@@ -142,7 +143,7 @@ class Runner:
             workers,
             builders,
             waiting,
-            DeviceMarks(self.ledger, self.time_account),
+            marks,
             self.time_account,
             cache,
             pods,
@@ -184,6 +185,7 @@ class Runner:
             waiting,
             announcer,
             self.time_account,
+            marks,
             pods,
         )
 

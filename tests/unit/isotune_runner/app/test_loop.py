@@ -9,6 +9,7 @@ from isotune.protocol.messages import Announcement, Definition, Limits, Stage
 from isotune.schema.trial import Candidate, Device, Standing
 from isotune_runner.app.announcer import Announcer
 from isotune_runner.app.derived_metrics import DerivedMetrics
+from isotune_runner.app.device_marks import DeviceMarks
 from isotune_runner.app.loop import Loop
 from isotune_runner.processes.time_account import TimeAccount
 from tests.support.runs import Scene, result
@@ -22,6 +23,7 @@ class Rig:
     def __init__(self, folder, **spec):
         self.scene, self.file = Scene(folder, budget=2, **spec), folder / "ledger.db"
         self.who, self.tried, self.warnings = self.scene.join("a"), [], []
+        self.marks = DeviceMarks(self, TimeAccount())
 
     async def announce(self, announcement):
         return self.scene.ledger.do(runners.announce, self.who, announcement)
@@ -49,7 +51,9 @@ class Rig:
         ready = Announcement(device=device, node="node", checked_against="NumPy")
         announcer = Announcer(self, ready, lambda: self.warnings)
         derived = DerivedMetrics(Definition.of(self.scene.run.spec, {}, "cpu"))
-        loop = Loop(self, searcher, self, derived, first, limits, waiting, announcer, sheet)
+        loop = Loop(
+            self, searcher, self, derived, first, limits, waiting, announcer, sheet, self.marks
+        )
         await asyncio.wait_for(loop.run(), 10)
 
 
@@ -109,3 +113,24 @@ async def test_warnings_from_trials_and_finals_are_there_when_the_run_ends(tmp_p
     await Doubting(tmp_path, finalists=2).run()
     assert at_the_end[0].stage is Stage.FINISHED
     assert at_the_end[0].warnings == ["about p", "about q", "about the finals"]
+
+
+async def test_a_report_waits_for_the_mark_that_the_device_waits_for(tmp_path):
+    calls, device = [], asyncio.Lock()
+
+    class Marking(Rig):
+        async def try_out(self, candidate, limits):
+            async with device, self.marks(candidate):
+                return await super().try_out(candidate, limits)
+
+        async def mark(self, marks):
+            for _ in range(10):
+                await asyncio.sleep(0)
+            calls.append(f"marked {marks.keys[0]}")
+
+        async def report(self, report):
+            calls.append(f"reporting {report.key}")
+            return await super().report(report)
+
+    await Marking(tmp_path).run()
+    assert calls[:3] == ["marked p", "marked q", "reporting p"]
