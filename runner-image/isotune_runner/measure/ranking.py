@@ -17,7 +17,7 @@ _SHARP = math.log(1.01)
 # The first look only sends off those that are out of reach.
 _FIRST_VERDICT, _MOST_ROUNDS = 10, 60
 _LOOKS = (FEWEST_FOR_AN_INTERVAL, *range(_FIRST_VERDICT, _MOST_ROUNDS + 1, 5))
-_BETWEEN_VISITS = 10
+_BETWEEN_VISITS, _FAR_BEHIND = 10, 20
 
 
 class Ranking:
@@ -41,7 +41,7 @@ class Ranking:
         orders = []
         for number in range(played + 1, look + 1):
             # The one to beat keeps coming back. Once it has lost, a slow one need not set the pace.
-            due = self._playing | (set() if number % _BETWEEN_VISITS else self._to_beat)
+            due = self._playing | (set() if number % _BETWEEN_VISITS else self._visitors())
             keys = [key for key in self.keys if key in due]
             orders.append(self._random.sample(keys, len(keys)))
         return orders
@@ -69,6 +69,12 @@ class Ranking:
         if (leader := self._leader()) is None:
             return set()
         return {key for key in self.keys if not _differs(self._against(key, leader))}
+
+    def _visitors(self) -> set[str]:
+        """Drift is little beside the lead over one that is this slow."""
+        first = self._rounds[0] if self._rounds else {}
+        most = _FAR_BEHIND * min(first.values(), default=0)
+        return {key for key in self._to_beat if first.get(key, 0) <= most}
 
     def _look(self) -> None:
         leader, undecided = self._leader(), False

@@ -73,6 +73,11 @@ def test_a_loser_leaves_early_but_the_default_keeps_coming_back():
     assert "default" in turns[-13:]
 
 
+def test_a_default_that_is_far_behind_gets_only_an_interval():
+    standings, _ = finals({"a": 0.004, "b": 0.0041, "default": 0.2}, seed=1)
+    assert len(standings["default"].result.samples) == 6 < len(standings["a"].result.samples)
+
+
 def test_a_ratio_that_is_sharply_known_at_the_edge_of_a_tie_ends_the_finals():
     ranking = Ranking([Candidate(key="a"), Candidate(key="b")])
     ratios = cycle([1.024, 1.028])
