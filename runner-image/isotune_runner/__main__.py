@@ -24,7 +24,9 @@ def main() -> int:
     run.add_argument(
         "--granted", action="store_true", help="outside a pod: read a configuration first"
     )
-    run.add_argument("--preload", metavar="MODULE", help="for builders to import meanwhile")
+    run.add_argument(
+        "--early", type=int, metavar="FD", help="before that, read a query, and answer it there"
+    )
     subparsers.add_parser("serve", help="compile for a run's runners, as a builder pod")
     arguments = parser.parse_args()
 
@@ -40,16 +42,17 @@ def main() -> int:
         from isotune_runner.app.builder_pod import serve
 
         return serve()
-    return _run(arguments.granted, arguments.preload)
+    return _run(arguments.granted, arguments.early)
 
 
-def _run(allocated: bool, preload: str | None) -> int:
+def _run(allocated: bool, survey: int | None) -> int:
     from isotune_runner.processes import parents
 
     with parents.one_thread():
         with lasting(), without_certificates() if allocated else contextlib.nullcontext():
+            from isotune_runner.app import early_start
             from isotune_runner.app.run_command import work
-        allocation, early = None, parents.forked(preload) if preload else None
+        allocation, early = None, None if survey is None else early_start.begin(survey)
         if allocated:
             runner_config = RunnerConfig.model_validate_json(sys.stdin.readline())
             allocation = runner_config.allocation

@@ -2,7 +2,6 @@
 
 from isotune import terminal
 from isotune.runs.errors import INTERRUPTED
-from isotune.runs.manifests import exact_size
 from isotune.runs.start import run_locally
 
 
@@ -21,6 +20,7 @@ def submit_file(
     file: str, namespace: str | None, context: str | None, *, watch: bool, as_json: bool
 ) -> int:
     from isotune.cli.last_screen import conclude
+    from isotune.runs.manifests import exact_size
     from isotune.runs.sources import public_json
     from isotune.runs.submission import follow, submit
     from isotune.terminal import printing

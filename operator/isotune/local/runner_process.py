@@ -1,15 +1,23 @@
-"""A local runner's process. It starts before it has a device, to import while the caller does."""
+"""A local runner's process. It starts before it has a device, to import while the caller does.
+
+So this module loads no model.
+"""
 
 import contextlib
 import os
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from isotune.host import cores
-from isotune.local.subcommands import RUNNER
-from isotune.protocol.subcommands import RunnerConfig
+
+if TYPE_CHECKING:
+    from isotune.protocol.subcommands import EarlyStart, RunnerConfig
+
+# -P: a file in the user's folder must not shadow a module.
+RUNNER = (sys.executable, "-P", "-m", "isotune_runner")
 
 _STOPPING_SECONDS = 10
 _OUTPUT_KEPT = 4096
@@ -22,19 +30,24 @@ class RunnerProcess:
         self,
         environment: Mapping[str, str],
         pass_fds: Sequence[int] = (),
-        preload: str | None = None,
+        *,
+        early: bool = False,
     ) -> None:
-        self._printed = b""
-        self._process = subprocess.Popen(
-            [*RUNNER, "run", "--granted", *(["--preload", preload] if preload else [])],
-            pass_fds=pass_fds,
-            env=environment,
-            stdin=subprocess.PIPE,
-            # Not a file, or a full disk would lose the words that say so.
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
+        """An `early` one is told to `begin` before it is told to `work`."""
+        self.environment, self._printed = environment, b""
+        ours, theirs = os.pipe()
+        self._survey = os.fdopen(ours, "rb")
+        with os.fdopen(theirs, "wb"):
+            self._process = subprocess.Popen(
+                [*RUNNER, "run", "--granted", *(["--early", str(theirs)] * early)],
+                pass_fds=[*pass_fds, *[theirs] * early],
+                env=environment,
+                stdin=subprocess.PIPE,
+                # Not a file, or a full disk would lose the words that say so.
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
         assert self._process.stdout
         self._output = self._process.stdout
         os.set_blocking(self._output.fileno(), False)
@@ -48,8 +61,16 @@ class RunnerProcess:
         assert self._process.stdin
         self._process.stdin.close()
         self._output.close()
+        self._survey.close()
 
-    async def work(self, runner_config: RunnerConfig) -> tuple[int, str]:
+    def begin(self, start: "EarlyStart") -> None:
+        self._say(start.model_dump_json())
+
+    def survey(self) -> bytes:
+        """Waits for the answer to the query that `begin` sent. Empty if its process died."""
+        return self._survey.readline()
+
+    async def work(self, runner_config: "RunnerConfig") -> tuple[int, str]:
         """Returns its exit code, and the last that it printed. If cancelled, it stops it first."""
         import asyncio  # Slow, and the process is not to wait for that.
 
@@ -58,9 +79,7 @@ class RunnerProcess:
         cores.move(
             process.pid, cores.untaken(allocation.spare) or allocation.cores or allocation.spare
         )
-        assert process.stdin
-        with contextlib.suppress(BrokenPipeError):
-            os.write(process.stdin.fileno(), f"{runner_config.model_dump_json()}\n".encode())
+        self._say(runner_config.model_dump_json())
         # A thread of its own, as the loop's pool may have fewer than there are runners.
         waiter = ThreadPoolExecutor(1)
         ended = asyncio.wrap_future(waiter.submit(process.wait))
@@ -77,6 +96,11 @@ class RunnerProcess:
                 loop.remove_reader(self._output)
         self._read()
         return code, self._printed.decode(errors="replace")
+
+    def _say(self, line: str) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(BrokenPipeError):
+            os.write(self._process.stdin.fileno(), f"{line}\n".encode())
 
     def _read(self) -> bool:
         """Returns whether more may come."""

@@ -2,20 +2,17 @@
 
 import contextlib
 import subprocess
-import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from isotune.host import cores
+from isotune.local.runner_process import RUNNER
 from isotune.protocol.subcommands import DeviceQuery, Discovery, Refusal
 from isotune.schema.model import Model
 from isotune.schema.spec import Spec
-
-# -P: a file in the user's folder must not shadow a module.
-RUNNER = (sys.executable, "-P", "-m", "isotune_runner")
 
 _Answer = TypeVar("_Answer", bound=Model)
 _STOPPING_SECONDS = 10
@@ -27,28 +24,24 @@ class SubcommandFailed(Exception):
         self.bad_input = bad_input
 
 
-def _nothing() -> None:
-    pass
-
-
-def discover_for(
-    spec: Spec, environment: Mapping[str, str], meanwhile: Callable[[], object] = _nothing
-) -> Discovery:
-    query = DeviceQuery(
+def query_for(spec: Spec) -> DeviceQuery:
+    return DeviceQuery(
         kind=spec.device_kind,
         model=None if spec.workload.chosen.is_recorded else spec.device.model,
         whole=spec.isolation.policy == "Strict",
         mps=bool(spec.isolation.allow_mps or spec.workload.chosen.is_recorded),
+        cores=len(cores.allowed()),
     )
-    return discover_devices(query, environment, meanwhile)
 
 
-def discover_devices(
-    query: DeviceQuery, environment: Mapping[str, str], meanwhile: Callable[[], object] = _nothing
-) -> Discovery:
+def discover_for(spec: Spec, environment: Mapping[str, str]) -> Discovery:
+    return discover_devices(query_for(spec), environment)
+
+
+def discover_devices(query: DeviceQuery, environment: Mapping[str, str]) -> Discovery:
     query = query.model_copy(update={"cores": len(cores.allowed())})
     try:
-        return ask("survey", query, Discovery, environment, meanwhile=meanwhile)
+        return ask("survey", query, Discovery, environment)
     except SubcommandFailed as error:
         return Discovery(devices=[], notes=[f"looking for devices failed: {error}"])
 
@@ -60,7 +53,6 @@ def ask(
     environment: Mapping[str, str],
     *,
     aloud: bool = False,
-    meanwhile: Callable[[], object] = _nothing,
 ) -> _Answer:
     """With `aloud`, its progress goes to our standard error."""
     with tempfile.TemporaryFile() as asked:
@@ -78,7 +70,6 @@ def ask(
         )
     with process:
         try:
-            meanwhile()
             printed, said = process.communicate()
         except KeyboardInterrupt:
             process.terminate()

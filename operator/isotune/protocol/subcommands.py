@@ -74,6 +74,15 @@ class DeviceAllocation(Model):
     """An inherited eventfd, if the ledger shares `cores`. The ledger waits while it is zero."""
 
 
+class EarlyStart(Model):
+    """The first line that a runner reads, if it was started before its manifest had been read."""
+
+    query: DeviceQuery
+    """For it to answer as `survey` does, which saves that subcommand's imports."""
+    preload: str | None
+    """A module for its builders to import meanwhile."""
+
+
 class RunnerConfig(Model):
     """What a local runner reads from its standard input, as one line."""
 
