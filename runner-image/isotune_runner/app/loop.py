@@ -118,7 +118,7 @@ class Loop:
     def _shortfall(self, reply: ClaimReply) -> int:
         window, batch = self._executor.window, self._searcher.batch
         if batch > 1:
-            return max(window, batch) if len(self._offers) < window - 1 else 0
+            return max(window, batch) if len(self._offers) < max(window - 1, 1) else 0
         # By the reply's count, which goes with its observations, so that the search knows most.
         return window - len(reply.held) - len(self._offers)
 

@@ -2,7 +2,10 @@
 
 import asyncio
 import io
+from itertools import islice
 from types import SimpleNamespace
+
+import pytest
 
 from isotune.ledger import backup, claims, finals, runners, trials
 from isotune.protocol.messages import Announcement, Definition, Limits, Stage
@@ -18,10 +21,10 @@ from tests.support.runs import Scene, result
 class Rig:
     """Plays the ledger's client and the executor."""
 
-    window, tell = 2, len
+    window, tell, batch, searched = 2, len, 1, ""
 
-    def __init__(self, folder, **spec):
-        self.scene, self.file = Scene(folder, budget=2, **spec), folder / "ledger.db"
+    def __init__(self, folder, budget=2, **spec):
+        self.scene, self.file = Scene(folder, budget=budget, **spec), folder / "ledger.db"
         self.who, self.tried, self.warnings = self.scene.join("a"), [], []
         self.marks = DeviceMarks(self, TimeAccount())
 
@@ -42,8 +45,13 @@ class Rig:
         async def nothing(*_):
             return []
 
+        ahead = (Candidate(key=key) for key in self.searched)
+
+        async def ask(count, _):
+            return [*islice(ahead, count)]
+
         searcher = SimpleNamespace(
-            batch=1, keep_choices=lambda: None, ask=nothing, tell=len, gave_up=False
+            batch=self.batch, keep_choices=lambda: None, ask=ask, tell=len, gave_up=False
         )
         first, limits = [Candidate(key=key) for key in "pq"], Limits.of(self.scene.run.spec)
         waiting, sheet = SimpleNamespace(pass_on=nothing), TimeAccount()
@@ -134,3 +142,12 @@ async def test_a_report_waits_for_the_mark_that_the_device_waits_for(tmp_path):
 
     await Marking(tmp_path).run()
     assert calls[:3] == ["marked p", "marked q", "reporting p"]
+
+
+@pytest.mark.parametrize("window", [1, 2, 4])
+@pytest.mark.parametrize("batch", [1, 2, 8])
+async def test_it_goes_on_asking_whatever_the_window_and_the_batch(tmp_path, window, batch):
+    rig = Rig(tmp_path, budget=14, measurement={"finalists": 0})
+    rig.window, rig.batch, rig.searched = window, batch, "abcdefghijklmn"
+    await rig.run()
+    assert "".join(rig.tried) == "pqabcdefghijkl"
