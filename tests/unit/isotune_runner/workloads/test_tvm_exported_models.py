@@ -67,6 +67,20 @@ def test_each_coordinate_of_an_index_has_its_own_range(tmp_path):
         model(x=x.reshape(2, 5), at=[[2, 4]])
 
 
+def test_outputs_that_are_inputs_constants_or_views_have_their_values(tmp_path):
+    nodes = [node("Relu", ["x"], ["y"]), node("Reshape", ["y", "shape"], ["view"])]
+    weights, inputs = {"shape": np.array([2, 4]), "w": (3,)}, {"x": np.arange(-3, 5, dtype="f4")}
+    file = save(tmp_path / "m.onnx", nodes, {"x": (FLOAT, [8])}, ["y", "view", "x", "w"], weights)
+    np.testing.assert_equal(exported(file)(**inputs), onnx_models.answers(file, inputs))
+
+
+def test_a_transposed_index_is_not_held_to_the_wrong_axis(tmp_path):
+    nodes = [node("Transpose", ["at"], ["rows"]), node("GatherND", ["x", "rows"], ["y"])]
+    inputs, x = {"x": (FLOAT, [2, 5]), "at": (INT64, [2, 2])}, np.arange(10, dtype="f4")
+    model = exported(save(tmp_path / "m.onnx", nodes, inputs, ["y"]))
+    assert [*model(x=x.reshape(2, 5), at=[[1, 0], [4, 3]])["y"]] == [9, 3]
+
+
 def test_a_computed_index_stays_in_its_table_and_tvm_prints_nothing(tmp_path, capfd):
     nodes = [node("Add", ["i", "i"], ["at"]), node("Gather", ["table", "at"], ["y"])]
     table = {"table": np.array([5, 6, 7], "f4")}

@@ -31,13 +31,15 @@ def uses_of(file: str, shapes: onnx_file.Shapes) -> Uses:
     # It fails where it needs a value that is in external data.
     with contextlib.suppress(onnx.shape_inference.InferenceError):
         known |= inferred_shapes(model, shapes)
-    sources, narrowed = {name: name for name in shapes}, set[str]()
+    sources, narrowed, moved = {name: name for name in shapes}, set[str](), set[str]()
     for node in model.graph.node:
         kind, given = node.op_type, {each.name: each.i for each in node.attribute}
         if kind in (*_KEEP_VALUES, "Cast") and node.input[0] in sources:
             sources[node.output[0]] = sources[node.input[0]]
             if node.input[0] in narrowed or (kind == "Cast" and given["to"] not in _INDEX_TYPES):
                 narrowed.add(node.output[0])
+            if node.input[0] in moved or kind == "Transpose":
+                moved.add(node.output[0])
         elif len(node.input) < 2 or not (name := sources.get(node.input[1])):
             continue
         elif kind in ("Div", "Mod"):
@@ -46,7 +48,7 @@ def uses_of(file: str, shapes: onnx_file.Shapes) -> Uses:
             table, extent = known.get(node.input[0]), None
             if table and kind in _ALONG_ONE_AXIS:
                 extent = table[given.get("axis", 0)]
-            elif table and known.get(node.input[1]) == shapes[name]:
+            elif table and known.get(node.input[1]) == shapes[name] and node.input[1] not in moved:
                 extent = table[given.get("batch_dims", 0) :][: shapes[name][-1]]
             if extent is None or node.input[1] in narrowed:
                 found.unbounded.add(name)
