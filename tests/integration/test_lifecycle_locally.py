@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.runs import scripted
+from tests.support.runs import manifest, scripted
 from tests.support.shell import Shell
 
 
@@ -23,3 +23,9 @@ def test_a_deadline_fails_a_local_run_and_a_suspended_one_is_refused(isotune):
 def test_submit_takes_one_namespace(isotune):
     file = isotune.write(scripted("", 1) | {"metadata": {"name": "a", "namespace": "one"}})
     assert "one and two are both given" in isotune("submit", file, "-n", "two", code=2)[1]
+
+
+def test_a_runner_may_print_more_than_a_pipe_holds_as_it_starts(isotune):
+    talkative = {"env": [{"name": "PYTHONVERBOSE", "value": "1"}]}
+    run = manifest(size=8, search={"maxTrials": 2}, device={"kind": "cpu"}, runner=talkative)
+    assert isotune.json("run", isotune.write(run))["status"]["trials"]["total"] == 2

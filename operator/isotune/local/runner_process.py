@@ -5,6 +5,7 @@ So this module loads no model.
 
 import contextlib
 import os
+import select
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -68,6 +69,9 @@ class RunnerProcess:
 
     def survey(self) -> bytes:
         """Waits for the answer to the query that `begin` sent. Empty if its process died."""
+        pipes = [self._survey, self._output]  # A runner whose output was full would never answer.
+        while self._survey not in select.select(pipes, [], [])[0] and self._read():
+            pass
         return self._survey.readline()
 
     async def work(self, runner_config: "RunnerConfig") -> tuple[int, str]:

@@ -25,13 +25,18 @@ class SubcommandFailed(Exception):
 
 
 def query_for(spec: Spec) -> DeviceQuery:
-    return DeviceQuery(
+    query = DeviceQuery(
         kind=spec.device_kind,
         model=None if spec.workload.chosen.is_recorded else spec.device.model,
         whole=spec.isolation.policy == "Strict",
         mps=bool(spec.isolation.allow_mps or spec.workload.chosen.is_recorded),
-        cores=len(cores.allowed()),
     )
+    return _with_cores(query)
+
+
+def _with_cores(query: DeviceQuery) -> DeviceQuery:
+    """The runner's program inherits fewer, if this process has stepped aside."""
+    return query.model_copy(update={"cores": len(cores.allowed())})
 
 
 def discover_for(spec: Spec, environment: Mapping[str, str]) -> Discovery:
@@ -39,9 +44,8 @@ def discover_for(spec: Spec, environment: Mapping[str, str]) -> Discovery:
 
 
 def discover_devices(query: DeviceQuery, environment: Mapping[str, str]) -> Discovery:
-    query = query.model_copy(update={"cores": len(cores.allowed())})
     try:
-        return ask("survey", query, Discovery, environment)
+        return ask("survey", _with_cores(query), Discovery, environment)
     except SubcommandFailed as error:
         return Discovery(devices=[], notes=[f"looking for devices failed: {error}"])
 
