@@ -204,9 +204,8 @@ def _earlier_choices(
     if ordinal >= limits.runners:
         return None  # It takes over in the middle of a search.
     given = registration.definition.model_dump_json(), record.provenance.model_dump_json()
-    return EarlierChoices(
-        cache, (given, registration.earlier, limits.max_trials, limits.runners, ordinal)
-    )
+    bounds = limits.max_trials, limits.runners, limits.timeout, limits.build_timeout
+    return EarlierChoices(cache, (given, registration.earlier, bounds, ordinal))
 
 
 async def _in_a_child(

@@ -125,7 +125,7 @@ class DeviceSession:
     def wake(self, name: str, allowance: float) -> None:
         loaded, on_host = self._on_device(name), self._info.on_host
         seconds, enough = loaded.last_launch, _WAKING_RUN[on_host]
-        if self._loader.interpreted and not on_host and enough <= seconds < allowance:
+        if self._loader.interpreted and enough <= seconds < allowance:
             seconds = loaded.timed_call.run(1)  # The first may have spent its time in a compiler.
         if seconds < min(enough, allowance):
             warm_up.wake(loaded.timed_call, on_host, allowance, self._clock)

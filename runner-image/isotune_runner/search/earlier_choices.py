@@ -16,6 +16,8 @@ _Choices = list[tuple[Candidate, float | None]]
 # The earlier search saw another device if over this share of results differ by over this share.
 _MOST_DIFFERENT, _NOISE = 1 / 3, 1 / 3
 _FEWEST_TO_JUDGE = 8
+# In seconds. A build that was given up is not in the cache, and would hold up the next run too.
+_SLOW_FAILURE = 5.0
 
 
 class EarlierChoices:
@@ -32,9 +34,13 @@ class EarlierChoices:
     def tell(self, observations: Sequence[Observation]) -> None:
         for each in observations:
             self._values[key := each.candidate.key] = each.value
+            if each.value is None and (each.candidate.cost or 0) >= _SLOW_FAILURE:
+                self._chosen.pop(key, None)
             if key in self._earlier:
                 self._compared += 1
                 self._different += _differ(each.value, self._earlier[key])
+                if self._earlier[key] is None and each.value is not None:
+                    self._ahead.clear()  # The earlier search kept away from what works now.
         if self._different > _MOST_DIFFERENT * max(self._compared, _FEWEST_TO_JUDGE):
             self._ahead.clear()
 

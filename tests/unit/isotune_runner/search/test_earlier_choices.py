@@ -45,3 +45,13 @@ def test_results_that_differ_end_it(cache, count, value, goes_on):
     again = EarlierChoices(cache, "search")
     again.tell(told(CHOSEN[:count], value))
     assert bool(again.take(1, ())) == goes_on
+
+
+def test_a_failure_that_works_now_ends_it_and_a_slow_one_is_not_repeated(tmp_path):
+    first, (quick, slow, good) = EarlierChoices(cache := BuildCache(tmp_path), ""), CHOSEN[:3]
+    first.note([quick, slow, good])
+    first.tell(told([quick, slow.model_copy(update={"cost": 5.1})], None) + told([good], 1.0))
+    first.keep()
+    assert EarlierChoices(cache, "").take(9, ()) == [quick, good]
+    (again := EarlierChoices(cache, "")).tell(told([quick], 0.5))
+    assert again.take(9, ()) == []
