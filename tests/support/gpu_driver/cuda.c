@@ -777,6 +777,8 @@ static CUresult run(CUfunction function, struct launch launch, CUstream stream, 
     uint64_t before = nanoseconds(CLOCK_THREAD_CPUTIME_ID);
     enum ending ending = twin->run(&launch);
     uint64_t took = lasts ?: nanoseconds(CLOCK_THREAD_CPUTIME_ID) - before;
+    /* A fast core runs a tiny twin within one tick, which would read as no work at all. */
+    if (!lasts && took < 2000) took = 2000;
     struct object *queue;
     if (!stream || find(STREAM, stream, &queue) || !queue->non_blocking)
         current->held_clock += took;
