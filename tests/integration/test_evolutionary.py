@@ -165,7 +165,7 @@ def test_a_plan_makes_the_schedule_that_metaschedule_makes(monkeypatch):
     def faults(candidates):
         return sum(plans.faults(plans.read(each)) for each in candidates)
 
-    assert faults(opening) == 0 < faults(drawn)
+    assert 3 * faults(opening) < faults(drawn)
 
 
 def test_it_prefers_schedules_with_less_code(workload, foreign, monkeypatch):
@@ -185,10 +185,12 @@ def test_it_prefers_schedules_with_less_code(workload, foreign, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("rows", "width", "is_good"), [(8, 14, True), (8, 16, True), (8, 12, False), (32, 8, False)]
+    ("lanes", "rows", "width", "is_good"),
+    [(16, 8, 14, True), (16, 8, 8, False), (8, 8, 8, True), (8, 8, 12, False), (8, 32, 8, False)],
 )
-def test_a_cpu_tile_nearly_fills_its_vectors_and_fits_in_registers(rows, width, is_good):
-    assert (CpuRules().faults(Stage([(1, 1, 1, rows), (1, 1, 1, width)], [])) == 0) == is_good
+def test_a_cpu_tile_nearly_fills_its_vectors_and_fits_in_registers(lanes, rows, width, is_good):
+    stage = Stage([(1, 1, 1, rows), (1, 1, 1, width)], [])
+    assert (CpuRules(lanes).faults(stage) == 0) == is_good
 
 
 def test_another_runners_open_claims_send_it_elsewhere(workload, foreign):

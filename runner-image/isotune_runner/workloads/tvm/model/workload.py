@@ -19,7 +19,7 @@ from isotune_runner.workloads.tvm.scheduling import cpu_program, gpu_program, re
 from isotune_runner.workloads.tvm.scheduling.computation import Computation, parameters_of
 from isotune_runner.workloads.tvm.scheduling.messages import summarize
 from isotune_runner.workloads.tvm.scheduling.space import ScheduleSpace
-from isotune_runner.workloads.tvm.scheduling.targets import target_for
+from isotune_runner.workloads.tvm.scheduling.targets import lanes_of, target_for
 from isotune_runner.workloads.tvm.scheduling.tiling_rules import PackedCpuRules
 from isotune_runner.workloads.tvm.scheduling.unscheduled import UnscheduledReference
 from isotune_runner.workloads.tvm.scheduling.workload import PerProblem, ScheduledWorkload
@@ -103,6 +103,4 @@ class ScheduledModel(PerProblem):
 
 def _panel(target: Any) -> int:
     """Two of the processor's vectors of float32. A GPU's weights are not repacked."""
-    if target.kind.name != "llvm":
-        return 0
-    return 32 if "+avx512f" in [*target.attrs["mattr"]] else 16
+    return 2 * lanes_of(target) if target.kind.name == "llvm" else 0

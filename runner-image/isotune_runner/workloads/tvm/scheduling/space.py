@@ -18,7 +18,11 @@ from isotune_runner.workloads.tvm.scheduling import (
     unrolled_reductions,
 )
 from isotune_runner.workloads.tvm.scheduling.computation import Computation
-from isotune_runner.workloads.tvm.scheduling.targets import CUDA_STATIC_SHARED_MEMORY, capped
+from isotune_runner.workloads.tvm.scheduling.targets import (
+    CUDA_STATIC_SHARED_MEMORY,
+    capped,
+    lanes_of,
+)
 from isotune_runner.workloads.tvm.scheduling.tiling_rules import CpuRules, GpuRules, TilingRules
 
 _UNTUNED_THREADS = 256
@@ -46,7 +50,7 @@ class ScheduleSpace:
         self.rules: TilingRules | None = None
         """None for tensor cores, whose tiles follow other rules."""
         if target.kind.name == "llvm":
-            self.rules = CpuRules()
+            self.rules = CpuRules(lanes_of(target))
         elif not dynamic:
             limits = "max_threads_per_block", "max_shared_memory_per_block"
             threads, shared = (int(self.target.attrs[each]) for each in limits)

@@ -47,3 +47,8 @@ def host_target(cores: int = 1, fast_math: bool = False) -> Any:
             "fast-math": fast_math,
         }
     )
+
+
+def lanes_of(target: Any) -> int:
+    """How many float32 values a vector of that processor is taken to hold."""
+    return 16 if "+avx512f" in [*target.attrs.get("mattr", ())] else 8

@@ -45,18 +45,21 @@ class CpuRules:
     levels, walks = 4, False
     spatial_scales: Sequence[float] = (1.5, 4, 8)
     summed_scales: Sequence[float] = (5,)
-    _NARROWEST, _VECTOR = 4, 8
+    _NARROWEST, _MOST_UNUSED = 4, 1 / 8
     _IN_REGISTERS, _MOST_ROWS = range(8, 257), 16
     # LLVM unrolls a loop of up to so many steps by itself.
     _SHORT, _PER_LOOP = 8, 0.06
     # The next step, 512, triples the time to compile.
     _MOST_UNROLLED = 64
 
+    def __init__(self, lanes: int) -> None:
+        self._lanes = lanes
+
     def faults(self, stage: Stage) -> int:
-        # The last loop is the one that is vectorized, and may leave one lane in eight unused.
+        # The last loop is the one that is vectorized.
         width = stage.spatial[-1][-1]
-        unused = -width % self._VECTOR
-        found = 2 if width < self._NARROWEST else unused > (width + unused) / self._VECTOR
+        unused = -width % self._lanes
+        found = 2 if width < self._NARROWEST else unused > self._MOST_UNUSED * (width + unused)
         sums = stage.across(-1)
         return found + 2 * (sums not in self._IN_REGISTERS or sums > self._MOST_ROWS * width)
 
@@ -78,11 +81,11 @@ class PackedCpuRules(CpuRules):
     SUMS = range(7, 15)
 
     def __init__(self, panel: int) -> None:
-        self._panel = panel
+        super().__init__(panel // 2)
 
     def faults(self, stage: Stage) -> int:
-        width, lanes = stage.spatial[-1][-1], self._panel // 2
-        return 4 * (width not in (lanes, self._panel)) + 3 * (
+        width, lanes = stage.spatial[-1][-1], self._lanes
+        return 4 * (width not in (lanes, 2 * lanes)) + 3 * (
             stage.across(-1) // lanes not in self.SUMS
         )
 
