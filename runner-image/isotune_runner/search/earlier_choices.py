@@ -14,8 +14,9 @@ from isotune_runner.build.cache import BuildCache
 _Choices = list[tuple[Candidate, float | None]]
 
 # The earlier search saw another device if over this share of results differ by over this share.
-_MOST_DIFFERENT, _NOISE = 1 / 3, 1 / 3
-_FEWEST_TO_JUDGE = 8
+# Both are high, since a pruned trial's value may be that of one cold launch.
+_MOST_DIFFERENT, _NOISE = 2 / 3, 1 / 2
+_FEWEST_TO_JUDGE = 12
 # In seconds. A build that was given up is not in the cache, and would hold up the next run too.
 _SLOW_FAILURE = 5.0
 

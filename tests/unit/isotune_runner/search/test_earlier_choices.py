@@ -39,7 +39,7 @@ def test_what_other_runners_have_is_passed_over(cache):
 
 @pytest.mark.parametrize(
     ("count", "value", "goes_on"),
-    [(9, 1.3, True), (2, 5.0, True), (3, 5.0, False), (3, None, False)],
+    [(15, 1.9, True), (8, 5.0, True), (9, 5.0, False), (9, None, False)],
 )
 def test_results_that_differ_end_it(cache, count, value, goes_on):
     again = EarlierChoices(cache, "search")
