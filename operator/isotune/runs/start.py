@@ -40,7 +40,7 @@ def run_locally(
                 started.close()
                 early = started.enter_context(RunnerProcess(environment, early=True))
             try:
-                run = _run(manifest, environment, early, load_progress, fresh)
+                run = _run(manifest, early, load_progress, fresh)
             except FieldError as error:
                 raise BadManifest.at(file, f"{error.field}: {error}") from None
             started.close()
@@ -49,12 +49,11 @@ def run_locally(
 
 def _run(
     manifest: "Manifest",
-    environment: dict[str, str],
     early: RunnerProcess,
     load_progress: Callable[[], "Progress"],
     fresh: bool,
 ) -> "TuningRun":
-    spec = manifest.run.spec
+    spec, environment = manifest.run.spec, dict(early.environment)
     with lasting(), without_certificates():
         from isotune.local.subcommands import discover_for, query_for
         from isotune.protocol.subcommands import Discovery, EarlyStart
