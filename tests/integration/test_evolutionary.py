@@ -154,6 +154,7 @@ def test_parameters_show_the_decisions(workload):
 def test_a_plan_makes_the_schedule_that_metaschedule_makes(monkeypatch):
     shapes = [[1, 8, 16, 16], [8, 8, 3, 3]]
     conv = cases.load(cases.CPU, operator="conv2d", shapes=shapes, attributes={"padding": 1})
+    monkeypatch.setattr(conv.space, "rules", CpuRules(8))  # Whatever this processor's vectors.
     plans = Plans.of(conv.space)
     opening = Evolutionary(conv, 3, threads=1).ask(8)
     monkeypatch.setattr(evolutionary, "_PLANNED_TRIALS", 0)
@@ -165,7 +166,7 @@ def test_a_plan_makes_the_schedule_that_metaschedule_makes(monkeypatch):
     def faults(candidates):
         return sum(plans.faults(plans.read(each)) for each in candidates)
 
-    assert 3 * faults(opening) < faults(drawn)
+    assert faults(opening) == 0 < faults(drawn)
 
 
 def test_it_prefers_schedules_with_less_code(workload, foreign, monkeypatch):
