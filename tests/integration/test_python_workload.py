@@ -116,6 +116,33 @@ async def test_each_fault_costs_one_trial(start):
         assert (await trials()).outcome is Outcome.MEASURED
 
 
+@pytest.mark.parametrize("length", [8, 128, 1000, 100_000])
+async def test_the_first_check_finds_no_right_answer_in_recycled_memory(start, length):
+    """A pruned candidate has no other check."""
+    text = f"""
+        import numpy as np
+
+        def inputs(seed):
+            return (np.random.default_rng(seed).random({length}),)
+
+        def right(x):
+            answers = [2 * x for _ in range(20)]
+            return answers[0]
+
+        def function(x, way):
+            if way == "right":
+                return right(x)
+            out = [np.empty_like(x) for _ in range(int(way))][-1]
+            out[:5], out[6:] = 2 * x[:5], 2 * x[6:]
+            return out
+    """
+    trials = await start(text, reference="right")
+    for arrays in ("1", "2", "5", "12"):
+        await trials()
+        result = await trials(way=arrays)
+        assert result.message.startswith(f"outputs[0]: 1 of {length} values are wrong"), arrays
+
+
 async def test_no_call_gets_inputs_that_another_has_changed(start):
     trials = await start(reference="right")
     for way in ("in place", "in place", "right"):

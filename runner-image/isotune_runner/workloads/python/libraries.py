@@ -12,6 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 _M_PERTURB = -6
+# NumPy and glibc each keep 7 freed blocks of every size up to this, and hand them out as they are.
+_LARGEST_CACHED, _CACHED_BLOCKS = 1032, 14
+_ON_HOST = ("numpy", "cpu")
 _NUMBERS = (bool, int, float, complex, np.number, np.bool_)
 
 
@@ -95,7 +98,8 @@ def poison(freed: Sequence[tuple[str, int]], draw: int) -> None:
     -1, either of which may be right, so others have another.
     """
     held, byte = [], 0x5A if draw else 0xFF
-    for allocator, size in freed:
+    small = [each for each in freed if each[0] in _ON_HOST and each[1] <= _LARGEST_CACHED]
+    for allocator, size in [*freed, *small * _CACHED_BLOCKS]:
         if allocator in ("numpy", "cupy"):
             held.append(sys.modules[allocator].full(size, byte, np.uint8))
         else:
@@ -107,7 +111,7 @@ def poison(freed: Sequence[tuple[str, int]], draw: int) -> None:
 def junk_in_new_memory(outputs: Sequence[tuple[str, int]]) -> Iterator[None]:
     """If `outputs` are on the host, whose allocator may hand out any block that was ever freed."""
     mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
-    if not (mallopt and any(allocator in ("numpy", "cpu") for allocator, _ in outputs)):
+    if not (mallopt and any(allocator in _ON_HOST for allocator, _ in outputs)):
         yield
         return
     mallopt(_M_PERTURB, 0xA5)

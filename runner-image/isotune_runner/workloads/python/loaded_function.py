@@ -84,7 +84,8 @@ class LoadedFunction:
     def _launch(self, once: Callable[[], float]) -> float:
         problems = self._problems
         with problems.blaming():
-            self.last_launch = once()
+            with libraries.junk_in_new_memory(problems.output_blocks):
+                self.last_launch = once()
             problems.note_blocks(self._returned)
         self._note_outputs()
         # A baseline on the CPU is a fair thing to beat.
@@ -319,9 +320,7 @@ class LoadedFunction:
             self._problems.inputs(self._call, draw)  # Each time, so that both calls start alike.
         self._give(draw)
         self.set_up()
-        # Not in the first checked call, by whose time a candidate may be pruned.
-        with libraries.junk_in_new_memory(self._problems.output_blocks):
-            seconds = self._launch(self._once_on_device) if self._by_device else self.launch()
+        seconds = self._launch(self._once_on_device) if self._by_device else self.launch()
         self.judge()
         return seconds
 
