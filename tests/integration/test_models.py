@@ -69,7 +69,8 @@ def test_identical_subgraphs_are_one_problem_and_the_whole_is_timed(tuned):
     assert status["trials"]["byOutcome"].keys() <= {"Measured", "Pruned"}
     assert min(status["model"][each] for each in ("value", "untuned", "onnxruntime")) > 0
     assert not status["warnings"]
-    assert {"model.onnx", "weights.bin"} <= {e.rpartition("/")[2] for e in status["versions"]}
+    recorded = {each.rpartition("/")[2] for each in status["versions"]}
+    assert {"model.onnx", "weights.bin", "onnxruntime"} <= recorded
 
     assert "onnxruntime" in shell("table", "model")[0]
     shell("report", "model")
@@ -140,6 +141,7 @@ def test_an_interrupted_run_goes_on_to_a_model_that_runs(tmp_path):
         assert "Traceback" not in process.communicate()[1]
     export = ("export", "model", "--format", "best", "--out", "best")
     assert "has not succeeded" in shell(*export, code=1)[1]
+    assert shell("table", "model")[0].split()[:2] == ["SUBGRAPH", "CALLS"]
 
     before = shell.json("trials", "model")
     status = shell.json("run", shell.write(model_run(len(before) + 2)))["status"]

@@ -15,7 +15,7 @@ from isotune.schema.table import Table, TableRow
 def table_details(run: TuningRun, table: Table) -> Group:
     """Each configuration has a number, and is spelt out once, below the rows."""
     status, metric = run.status or Status(), run.spec.objective.metric
-    if run.spec.workload.chosen.finds_problems() and status.table:
+    if run.spec.workload.chosen.finds_problems():
         return _model_details(status, table)
     chosen = [
         parameters_text(each.parameters) for each in table.rows if each.parameters is not None

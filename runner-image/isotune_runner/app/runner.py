@@ -157,7 +157,7 @@ class Runner:
             Announcement(
                 device=executor.device if isinstance(executor, Recorded) else device.public(),
                 node=self.node,
-                versions=_versions(),
+                versions=_versions(*_RECORDED, *["onnxruntime"] * bool(found)),
                 provenance=record.provenance,
                 problems=found,
                 checked_against=executor.checked_against,
@@ -223,10 +223,10 @@ async def _in_a_child(
     return found
 
 
-def _versions() -> dict[str, str]:
-    """Of what decides a candidate's key and its code."""
+def _versions(*names: str) -> dict[str, str]:
+    """Of what decides a candidate's key and its code, or gives a model's right outputs."""
     found = {"python": platform.python_version()}
-    for name in _RECORDED:
+    for name in names:
         with contextlib.suppress(metadata.PackageNotFoundError):
             found[name] = metadata.version(name)
     return found
