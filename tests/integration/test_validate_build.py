@@ -8,11 +8,12 @@ import pytest
 from isotune.protocol.messages import Definition
 from isotune.protocol.subcommands import BuildQuery
 from isotune.schema.run import TuningRun
-from isotune_runner.app.default_build import build_default
+from isotune_runner.app.default_build import DefaultBuild
 from isotune_runner.errors import WorkloadError
 from tests.support import gpu_driver, uv
 from tests.support.gpu_cases import features
 from tests.support.kernel_manifests import array, kernel, output, scalar
+from tests.support.processes import is_gone
 from tests.support.runs import COMMAND, REPOSITORY, manifest
 from tests.support.shell import Shell
 
@@ -48,13 +49,15 @@ def scale(*arguments, source=SCALE, bounds="", fixed=64, constraints=(), **field
 
 
 @pytest.fixture
-def build(monkeypatch):
+def build(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # Building sets it.
 
     def build(document, architecture="sm_90"):
         spec = TuningRun.model_validate(document).spec
         definition = Definition.of(spec, spec.files, "cuda")
-        return build_default(BuildQuery(definition=definition, architecture=architecture))
+        query = BuildQuery(definition=definition, architecture=architecture)
+        builder = DefaultBuild(query, tmp_path_factory.mktemp("build") / "files")
+        return builder.build(baseline=spec.workload.chosen.has_baseline())
 
     return build
 
@@ -196,6 +199,25 @@ def test_a_fault_exits_with_2_and_names_no_temporary_file(tmp_path, language, so
     )
     assert str(tmp_path) not in said
     assert printed == ""
+
+
+@pytest.mark.parametrize(
+    ("does", "words"),
+    [
+        ("sleep 600", "took longer than measurement.buildTimeout (1 s) to build"),
+        ("kill -SEGV $PPID", "fails: the builder was killed (Segmentation fault)"),
+    ],
+)
+def test_a_compiler_that_hangs_or_crashes_is_named_and_ended(tmp_path, does, words):
+    shell, compiler = Shell(tmp_path), tmp_path / "cc"
+    compiler.write_text(f"#!/bin/sh\necho $$ > {tmp_path}/pid\n{does}\n")
+    compiler.chmod(0o755)
+    shell.environment["CC"] = str(compiler)
+    document = kernel("void f(float* out) {}", OUT, language="c")
+    document["spec"]["measurement"] = {"buildTimeout": "1s"}
+    _, said = shell("validate", shell.write(document), "--build", code=2)
+    assert f"spec.workload.kernel: the default configuration {words}" in said
+    assert is_gone(int((tmp_path / "pid").read_text()))
 
 
 def test_the_architecture_is_this_machines_unless_one_is_named(tmp_path, gpu_libraries):

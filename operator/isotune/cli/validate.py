@@ -62,7 +62,7 @@ def _build(file: str, manifest: Manifest, architecture: str | None) -> tuple[obj
     """What was built, for JSON and in words."""
     # A plain check must start quickly.
     from isotune.local.subcommands import SubcommandFailed, ask
-    from isotune.protocol.messages import Definition
+    from isotune.protocol.messages import Definition, Limits
     from isotune.protocol.subcommands import BuildQuery, BuildReport
 
     name, spec = manifest.run.metadata.name, manifest.run.spec
@@ -75,7 +75,8 @@ def _build(file: str, manifest: Manifest, architecture: str | None) -> tuple[obj
     kind = USUAL_DEVICE if spec.device_kind == "auto" else spec.device_kind
     try:
         definition = Definition.of(manifest.local_spec, manifest.files, kind)
-        query = BuildQuery(definition=definition, architecture=architecture)
+        timeout = Limits.of(spec).build_timeout
+        query = BuildQuery(definition=definition, architecture=architecture, timeout=timeout)
         report = ask("build", query, BuildReport, environment_of(manifest.run, complete=False))
     except FieldError as error:
         raise CommandError(f"{file}: {name}: {error.field}: {error}") from None

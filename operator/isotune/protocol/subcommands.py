@@ -211,6 +211,8 @@ class BuildQuery(Model):
 
     definition: Definition
     architecture: str | None = None
+    timeout: float = 900
+    """The seconds that each build may take."""
 
 
 class BuildReport(Model):

@@ -1,45 +1,86 @@
 """Builds a run's default configuration, and its baseline, as a builder would."""
 
 import contextlib
-import tempfile
+import os
 from pathlib import Path
 
+from isotune.host.temporary_folders import temporary_folder
 from isotune.protocol.subcommands import BuildQuery, BuildReport
+from isotune_runner.build.builders import too_slow
 from isotune_runner.build.program import Program
-from isotune_runner.check.preparation import write_files
+from isotune_runner.check.preparation import PATIENCE_SECONDS, write_files
 from isotune_runner.devices import backend
 from isotune_runner.devices.base import DeviceInfo
 from isotune_runner.errors import CandidateError, WorkloadError
+from isotune_runner.processes.channel import ProcessLost, TimedOut
+from isotune_runner.processes.fork_server import CpuPlacement, fork_server
+from isotune_runner.processes.parents import Parent
 from isotune_runner.workloads.adapter import adapter_for
 
 
-def build_default(query: BuildQuery) -> BuildReport:
+class DefaultBuild:
     """Raises `WorkloadError` for a fault of the manifest or its files."""
-    device = backend(query.definition.kind).build_target(query.architecture)
-    definition, adapter = query.definition.on(device.public()), adapter_for(query.definition)
-    with tempfile.TemporaryDirectory(prefix="isotune-") as temporary:
-        write_files(definition.files, folder := Path(temporary, "files"))
-        workload = adapter.load_workload(definition, folder, device)
-        default, notes = adapter.default(workload, definition)
-        candidates = {"the default configuration": default}
-        if definition.workload.chosen.has_baseline():
-            candidates["the baseline"] = default.model_copy(update={"baseline": True})
-        adapter.validate(definition, default)
-        for title, candidate in candidates.items():
+
+    def __init__(self, query: BuildQuery, folder: Path) -> None:
+        self._device = device = backend(query.definition.kind).build_target(query.architecture)
+        self._definition = definition = query.definition.on(device.public())
+        self._adapter, self._folder = adapter_for(definition), folder
+        write_files(definition.files, folder)
+        self._workload = self._adapter.load_workload(definition, folder, device)
+        self._default, notes = self._adapter.default(self._workload, definition)
+        self._notes = [*notes]
+        self._adapter.validate(definition, self._default)
+
+    def build(self, baseline: bool) -> BuildReport:
+        """The report has the notes on all that has been built so far."""
+        device, definition, folder = self._device, self._definition, self._folder
+        candidate = self._default.model_copy(update={"baseline": baseline})
+        try:
+            program = self._workload.build(candidate)
+            if device.architecture:  # The device may be absent.
+                validate = self._adapter.validate_program
+                self._notes += validate(program, definition, candidate, folder, device)
+            else:
+                _load(program, device)
+        except CandidateError as error:
+            where = f" for {device.architecture}" if device.architecture else ""
+            message = str(error).replace(f"{folder}/", "")
+            raise WorkloadError(
+                f"spec.workload.{definition.workload.kind}: {_title(baseline)} fails{where}: "
+                f"{message}"
+            ) from None
+        parameters = self._default.parameters
+        return BuildReport(device=device.public(), parameters=parameters, notes=self._notes)
+
+
+async def build_default(query: BuildQuery, parent: Parent) -> BuildReport:
+    """In a child of `parent`, since a compiler may hang or crash."""
+    field = f"spec.workload.{query.definition.workload.kind}"
+    with temporary_folder() as folder:
+        async with fork_server(parent) as server:
+            child = await server.fork(CpuPlacement(tuple(os.sched_getaffinity(0))))
             try:
-                program = workload.build(candidate)
-                if device.architecture:  # The device may be absent.
-                    more = adapter.validate_program(program, definition, candidate, folder, device)
-                    notes = [*notes, *more]
-                else:
-                    _load(program, device)
-            except CandidateError as error:
-                where = f" for {device.architecture}" if device.architecture else ""
-                message = str(error).replace(f"{folder}/", "")
-                raise WorkloadError(
-                    f"spec.workload.{definition.workload.kind}: {title} fails{where}: {message}"
-                ) from None
-    return BuildReport(device=device.public(), parameters=default.parameters, notes=[*notes])
+                builder = await child.become(PATIENCE_SECONDS, _start, query, folder / "files")
+            except ProcessLost as error:
+                raise WorkloadError(f"{field}: the process that loaded it {error}") from None
+            for baseline in (False, True)[: 1 + query.definition.workload.chosen.has_baseline()]:
+                try:
+                    report = await builder.call(query.timeout, DefaultBuild.build, baseline)
+                except TimedOut:
+                    said = f"{_title(baseline)} {too_slow(query.timeout)}"
+                    raise WorkloadError(f"{field}: {said}") from None
+                except ProcessLost as error:
+                    said = f"{_title(baseline)} fails: the builder {error}"
+                    raise WorkloadError(f"{field}: {said}") from None
+    return report
+
+
+def _start(_: None, query: BuildQuery, folder: Path) -> DefaultBuild:
+    return DefaultBuild(query, folder)
+
+
+def _title(baseline: bool) -> str:
+    return "the baseline" if baseline else "the default configuration"
 
 
 def _load(program: Program, info: DeviceInfo) -> None:

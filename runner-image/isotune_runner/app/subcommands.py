@@ -98,9 +98,13 @@ def _in_a_folder(
 
 
 def _build(question: str) -> Model:
-    from isotune_runner.app.default_build import build_default
+    from isotune_runner.processes import parents
 
-    return build_default(BuildQuery.model_validate_json(question))
+    with parents.one_thread():
+        from isotune_runner.app.default_build import build_default
+
+        parent = parents.forked()
+    return _on(None, build_default(BuildQuery.model_validate_json(question), parent))
 
 
 def _provenance(question: str) -> Model:
@@ -127,7 +131,7 @@ def _export(question: str) -> Model:
     return ExportResults(results=[*map(adapter_for(requests.definition).export, requests.each())])
 
 
-def _on(allocation: DeviceAllocation, work: Coroutine[Any, Any, Model]) -> Model:
+def _on(allocation: DeviceAllocation | None, work: Coroutine[Any, Any, Model]) -> Model:
     import asyncio
     import signal
 
@@ -140,7 +144,7 @@ def _on(allocation: DeviceAllocation, work: Coroutine[Any, Any, Model]) -> Model
         task = asyncio.current_task()
         assert task
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-        giving_way = asyncio.create_task(give_way(allocation))
+        giving_way = asyncio.create_task(give_way(allocation) if allocation else asyncio.sleep(0))
         try:
             return await work
         finally:

@@ -107,8 +107,7 @@ class Builders:
             build = await self._call(process, timeout, _build, self._cache, request, True)
             assert build
         except TimedOut:
-            message = f"took longer than measurement.buildTimeout ({timeout:g} s) to build"
-            build = Build(CandidateError(Outcome.TIMED_OUT, message))
+            build = Build(CandidateError(Outcome.TIMED_OUT, too_slow(timeout)))
         except ProcessLost as error:
             build = Build(CandidateError(Outcome.BUILD_FAILED, f"the builder {error}"))
         finally:
@@ -182,6 +181,10 @@ class Builders:
             _step_back(child.pid)
         with self._time_account.doing("building"):
             return await child.call(timeout, method, *arguments)
+
+
+def too_slow(timeout: float) -> str:
+    return f"took longer than measurement.buildTimeout ({timeout:g} s) to build"
 
 
 def _step_back(pid: int) -> None:
