@@ -109,11 +109,10 @@ class DeviceSession:
         loaded.set_up()
         guard.begin()
         guard.before()
-        seconds, threshold, allowance = (
-            loaded.launch(),
-            self._threshold(best),
-            self._first_runs.allowance(),
-        )
+        paging = self._first_runs.paging_seconds()
+        seconds = loaded.launch()
+        allowance = self._first_runs.paging_seconds() - paging + self._first_runs.allowance()
+        threshold = self._threshold(best)
         # A first launch can't be held, so only the time that was surely the device's counts.
         self._first_run = surely = loaded.last_launch
         if is_out := threshold.rules_out_first_run(surely, allowance) and not guard.after():

@@ -14,6 +14,8 @@ _ON_A_GPU = (1.05, 1.02, 1.01)
 _BEYOND_ANY_DRIFT = (3.0, 2.0, 2.0)
 _BESIDE_THE_BEST = (3.0, 1.25, 1.1)
 _FIRST_ON_A_GPU = 1.1
+# In seconds. The check evicts the caches, and a short kernel needs several launches to refill them.
+_COLD_START_ON_THE_HOST = 2e-3
 _MOST_RETIMINGS = 3
 
 
@@ -109,10 +111,13 @@ class PruneThreshold:
         fastest, _ = estimate(samples).interval or (min(samples), None)
         fastest -= margin
         step = min(len(samples), 3) - 1
+        is_warming = bool(step) and samples[-1] < min(samples[:-1]) * (1 - self.precision)
+        if self.on_host and (is_warming or not step):
+            fastest -= _COLD_START_ON_THE_HOST
         if fastest > _BEYOND_ANY_DRIFT[step] * self.best:
             return True
-        if step and samples[-1] < min(samples[:-1]) * (1 - self.precision):
-            return False  # It is still warming up.
+        if is_warming:
+            return False
         if not self.on_host:
             return fastest > max(_ON_A_GPU[step], 1 + self.precision) * self.best
         ratio = _BESIDE_THE_BEST[step]

@@ -80,6 +80,20 @@ def test_a_hopeless_candidate_is_pruned_and_keeps_its_value(rig):
     assert rig.try_out(rig.candidate(STEPS=200_000, default=True)).outcome == "Measured"
 
 
+def test_the_fastest_candidate_is_not_pruned_for_touching_new_memory(rig):
+    source = f"""static volatile char scratch[BYTES];
+    void f(int* xs) {{
+      volatile unsigned long state = 1, steps = STEPS;
+      if (!scratch[0]) for (long at = 0; at < BYTES; at += 4096) scratch[at] = 1;
+      {SPIN}
+    }}"""
+    spec = {"measurement": {"maxSamples": 6, "prune": True}}
+    values = {"STEPS": [100_000], "BYTES": [1]}
+    rig.start(kernel(source, array("xs", dtype="int32"), values=values, spec=spec), CORE)
+    assert rig.attempt().outcome == "Measured"
+    assert rig.attempt(STEPS=10_000, BYTES=2**28).outcome == "Measured"
+
+
 def test_a_best_that_dies_while_timed_again_is_not_the_candidates_fault(rig, tmp_path):
     source = f"""#include <unistd.h>
     void f(int* xs) {{

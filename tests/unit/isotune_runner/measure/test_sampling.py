@@ -154,6 +154,15 @@ def test_on_a_cpu_a_close_call_needs_the_best_timed_again(best_now, pruned):
     assert sample(repeat(0.014), threshold=threshold).pruned == pruned
 
 
+@pytest.mark.parametrize(
+    ("microseconds", "pruned"),
+    [([400], False), ([400, 260], False), ([400, 260, 262], True), ([3000], True)],
+)
+def test_on_a_cpu_a_short_kernel_is_spared_until_its_times_stop_falling(microseconds, pruned):
+    threshold = PruneThreshold([Timed(70e-6)], True, 0.02)
+    assert threshold.rules_out([1e-6 * each for each in microseconds]) == pruned
+
+
 def test_a_disturbed_sample_prunes_nothing():
     device = PaperDevice(lambda now: now < 0.05)
     assert not sample(
