@@ -30,7 +30,8 @@ _BLOCK = 4096
 # Entries are trimmed to leave this share of the limit free, and again once that has been written.
 _SLACK = 1 / 8
 _TALLY = "written"
-_DIAGNOSTIC = re.compile(r"(:\d+|\(\d+\)): error|ptxas error")
+# Triton quotes the source, and points at the fault.
+_DIAGNOSTIC = re.compile(r"(:\d+|\(\d+\)): error|ptxas error|(?s:\bat \d+:\d+:\n.*\^\n)")
 
 
 class NotCached(BaseException):

@@ -54,19 +54,23 @@ def test_an_autotune_list_is_tuned_and_its_table_deployed(each_triton, gpu_libra
 
 def test_a_kernel_is_compiled_again_only_when_what_it_names_changes(newest, gpu_libraries):
     newest.add_gpu(gpu_libraries)
-    document = newest.document({"BLOCK": [256]})
+    document = newest.document({"BLOCK": [256, 16]})  # The kernel refuses the second.
     document["spec"]["files"] = {"types_used.py": ""}
     ops = (newest.folder / "ops.py").read_text().replace("import torch", "import torch, types_used")
     (newest.folder / "ops.py").write_text(
         ops.replace("x * FACTOR", "x.to(types_used.WIDE) * FACTOR")
     )
-    counts = []
+    counts, compiled = [], []
     for dtype in ("float32", "float32", "float64"):
         text = f"import triton.language as tl\nWIDE = tl.{dtype}\n"
         document["spec"]["files"]["types_used.py"] = text
         newest("run", newest.write(document), "--fresh")
         counts.append(newest.assembled().count("builder"))
+        [refused] = newest.json("trials", "run", "--outcome", "BuildFailed")
+        assert "not this block" in refused["message"]
+        compiled.append("buildSeconds" in refused)
     assert counts == [1, 1, 2]
+    assert compiled == [True, False, True]
 
 
 def test_each_fault_costs_one_trial(newest, gpu_libraries):
