@@ -56,7 +56,7 @@ def build(monkeypatch, tmp_path_factory):
         spec = TuningRun.model_validate(document).spec
         definition = Definition.of(spec, spec.files, "cuda")
         query = BuildQuery(definition=definition, architecture=architecture)
-        builder = DefaultBuild(query, tmp_path_factory.mktemp("build") / "files")
+        builder = DefaultBuild(query, tmp_path_factory.mktemp("build"))
         return builder.build(baseline=spec.workload.chosen.has_baseline())
 
     return build
@@ -184,6 +184,7 @@ def test_an_example_of_each_language_builds(tmp_path, name):
     ("language", "source", "launch"),
     [
         ("cuda", "__global__ void g(float* out) {}", {"grid": [1], "block": [1]}),
+        ("cuda", "__global__ void f(float* out) { no }", {"grid": [1], "block": [1]}),
         ("opencl", "__kernel void g(__global float* out) {}", {"grid": [1], "block": [1]}),
         ("c", "void g(float* out) {}", {}),
         ("c", "void absent(void); void f(float* out) { absent(); }", {}),
@@ -197,27 +198,28 @@ def test_a_fault_exits_with_2_and_names_no_temporary_file(tmp_path, language, so
     assert said.startswith(
         "run.yaml: kernel: spec.workload.kernel: the default configuration fails"
     )
-    assert str(tmp_path) not in said
+    assert str(tmp_path) not in said and "files/" not in said
     assert printed == ""
 
 
 @pytest.mark.parametrize(
-    ("does", "words"),
+    ("does", "limit", "words"),
     [
-        ("sleep 600", "took longer than measurement.buildTimeout (1 s) to build"),
-        ("kill -SEGV $PPID", "fails: the builder was killed (Segmentation fault)"),
+        ("sleep 600", "4s", "took longer than measurement.buildTimeout (4 s) to build"),
+        ("kill -SEGV $PPID", "60s", "fails: the builder was killed (Segmentation fault)"),
     ],
 )
-def test_a_compiler_that_hangs_or_crashes_is_named_and_ended(tmp_path, does, words):
+def test_a_compiler_that_hangs_or_crashes_is_named_and_ended(tmp_path, does, limit, words):
     shell, compiler = Shell(tmp_path), tmp_path / "cc"
     compiler.write_text(f"#!/bin/sh\necho $$ > {tmp_path}/pid\n{does}\n")
     compiler.chmod(0o755)
     shell.environment["CC"] = str(compiler)
     document = kernel("void f(float* out) {}", OUT, language="c")
-    document["spec"]["measurement"] = {"buildTimeout": "1s"}
+    document["spec"]["measurement"] = {"buildTimeout": limit}
     _, said = shell("validate", shell.write(document), "--build", code=2)
     assert f"spec.workload.kernel: the default configuration {words}" in said
     assert is_gone(int((tmp_path / "pid").read_text()))
+    assert not [*tmp_path.glob("isotune-*")]
 
 
 def test_the_architecture_is_this_machines_unless_one_is_named(tmp_path, gpu_libraries):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from isotune.host.temporary_folders import temporary_folder
@@ -11,10 +12,10 @@ from isotune_runner.build.program import Program
 from isotune_runner.check.preparation import PATIENCE_SECONDS, write_files
 from isotune_runner.devices import backend
 from isotune_runner.devices.base import DeviceInfo
-from isotune_runner.errors import CandidateError, WorkloadError
-from isotune_runner.processes.channel import ProcessLost, TimedOut
+from isotune_runner.errors import CandidateError, Unavailable, WorkloadError
+from isotune_runner.processes.channel import ProcessLost, TimedOut, UnexpectedError
 from isotune_runner.processes.fork_server import CpuPlacement, fork_server
-from isotune_runner.processes.parents import Parent
+from isotune_runner.processes.parents import Parent, take_variables
 from isotune_runner.workloads.adapter import adapter_for
 
 
@@ -55,28 +56,34 @@ class DefaultBuild:
 
 async def build_default(query: BuildQuery, parent: Parent) -> BuildReport:
     """In a child of `parent`, since a compiler may hang or crash."""
-    field = f"spec.workload.{query.definition.workload.kind}"
+    workload = query.definition.workload
     with temporary_folder() as folder:
         async with fork_server(parent) as server:
             child = await server.fork(CpuPlacement(tuple(os.sched_getaffinity(0))))
-            try:
-                builder = await child.become(PATIENCE_SECONDS, _start, query, folder / "files")
-            except ProcessLost as error:
-                raise WorkloadError(f"{field}: the process that loaded it {error}") from None
-            for baseline in (False, True)[: 1 + query.definition.workload.chosen.has_baseline()]:
-                try:
+            with _blaming(f"spec.workload.{workload.kind}: loading it", "took too long"):
+                builder = await child.become(PATIENCE_SECONDS, _start, query, folder)
+            for baseline in (False, True)[: 1 + workload.chosen.has_baseline()]:
+                what = f"spec.workload.{workload.kind}: {_title(baseline)}"
+                with _blaming(what, too_slow(query.timeout)):
                     report = await builder.call(query.timeout, DefaultBuild.build, baseline)
-                except TimedOut:
-                    said = f"{_title(baseline)} {too_slow(query.timeout)}"
-                    raise WorkloadError(f"{field}: {said}") from None
-                except ProcessLost as error:
-                    said = f"{_title(baseline)} fails: the builder {error}"
-                    raise WorkloadError(f"{field}: {said}") from None
     return report
 
 
 def _start(_: None, query: BuildQuery, folder: Path) -> DefaultBuild:
+    take_variables({"TMPDIR": str(folder.parent)})  # If it is killed, it can't tidy up.
     return DefaultBuild(query, folder)
+
+
+@contextlib.contextmanager
+def _blaming(what: str, if_late: str) -> Iterator[None]:
+    try:
+        yield
+    except TimedOut:
+        raise WorkloadError(f"{what} {if_late}") from None
+    except UnexpectedError as error:
+        raise Unavailable(f"building failed unexpectedly: {str(error).splitlines()[-1]}") from None
+    except ProcessLost as error:
+        raise WorkloadError(f"{what} fails: the builder {error}") from None
 
 
 def _title(baseline: bool) -> str:

@@ -36,7 +36,7 @@ class Prepared:
 
 
 def write_files(files: Mapping[str, str], folder: Path) -> None:
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     for name, text in check_names(dict(files)).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")

@@ -18,6 +18,10 @@ class TimedOut(ProcessLost):
     pass
 
 
+class UnexpectedError(ProcessLost):
+    """It raised an exception that no caller handles. The message ends with the traceback."""
+
+
 class Channel:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
@@ -45,7 +49,7 @@ class Channel:
         except ConnectionError:
             raise EOFError from None
         if isinstance(error, str):
-            raise ProcessLost(f"failed unexpectedly:\n{error.strip()}")
+            raise UnexpectedError(f"failed unexpectedly:\n{error.strip()}")
         if error is not None:
             raise error
         return value
