@@ -32,6 +32,8 @@ _SLACK = 1 / 8
 _TALLY = "written"
 # Triton quotes the source, and points at the fault.
 _DIAGNOSTIC = re.compile(r"(:\d+|\(\d+\)): error|ptxas error|(?s:\bat \d+:\d+:\n.*\^\n)")
+# It does so for any exception, though.
+_OF_THE_MACHINE = re.compile(r"(Memory|Import|NotFound|OS|Permission|Recursion)Error")
 
 
 class NotCached(BaseException):
@@ -177,7 +179,8 @@ def stamp(path: str) -> object:
 def _would_recur(log: str) -> bool:
     """Only a compiler's verdict on the source. Any other failure may be the machine's."""
     doubts = (*PASSING_FAULTS, "memory", "internal", "No such file", "open source file", "denied")
-    return bool(_DIAGNOSTIC.search(log)) and not any(words in log for words in doubts)
+    is_doubtful = any(words in log for words in doubts) or _OF_THE_MACHINE.search(log)
+    return bool(_DIAGNOSTIC.search(log)) and not is_doubtful
 
 
 def _checksum(name: str, body: bytes) -> bytes:

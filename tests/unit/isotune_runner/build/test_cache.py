@@ -61,6 +61,9 @@ def test_an_entry_is_taken_only_under_its_own_name(tmp_path):
         ("k.cu(3): error: identifier is undefined", 1),
         ("k.c:3:1: error: writing to x.s: No space left on device", 2),
         ("cc: fatal error: Killed signal terminated program cc1", 2),
+        ("k: CompilationError: no\nat 2:4:\ndef k(x):\n    ^\nno", 1),
+        ("k: CompilationError: no\nat 2:4:\ndef k(x):\n    ^\nModuleNotFoundError('m')", 2),
+        ("k: CompilationError: no\nat 2:4:\ndef k(x):\n    ^\nMemoryError()", 2),
         ("ld returned 1 exit status", 2),
     ],
 )
