@@ -109,9 +109,12 @@ def poison(freed: Sequence[tuple[str, int]], draw: int) -> None:
 
 @contextlib.contextmanager
 def junk_in_new_memory(outputs: Sequence[tuple[str, int]]) -> Iterator[None]:
-    """If `outputs` are on the host, whose allocator may hand out any block that was ever freed."""
+    """If `outputs` are on the host, whose allocator may hand out any block that was ever freed.
+
+    So they may be, if none are known yet.
+    """
     mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
-    if not (mallopt and any(allocator in _ON_HOST for allocator, _ in outputs)):
+    if not mallopt or (outputs and not any(allocator in _ON_HOST for allocator, _ in outputs)):
         yield
         return
     mallopt(_M_PERTURB, 0xA5)
