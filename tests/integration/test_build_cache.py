@@ -135,7 +135,9 @@ def test_candidates_with_one_binary_are_timed_once(shell):
     by_number = {each["number"]: each for each in trials}
     repeats = [each for each in trials if "sameAs" in each]
     # The default is always timed, even if its build was not the first to end.
-    assert len(repeats) in (3, 4)
+    # Nor does a disturbed timing stand for another.
+    disturbed = sum(each["isolation"]["verdict"] == "Disturbed" for each in trials)
+    assert 3 - disturbed <= len(repeats) <= 4
     for each in repeats:
         first = by_number[each["sameAs"]]
         assert each["parameters"]["STEP"] == first["parameters"]["STEP"]

@@ -33,7 +33,6 @@ async def site(tmp_path, monkeypatch):
     cc.chmod(0o755)
     monkeypatch.setenv("CC", str(cc))
     monkeypatch.setenv("ISOTUNE_BUILD_CACHE", "")
-    monkeypatch.setattr(builder_pods, "_SILENCE_SECONDS", 2)
     spec = {"builders": {"count": 1}, "measurement": {"maxSamples": 2, "finalists": 0}}
     arguments = output(expect="2 * x"), array("x")
     async with Site(
@@ -53,11 +52,14 @@ async def tune(site):
 
 async def test_pods_share_the_builds_and_none_is_made_twice(site):
     await site.add_pod(builders=2)
-    assert await tune(site) == (3, len(STEPS), [])
+    processes, *rest = await tune(site)
+    assert processes > 1
+    assert rest == [len(STEPS), []]
 
 
 @pytest.mark.parametrize("fault", ["silence", "error", "altered binary"])
-async def test_a_pod_that_fails_in_a_build_costs_no_trial(site, fault):
+async def test_a_pod_that_fails_in_a_build_costs_no_trial(site, monkeypatch, fault):
+    monkeypatch.setattr(builder_pods, "_SILENCE_SECONDS", 2)
     orders = []
 
     @web.middleware

@@ -153,7 +153,7 @@ def inputs(seed, m):
 
 def function(x, dtype, chunk):
     assert len(x) % chunk == 0
-    time.sleep(0.001 if chunk == len(x) else 0.005)
+    time.sleep(0.001 if chunk == len(x) else 0.03)
     return 2 * x.astype(dtype)
 """
 

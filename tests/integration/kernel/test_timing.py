@@ -81,10 +81,14 @@ def test_a_hopeless_candidate_is_pruned_and_keeps_its_value(rig):
 
 
 def test_the_fastest_candidate_is_not_pruned_for_touching_new_memory(rig):
-    source = f"""static volatile char scratch[BYTES];
+    source = f"""#include <sys/mman.h>
+    static _Alignas(4096) volatile char scratch[BYTES];
     void f(int* xs) {{
       volatile unsigned long state = 1, steps = STEPS;
-      if (!scratch[0]) for (long at = 0; at < BYTES; at += 4096) scratch[at] = 1;
+      if (!scratch[0]) {{
+        madvise((void*)scratch, BYTES, MADV_NOHUGEPAGE);
+        for (long at = 0; at < BYTES; at += 4096) scratch[at] = 1;
+      }}
       {SPIN}
     }}"""
     spec = {"measurement": {"maxSamples": 6, "prune": True}}

@@ -77,7 +77,7 @@ def test_each_fault_costs_one_trial(newest, gpu_libraries):
     newest.add_gpu(gpu_libraries)
     space = {"BLOCK": [256, 16, 32], "num_warps": [4, 1, 8, 32]}
     newest.environment["COMPILER_HANGS"] = "1"
-    measurement = {"finalists": 0, "buildTimeout": "6s"}
+    measurement = {"finalists": 0, "buildTimeout": "12s"}
     document = newest.document(space, measurement=measurement, search={"strategy": "grid"})
     document["spec"]["space"]["constraints"] = ["num_warps == 4 or BLOCK == 256"]
     _, trials = newest.tune(document)

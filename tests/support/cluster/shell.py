@@ -41,14 +41,14 @@ def run(*command, input=None, check=True, env=None, timeout=None, cwd=None):
 
 
 def eventually(probe, timeout=60, interval=0.3):
-    """Returns the first true value of `probe()`. A failed assertion or command means "not yet"."""
+    """The first true value of `probe()`. A failed assertion, lookup or command means "not yet"."""
     deadline = time.monotonic() + timeout
     while True:
         try:
             last = probe()
             if last:
                 return last
-        except (AssertionError, CommandFailed) as error:
+        except (AssertionError, LookupError, ValueError, CommandFailed) as error:
             last = error
         if time.monotonic() > deadline:
             cause = last if isinstance(last, Exception) else None
