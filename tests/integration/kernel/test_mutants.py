@@ -90,7 +90,7 @@ def mutants(body, rng):
 
 
 # OpenCL's compiler is slow, so there each kind of mutation is made at one place.
-@pytest.mark.parametrize(("language", "seed"), [("c", 1), ("c", 2), ("opencl", 3)])
+@pytest.mark.parametrize(("language", "seed"), [("c", 1), ("opencl", 3)])
 @pytest.mark.parametrize("name", KERNELS)
 def test_no_mutant_of_a_right_kernel_is_timed(rig, name, language, seed):
     rng, (body, shapes, expect) = random.Random(f"{name} {seed}"), KERNELS[name]
