@@ -32,8 +32,13 @@ _SLACK = 1 / 8
 _TALLY = "written"
 # Triton quotes the source, and points at the fault.
 _DIAGNOSTIC = re.compile(r"(:\d+|\(\d+\)): error|ptxas error|(?s:\bat \d+:\d+:\n.*\^\n)")
-# It does so for any exception, though.
-_OF_THE_MACHINE = re.compile(r"(Memory|Import|NotFound|OS|Permission|Recursion)Error")
+# These tell of the machine. Triton points at the source for any exception, too.
+_DOUBTS = (
+    *PASSING_FAULTS,
+    *("memory", "internal", "No such file", "open source file", "denied"),
+    *("MemoryError", "ImportError", "NotFoundError", "OSError", "PermissionError"),
+    "RecursionError",
+)
 
 
 class NotCached(BaseException):
@@ -178,9 +183,7 @@ def stamp(path: str) -> object:
 
 def _would_recur(log: str) -> bool:
     """Only a compiler's verdict on the source. Any other failure may be the machine's."""
-    doubts = (*PASSING_FAULTS, "memory", "internal", "No such file", "open source file", "denied")
-    is_doubtful = any(words in log for words in doubts) or _OF_THE_MACHINE.search(log)
-    return bool(_DIAGNOSTIC.search(log)) and not is_doubtful
+    return bool(_DIAGNOSTIC.search(log)) and not any(words in log for words in _DOUBTS)
 
 
 def _checksum(name: str, body: bytes) -> bytes:
