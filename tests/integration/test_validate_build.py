@@ -57,7 +57,8 @@ def build(monkeypatch, tmp_path_factory):
         definition = Definition.of(spec, spec.files, "cuda")
         query = BuildQuery(definition=definition, architecture=architecture)
         builder = DefaultBuild(query, tmp_path_factory.mktemp("build"))
-        return builder.build(baseline=spec.workload.chosen.has_baseline())
+        report = builder.build(baseline=False)
+        return builder.build(baseline=True) if spec.workload.chosen.has_baseline() else report
 
     return build
 
